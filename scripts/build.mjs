@@ -1,0 +1,13 @@
+// Compiles src into a clean dist, and makes the command executable.
+import { execFileSync } from "node:child_process";
+import { chmodSync, rmSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
+
+const require = createRequire(import.meta.url);
+const manifest = require.resolve("typescript/package.json");
+const tsc = join(dirname(manifest), require(manifest).bin.tsc);
+
+rmSync("dist", { recursive: true, force: true });
+execFileSync(process.execPath, [tsc], { stdio: "inherit" });
+chmodSync("dist/cli/main.js", 0o755);
