@@ -1,0 +1,91 @@
+import { type JSONPath, type ParseErrorCode, printParseErrorCode, visit } from "jsonc-parser";
+import { fieldNamed } from "./fields.js";
+import { quote } from "./refusal.js";
+
+/** `refused` is good JSON that `JSON.parse` would misread. `lineOffset` counts from the entry's first line. */
+export type Parsed =
+  { type: "value"; value: unknown } | { type: "malformed" | "refused"; lineOffset: number; message: string };
+
+const ADVICE: Partial<Record<ReturnType<typeof printParseErrorCode>, string>> = {
+  InvalidSymbol: 'names and text need straight double quotes, and a quote inside text is written \\"',
+  PropertyNameExpected: "a field name in double quotes is due (is there a comma too many?)",
+  ValueExpected: "a value is due (is there a comma too many?)",
+  ColonExpected: "a colon is due",
+  CommaExpected: "a comma is due",
+  CloseBraceExpected: "a } is due",
+  CloseBracketExpected: "a ] is due",
+  InvalidCommentToken: "JSON has no comments",
+  InvalidNumberFormat: "the number is not valid",
+  UnexpectedEndOfNumber: "the number is not valid",
+  InvalidUnicode: "\\u needs four hex digits; write a backslash as \\\\",
+  InvalidEscapeCharacter: "write a backslash as \\\\",
+  InvalidCharacter: "a tab or other control character in text must be escaped, as in \\t",
+};
+
+/** Parses the text of one entry: an object whose brackets balance, within the limit on depth. */
+export function parseJson(text: string): Parsed {
+  let value: Record<string, unknown>;
+  try {
+    value = JSON.parse(text);
+  } catch {
+    return locateSyntaxError(text);
+  }
+  return restoreSource(text, value);
+}
+
+/** `JSON.parse` lets the last of two equal fields win and rounds long integers. A second pass sees both. */
+function restoreSource(text: string, value: Record<string, unknown>): Parsed {
+  const names: Set<string>[] = [];
+  let result: Parsed = { type: "value", value };
+  const refuse = (lineOffset: number, message: string): void => {
+    if (result.type === "value") result = { type: "refused", lineOffset, message };
+  };
+  visit(text, {
+    onObjectBegin: () => void names.push(new Set()),
+    onObjectEnd: () => void names.pop(),
+    onObjectProperty: (name, _offset, _length, line) => {
+      if (names.at(-1)?.has(name)) refuse(line, `the field ${quote(name)} appears twice: keep one`);
+      names.at(-1)?.add(name);
+    },
+    onLiteralValue: (literal, offset, length, line, _column, path) => {
+      if (typeof literal !== "number") return;
+      const problem = restoreNumber(value, path(), text.slice(offset, offset + length));
+      if (problem !== null) refuse(line, problem);
+    },
+  });
+  return result;
+}
+
+/** Puts a key's own digits in place of its number. Returns the problem with a number that cannot be kept. */
+function restoreNumber(entry: Record<string, unknown>, path: JSONPath, source: string): string | null {
+  const name = String(path[0]);
+  const field = fieldNamed(name);
+  const isInteger = /^-?\d+$/.test(source);
+  if (path.length === 1 && (field === "key" || field === "conversation")) {
+    if (!isInteger) {
+      return `"${field}" is ${quote(source)}, a number with a fraction or an exponent: write an integer in plain digits, or text`;
+    }
+    entry[name] = source;
+  } else if (path.length > 1 && field === "prompt" && isInteger && !Number.isSafeInteger(Number(source))) {
+    return `"prompt" holds an integer too large to send exactly: write ${quote(source)} in quotes`;
+  }
+  return null;
+}
+
+/** V8's own messages differ between versions of Node, and some give no position. */
+function locateSyntaxError(text: string): Parsed {
+  let result: Parsed = { type: "malformed", lineOffset: 0, message: "the entry is not valid JSON" };
+  const onError = (code: ParseErrorCode, offset: number, _length: number, lineOffset: number): never => {
+    const advice = ADVICE[printParseErrorCode(code)] ?? "check its quotes, commas and brackets";
+    const [near = ""] = text.slice(offset).split("\n", 1);
+    result = { type: "malformed", lineOffset, message: `not valid JSON at ${quote(near)}: ${advice}` };
+    throw result;
+  };
+  try {
+    visit(text, { onError }, { disallowComments: true });
+  } catch (thrown) {
+    // Throwing is the only way to stop the visitor, whose later errors merely follow from the first.
+    if (thrown !== result) throw thrown;
+  }
+  return result;
+}
