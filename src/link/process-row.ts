@@ -1,0 +1,47 @@
+/** A pid alone names nothing, since pids are reused. With the start time it names one process. */
+export interface KnownProcess {
+  readonly pid: number;
+  /** A number in the table's own unit, which grows with time. Empty if it could not be read. */
+  readonly start: string;
+}
+
+export interface ProcessRow extends KnownProcess {
+  readonly parent: number;
+  /** The pid of its session's leader. With `ps` it is the group's; Windows has neither. */
+  readonly session: number | null;
+  /** The latest time, in epoch ms, at which it can have started. Tables round the start down. */
+  readonly startedBy: number;
+  readonly zombie: boolean;
+  /** Whether `NAME=value` is in the environment that it started with. False if that is hidden from us. */
+  hasInEnvironment(entry: string): boolean;
+}
+
+export interface Listing {
+  readonly rows: readonly ProcessRow[];
+  /** The pids that exist, and were left unread as the caller allowed. */
+  readonly skipped: readonly number[];
+}
+
+/** The system's list of processes. Both methods throw when it cannot be read: that is not "none". */
+export interface ProcessTable {
+  /** How often a running agent's tree is looked at, given what one look costs. */
+  readonly watchMs: number;
+  list(maySkip: ReadonlySet<number>): Promise<Listing>;
+  /** Synchronous, so that nothing of ours comes between this check and a signal. */
+  find(pids: readonly number[]): ProcessRow[];
+}
+
+export function errnoOf(error: unknown): string | undefined {
+  return (error as NodeJS.ErrnoException | null)?.code;
+}
+
+/** Whether any process has this pid, be it a zombie or another user's. */
+export function pidIsTaken(pid: number): boolean {
+  // Zero and below would address whole groups.
+  if (!Number.isInteger(pid) || pid <= 0) return false;
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return errnoOf(error) !== "ESRCH";
+  }
+}
