@@ -1,0 +1,58 @@
+// The steps that decisions are made of. Each gives a new Change, and notes what it did in the timeline.
+import type { Attempt, Change, Conversation, Happening, Prompt, Subject } from "./model.js";
+import { type Move, phaseOf, stateAfter } from "./states.js";
+import { type Reason, type Trouble, verdictFor, weigh } from "./verdicts.js";
+
+export function begin({ prompt, conversation }: Subject): Change {
+  return { prompt, conversation, happenings: [] };
+}
+
+export function note(change: Change, happening: Happening): Change {
+  return { ...change, happenings: [...change.happenings, happening] };
+}
+
+export function withPrompt(change: Change, fields: Partial<Omit<Prompt, "state">>): Change {
+  return { ...change, prompt: { ...change.prompt, ...fields } };
+}
+
+export function withConversation(change: Change, fields: Partial<Conversation>): Change {
+  return { ...change, conversation: { ...change.conversation, ...fields } };
+}
+
+export function withLastAttempt(change: Change, fields: Partial<Attempt>): Change {
+  const { attempts } = change.prompt;
+  const last = attempts.length - 1;
+  return withPrompt(change, {
+    attempts: attempts.map((attempt, index) => (index === last ? { ...attempt, ...fields } : attempt)),
+  });
+}
+
+export function withTrouble(change: Change, trouble: Trouble): Change {
+  return note(withPrompt(change, { trouble }), { type: "trouble", ...trouble });
+}
+
+/** The only way in which a prompt's state changes. */
+export function move(change: Change, step: Move): Change {
+  const state = stateAfter(change.prompt.state, step);
+  const moved = { ...change, prompt: { ...change.prompt, state } };
+  return phaseOf(state) === "in-flight" ? moved : note(moved, { type: "state", state });
+}
+
+/** Weighs evidence about the last attempt, and moves the prompt if it is now known to be incorporated. */
+export function withEvidence(change: Change, fresh: Reason): Change {
+  const known = lastEvidence(change.prompt);
+  const reason = weigh(known, fresh);
+  if (reason === known) return change;
+  const weighed = note(withLastAttempt(change, { evidence: reason }), { type: "evidence", reason });
+  const newlyIn = verdictFor(reason) === "incorporated" && verdictFor(known) !== "incorporated";
+  return newlyIn ? move(weighed, "incorporate") : weighed;
+}
+
+export function lastEvidence(prompt: Prompt): Reason {
+  return prompt.attempts.at(-1)?.evidence ?? "not-sent";
+}
+
+/** Attempts that were written, or may have been. */
+export function sends(attempts: readonly Attempt[]): number {
+  return attempts.filter((attempt) => attempt.evidence !== "not-sent").length;
+}

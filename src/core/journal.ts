@@ -1,0 +1,46 @@
+import type { Action, TimelineEvent } from "./model.js";
+
+/** One thing that a turn did or may have done, put together from its lines in the journal. */
+export interface Deed {
+  readonly attempt: number;
+  readonly kind: string;
+  readonly title: string;
+  readonly seenAt: number;
+  readonly grantedAt: number | null;
+  readonly status: Action["status"];
+}
+
+/** Tool kinds that only look. `fetch` is not one: a request can change things on a server. */
+const READING_KINDS: ReadonlySet<string> = new Set(["read", "search"]);
+
+export function isRead(kind: string): boolean {
+  return READING_KINDS.has(kind);
+}
+
+export function deedsIn(timeline: readonly TimelineEvent[]): Deed[] {
+  const deeds = new Map<string, Deed>();
+  let attempt = 0;
+  for (const event of timeline) {
+    if (event.type === "attempt") attempt = event.number;
+    if (event.type !== "action") continue;
+    const id = `${attempt}:${event.id}`;
+    const known = deeds.get(id);
+    // An agent reports a denied call as failed, and the denial is the better account of it.
+    const refused = known?.status === "denied" || known?.status === "withdrawn";
+    deeds.set(id, {
+      attempt,
+      kind: event.kind,
+      title: event.title,
+      seenAt: known?.seenAt ?? event.at,
+      grantedAt: event.status === "granted" ? event.at : (known?.grantedAt ?? null),
+      status: refused && event.status === "failed" ? known.status : event.status,
+    });
+  }
+  return [...deeds.values()];
+}
+
+/** A failed command may have acted before it failed, so only a read or a refusal is ruled out. */
+export function mayHaveActed({ kind, status, grantedAt }: Deed): boolean {
+  if (isRead(kind) || kind === "think") return false;
+  return grantedAt !== null || (status !== "denied" && status !== "withdrawn");
+}

@@ -1,0 +1,38 @@
+// Decisions that the user orders: resolve and cancel.
+import { begin, move, note, withConversation, withPrompt } from "./change.js";
+import { AcpRetryError } from "./errors.js";
+import type { Change, Prompt, Resolution, Subject } from "./model.js";
+import { canMove, phaseOf } from "./states.js";
+
+export const RESOLUTIONS: readonly Resolution[] = ["resend", "done", "drop"];
+
+/** Why the prompt cannot be resolved in this way, or null if it can. */
+export function barTo(prompt: Prompt, resolution: Resolution): string | null {
+  if (!canMove(prompt.state, resolution)) {
+    const also = resolution === "resend" ? " or rejected" : "";
+    return `it is ${prompt.state}, not held${also}`;
+  }
+  if (resolution !== "resend") return null;
+  if (prompt.cancelRequested) return "it was cancelled, which bars a resend";
+  if (prompt.pruned) return "its content was pruned; send it under a new key";
+  return null;
+}
+
+export function resolve(subject: Subject, resolution: Resolution): Change {
+  const { prompt } = subject;
+  const bar = barTo(prompt, resolution);
+  if (bar !== null) throw new AcpRetryError("wrong-state", `cannot resolve ${prompt.key}: ${bar}`);
+  let change = move(note(begin(subject), { type: "resolved", resolution }), resolution);
+  if (resolution === "resend") change = withPrompt(change, { forgiven: prompt.attempts.length, dueAt: 0 });
+  // The open turn stays: the user's word settles the prompt, and does not stop the old agent.
+  return withConversation(change, { parkedBy: null });
+}
+
+/** Safe to repeat. A prompt that may be running is only marked; its owner then asks the agent. */
+export function cancel(subject: Subject): Change {
+  const { state, cancelRequested } = subject.prompt;
+  if (cancelRequested || state === "completed" || state === "cancelled") return begin(subject);
+  const marked = note(withPrompt(begin(subject), { cancelRequested: true }), { type: "cancel-requested" });
+  const phase = phaseOf(state);
+  return phase === "in-flight" || phase === "held" ? marked : move(marked, "cancel");
+}

@@ -1,0 +1,79 @@
+import { sends } from "./change.js";
+import type { Subject } from "./model.js";
+import { phaseOf, type State } from "./states.js";
+import { type Cause, leastSafe, type Reason, type Trouble, type Verdict, verdictFor } from "./verdicts.js";
+
+/** What is known of one prompt. It is also the line that `--format json` prints. */
+export interface PromptRecord {
+  readonly key: string;
+  readonly conversation: string | null;
+  /** The session of its last attempt. */
+  readonly sessionId: string | null;
+  readonly state: State;
+  /** The least safe verdict over all attempts. Null while it is simply waiting its turn. */
+  readonly verdict: Verdict | null;
+  /** The evidence for the verdict. */
+  readonly reason: Reason | null;
+  /** What went wrong. */
+  readonly cause: Cause | null;
+  /** The key of the held prompt that this one waits behind. */
+  readonly blockedBy: string | null;
+  readonly stopReason: string | null;
+  /** The agent's answer, or as much of it as arrived. */
+  readonly text: string | null;
+  /** How many times it was sent. */
+  readonly attempts: number;
+  /** How many permission requests of its last attempt were denied. */
+  readonly denied: number;
+}
+
+/** A prompt with all that decides how it stands. */
+export interface Standing extends Subject {
+  /** The key of its conversation's held prompt. */
+  readonly heldKey: string | null;
+  /** The run that owns its conversation. */
+  readonly owner: number | null;
+  /** Why the last run could not go on. */
+  readonly halt: Trouble | null;
+  readonly text: string | null;
+}
+
+/** What stands in the prompt's way now: for a queued one, that may be no fault of its own. */
+export function troubleOf({ prompt, conversation, halt }: Standing): Trouble | null {
+  if (prompt.state === "completed") return null;
+  if (prompt.state === "queued") return conversation.obstacle ?? halt ?? prompt.trouble;
+  return prompt.trouble;
+}
+
+export function recordOf(standing: Standing): PromptRecord {
+  const { prompt, conversation } = standing;
+  const trouble = troubleOf(standing);
+  const queued = prompt.state === "queued";
+  const untouched = queued && prompt.attempts.length === 0 && trouble === null;
+  const reason = untouched ? null : leastSafe(prompt.attempts.map((attempt) => attempt.evidence));
+  return {
+    key: prompt.key,
+    conversation: conversation.name,
+    sessionId: prompt.attempts.at(-1)?.sessionId ?? null,
+    state: prompt.state,
+    verdict: reason === null ? null : verdictFor(reason),
+    reason,
+    cause: trouble?.cause ?? null,
+    blockedBy: queued ? standing.heldKey : null,
+    stopReason: prompt.stopReason,
+    text: standing.text,
+    attempts: sends(prompt.attempts),
+    denied: prompt.denied,
+  };
+}
+
+/**
+ * Whether nothing more will happen to the prompt without a person. `run` is the asking run, or null for a
+ * caller that delivers nothing. A run looks at a held prompt itself before it takes an earlier run's word.
+ */
+export function isSettled({ prompt, conversation, owner, heldKey }: Standing, run: number | null): boolean {
+  if (phaseOf(prompt.state) === "final") return true;
+  const { parkedBy } = conversation;
+  if (run === null) return heldKey !== null || parkedBy !== null;
+  return parkedBy !== null && (parkedBy >= run || (owner !== null && owner !== run));
+}
