@@ -1,0 +1,136 @@
+import { closeSync, existsSync, mkdirSync, openSync, statSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+import type BetterSqlite3 from "better-sqlite3";
+import { AcpRetryError, messageOf } from "../../core/errors.js";
+import { APPLICATION_ID, MIGRATIONS } from "./migrations.js";
+
+export type Database = BetterSqlite3.Database;
+type Driver = typeof BetterSqlite3;
+
+/** Longer than storing the largest inbox takes, which is the longest that we hold the write lock. */
+const BUSY_TIMEOUT_MS = 60_000;
+/** SQLite takes a file shorter than its header for an empty database, and would write over it. */
+const HEADER_BYTES = 100;
+/** Switching to WAL needs the file to itself, and does not wait for it as other statements do. */
+const WAL_TRIES = 200;
+const WAL_RETRY_MS = 25;
+
+/** Opens or creates the outbox file, at the newest format. Any other file is refused untouched. */
+export async function openDatabase(given: string): Promise<Database> {
+  const Driver = await loadDriver();
+  const path = resolve(given);
+  let db: Database | undefined;
+  try {
+    createIfMissing(path);
+    inspect(Driver, path);
+    db = new Driver(path, { timeout: BUSY_TIMEOUT_MS });
+    await switchToWal(db);
+    db.pragma("synchronous = FULL");
+    // On macOS a plain fsync stops at the drive's cache.
+    db.pragma("fullfsync = ON");
+    // So that pruned text is gone from the file, not only from the tables.
+    db.pragma("secure_delete = ON");
+    migrate(db, path);
+    return db;
+  } catch (error) {
+    db?.close();
+    if (error instanceof AcpRetryError) throw error;
+    if (codeOf(error) === "SQLITE_NOTADB") throw notOurs(path);
+    throw new AcpRetryError("store-failed", `cannot open ${path}: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+async function loadDriver(): Promise<Driver> {
+  try {
+    const { default: Driver } = await import("better-sqlite3");
+    // The native binary is only looked for when the first database opens.
+    new Driver(":memory:").close();
+    return Driver;
+  } catch (error) {
+    throw new AcpRetryError(
+      "store-failed",
+      "better-sqlite3 has no native binary for this Node. If install scripts are blocked, allow them for " +
+        "better-sqlite3. Then run: npm rebuild better-sqlite3 --ignore-scripts=false " +
+        "(it compiles for a few minutes where no binary can be fetched)",
+      { cause: error },
+    );
+  }
+}
+
+/** Prompts are private. SQLite gives its side files the mode of the main one. */
+function createIfMissing(path: string): void {
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  try {
+    closeSync(openSync(path, "wx", 0o600));
+  } catch (error) {
+    if (codeOf(error) !== "EEXIST") throw error;
+  }
+}
+
+/**
+ * Looks through SQLite and not at the bytes: closing a descriptor of our own would drop the POSIX locks of
+ * every other connection in this process.
+ */
+function inspect(Driver: Driver, path: string): void {
+  const stat = statSync(path);
+  if (!stat.isFile() || (stat.size > 0 && stat.size < HEADER_BYTES)) throw notOurs(path);
+  // A writable connection would fold a left-over log into the file. A read-only one would leave side files.
+  const readonly = existsSync(`${path}-wal`) || existsSync(`${path}-journal`);
+  const db = new Driver(path, { readonly, timeout: BUSY_TIMEOUT_MS });
+  try {
+    db.transaction(() => formatOf(db, path))();
+  } catch (error) {
+    // We were killed while creating the file. The writable connection rolls that back, and checks again.
+    if (codeOf(error) !== "SQLITE_READONLY_ROLLBACK" || stat.size > PAGE_BYTES) throw error;
+  } finally {
+    db.close();
+  }
+}
+
+const PAGE_BYTES = 4_096;
+
+function formatOf(db: Database, path: string): number {
+  const id = db.pragma("application_id", { simple: true });
+  const format = db.pragma("user_version", { simple: true }) as number;
+  const blank = id === 0 && format === 0 && db.prepare("SELECT 1 FROM sqlite_schema").get() === undefined;
+  if (!blank && id !== APPLICATION_ID) throw notOurs(path);
+  if (format > MIGRATIONS.length) {
+    throw new AcpRetryError(
+      "store-refused",
+      `${path} has format ${format}, from a newer acp-retry; this one reads up to ${MIGRATIONS.length}. ` +
+        "Upgrade acp-retry. The file was not changed.",
+    );
+  }
+  return format;
+}
+
+async function switchToWal(db: Database): Promise<void> {
+  for (let tries = 1; ; tries++) {
+    try {
+      db.pragma("journal_mode = WAL");
+      return;
+    } catch (error) {
+      if (codeOf(error) !== "SQLITE_BUSY" || tries === WAL_TRIES) throw error;
+      await delay(WAL_RETRY_MS);
+    }
+  }
+}
+
+function migrate(db: Database, path: string): void {
+  if (db.transaction(() => formatOf(db, path))() === MIGRATIONS.length) return;
+  db.transaction(() => {
+    // Read again under the write lock: another process may have migrated meanwhile.
+    for (const sql of MIGRATIONS.slice(formatOf(db, path))) db.exec(sql);
+    db.pragma(`application_id = ${APPLICATION_ID}`);
+    db.pragma(`user_version = ${MIGRATIONS.length}`);
+  }).immediate();
+}
+
+function notOurs(path: string): AcpRetryError {
+  return new AcpRetryError("store-refused", `${path} is not an acp-retry outbox. It was not changed.`);
+}
+
+function codeOf(error: unknown): unknown {
+  return (error as { code?: unknown } | null)?.code;
+}

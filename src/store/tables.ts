@@ -1,0 +1,72 @@
+import type { Block, Conversation, Prompt, TimelineEvent } from "../core/model.js";
+import type { State } from "../core/states.js";
+import type { AgentRow, Run } from "./store.js";
+
+/** The prompt that a conversation must deal with next: the one in flight or held, else the oldest queued. */
+export interface Head {
+  readonly key: string;
+  readonly position: number;
+  readonly held: boolean;
+  readonly dueAt: number;
+}
+
+export interface ConversationRow {
+  readonly conversation: Conversation;
+  readonly head: Head | null;
+  readonly owner: number | null;
+  readonly epoch: number;
+}
+
+export interface RunRow extends Omit<Run, "expired"> {
+  readonly expiresAt: number;
+}
+
+/** Plain rows in this process, with no rules of their own. `LocalStore` makes a `Store` of them. */
+export interface Tables {
+  /** Runs `work` whole or not at all, and resolves once it is durable. */
+  write<T>(work: () => T): Promise<T>;
+  /** Runs `work` on one consistent view. */
+  read<T>(work: () => T): Promise<T>;
+  changedElsewhere(): boolean;
+  close(): Promise<void>;
+
+  prompt(key: string): Prompt | null;
+  lastPosition(): number;
+  insertPrompt(prompt: Prompt, content: readonly Block[]): void;
+  updatePrompt(prompt: Prompt): void;
+  prompts(states: readonly State[] | null, after: number, limit: number): Prompt[];
+  promptsIn(conversationId: string): Prompt[];
+  /** The conversation's oldest prompt in one of these states. */
+  firstIn(conversationId: string, states: readonly State[]): Prompt | null;
+  keysAtRest(keys: readonly string[]): string[];
+  prunable(before: number, limit: number): Prompt[];
+  count(): Partial<Record<State, number>>;
+
+  content(position: number): Block[] | null;
+  text(position: number): string | null;
+  setText(position: number, text: string | null): void;
+  timeline(position: number): TimelineEvent[];
+  addEvent(position: number, event: TimelineEvent): void;
+  /** Removes a prompt's content, text and timeline. */
+  erase(position: number): void;
+
+  conversation(id: string): ConversationRow | null;
+  saveConversation(row: ConversationRow): void;
+  /** Among those with a head that the run may work on: the oldest that is due by `now`. */
+  nextConversation(run: number, busy: readonly string[], now: number): ConversationRow | null;
+  nextDue(run: number, busy: readonly string[]): number | null;
+  releaseAll(run: number): void;
+
+  runs(): RunRow[];
+  /** Ids only ever grow, so a later run has a higher one. */
+  insertRun(run: Omit<RunRow, "id">): number;
+  renewRun(id: number, expiresAt: number): boolean;
+  removeRun(id: number): void;
+
+  agents(): AgentRow[];
+  saveAgent(agent: AgentRow): void;
+  removeAgent(mark: string): void;
+
+  setting(name: "target" | "halt"): string | null;
+  setSetting(name: "target" | "halt", value: string | null): void;
+}
