@@ -1,0 +1,161 @@
+import { AcpRetryError } from "../core/errors.js";
+import { isSettled, type Standing } from "../core/record.js";
+import type { Store } from "../store/store.js";
+import type { Clock } from "./clock.js";
+import type { Context } from "./job.js";
+import { POLL_MS } from "./limits.js";
+import { Run, type RunEnd } from "./run.js";
+import { Waiters } from "./waiters.js";
+
+/** What a run needs beyond the store. An outbox that only stores has none. */
+export type Delivery = Pick<Context, "target" | "policy" | "warn">;
+
+/** Keeps a run going for an open outbox, and tells those who wait for a prompt when it has settled. */
+export class Courier {
+  /** Why there is no run, if there is none and none is coming. */
+  stopped: RunEnd | null = null;
+  private run: Run | null = null;
+  private life: Promise<void> = Promise.resolve();
+  private leaving: "no" | "gently" | "now" = "no";
+  private readonly waiters = new Waiters();
+  private callOffPoll: (() => void) | null = null;
+
+  constructor(
+    private readonly store: Store,
+    private readonly clock: Clock,
+    private readonly delivery: Delivery | null,
+    private readonly onChange: (standing: Standing) => void,
+  ) {}
+
+  /** Throws if the outbox belongs to another target. */
+  async start(): Promise<void> {
+    if (this.delivery !== null) this.life = this.follow(this.delivery, await this.join(this.delivery));
+  }
+
+  /** After a halt, tries again: a person has acted, or there is a new prompt to try with. */
+  resume(): void {
+    const { delivery } = this;
+    if (delivery === null || this.stopped?.type !== "halted" || this.leaving !== "no") return;
+    this.stopped = null;
+    this.life = this.life.then(() => this.follow(delivery, null));
+  }
+
+  /** The store was changed by a caller or by another process, and not by our run. */
+  async notice(keys: readonly string[] = this.waiters.keys): Promise<void> {
+    this.run?.dispatcher.wake();
+    await this.run?.relayCancels();
+    for (const standing of await this.store.readAtRest(keys)) this.offer(standing);
+  }
+
+  wake(): void {
+    this.run?.dispatcher.wake();
+  }
+
+  async settled(key: string, signal: AbortSignal | undefined): Promise<Standing> {
+    signal?.throwIfAborted();
+    // Join first and read second, or a prompt that settles in between would never be reported.
+    const { result, waiter } = this.waiters.wait(key, signal);
+    this.poll();
+    this.store.read(key).then((standing) => {
+      if (standing === null) waiter.fail(new AcpRetryError("unknown-key", `no prompt has the key ${key}`));
+      else if (this.isSettled(standing)) waiter.settle(standing);
+      else if (this.stopped?.type === "failed") waiter.fail(this.stopped.error);
+      else if (this.stopped !== null) waiter.settle(standing);
+    }, waiter.fail);
+    return result;
+  }
+
+  /** Resolves when our run has nothing left to do, or cannot go on. */
+  async idle(): Promise<void> {
+    await Promise.race([this.run?.dispatcher.idle() ?? this.life, this.life]);
+  }
+
+  /** Resolves when there is no run and none is coming. */
+  ended(): Promise<void> {
+    return this.life;
+  }
+
+  async leave(how: "gently" | "now"): Promise<void> {
+    if (this.leaving !== "now") this.leaving = how;
+    this.passOnLeave();
+    await this.life;
+    await this.stop(this.stopped ?? { type: "closed" });
+  }
+
+  private passOnLeave(): void {
+    if (this.leaving === "now") this.run?.abort();
+    else if (this.leaving === "gently") this.run?.close();
+  }
+
+  private async join(delivery: Delivery): Promise<Run> {
+    const { store, clock } = this;
+    this.run = await Run.join({ ...delivery, store, clock, changed: (a, b) => this.changed(a, b) });
+    this.passOnLeave();
+    this.poll();
+    return this.run;
+  }
+
+  private async follow(delivery: Delivery, first: Run | null): Promise<void> {
+    let end: RunEnd;
+    try {
+      end = await (first ?? (await this.join(delivery))).done;
+      while (end.type === "evicted" && this.leaving === "no") {
+        delivery.warn("this process was out of touch for too long, and another run took over its turns");
+        end = await (await this.join(delivery)).done;
+      }
+    } catch (error) {
+      end = { type: "failed", error };
+    }
+    this.run = null;
+    await this.stop(end);
+  }
+
+  private async stop(end: RunEnd): Promise<void> {
+    this.stopped = end;
+    this.callOffPoll?.();
+    this.callOffPoll = null;
+    if (end.type === "failed") return this.waiters.failAll(end.error);
+    try {
+      for (const standing of await Promise.all(this.waiters.keys.map((key) => this.store.read(key)))) {
+        if (standing !== null) this.waiters.settle(standing);
+      }
+    } catch (error) {
+      this.waiters.failAll(error);
+    }
+  }
+
+  private changed(before: Standing, after: Standing): void {
+    const parked =
+      after.conversation.parkedBy === this.run?.id && before.conversation.parkedBy !== this.run?.id;
+    if (before.prompt.state !== after.prompt.state || (parked && after.prompt.state === "queued")) {
+      this.onChange(after);
+    }
+    this.offer(after);
+    // The prompts behind it are now blocked, which settles them too.
+    if (parked) this.notice().catch((error) => this.waiters.failAll(error));
+  }
+
+  private isSettled(standing: Standing): boolean {
+    return isSettled(standing, this.delivery === null ? null : (this.run?.id ?? Number.POSITIVE_INFINITY));
+  }
+
+  private offer(standing: Standing): void {
+    if (this.isSettled(standing)) this.waiters.settle(standing);
+  }
+
+  /** Watches for other processes' writes, for as long as anybody here cares. */
+  private poll(): void {
+    if (this.callOffPoll !== null || this.stopped !== null) return;
+    if (this.run === null && this.waiters.isEmpty) return;
+    this.callOffPoll = this.clock.after(POLL_MS, async () => {
+      this.callOffPoll = null;
+      try {
+        if (await this.store.changedElsewhere()) await this.notice();
+      } catch (error) {
+        this.run?.fail(error);
+        this.waiters.failAll(error);
+      }
+      this.poll();
+    });
+  }
+}

@@ -1,0 +1,94 @@
+import { within } from "./clock.js";
+import { deliver } from "./deliver.js";
+import { closeSession, idleConversation } from "./idle-sessions.js";
+import { type Context, Job } from "./job.js";
+import { recover } from "./recover.js";
+import type { Supervisor } from "./supervisor.js";
+
+/** Hands out a run's work: one prompt at a time in a conversation, the oldest first. */
+export class Dispatcher {
+  /** The step that each busy conversation is in. */
+  private readonly steps = new Map<string, Promise<void>>();
+  private onIdle: (() => void)[] = [];
+  private claiming: Promise<boolean> | null = null;
+  private ring: () => void = () => {};
+
+  constructor(
+    private readonly context: Context,
+    private readonly supervisor: Supervisor,
+  ) {
+    supervisor.run.ending.addEventListener("abort", () => this.wake());
+  }
+
+  /** Something may have become due. */
+  wake(): void {
+    this.ring();
+  }
+
+  /** Resolves when there is nothing that this run is doing or waiting to do. */
+  idle(): Promise<void> {
+    return new Promise((resolve) => {
+      this.onIdle.push(resolve);
+      this.wake();
+    });
+  }
+
+  /** Resolves when the run is ending. Its last steps may still be going. */
+  async work(): Promise<void> {
+    const { store, clock, policy } = this.context;
+    const { id, ending } = this.supervisor.run;
+    while (!ending.aborted) {
+      // Made before we look, so that a wake-up during the look is not lost.
+      let woken = false;
+      const bell = new Promise<void>((resolve) => {
+        this.ring = (): void => {
+          woken = true;
+          resolve();
+        };
+      });
+      if (this.steps.size >= policy.concurrency) {
+        await bell;
+        continue;
+      }
+      this.claiming = this.claim();
+      const claimed = await this.claiming.finally(() => {
+        this.claiming = null;
+      });
+      if (claimed) continue;
+      const due = await store.nextDue(id, [...this.steps.keys()]);
+      if (due === null && this.steps.size === 0 && !woken) for (const tell of this.onIdle.splice(0)) tell();
+      await (due === null ? bell : within(clock, Math.max(1, due - clock.now()), bell));
+    }
+  }
+
+  async stepsDone(): Promise<void> {
+    while (this.steps.size > 0) await Promise.all(this.steps.values());
+  }
+
+  private async claim(): Promise<boolean> {
+    const claim = await this.context.store.claimNext(this.supervisor.run.id, [...this.steps.keys()]);
+    if (claim !== null) this.occupy(claim.standing.conversation.id, this.step(new Job(this.context, claim)));
+    return claim !== null;
+  }
+
+  private occupy(id: string, work: Promise<void>): void {
+    const step = work.catch(this.supervisor.run.fail).finally(() => {
+      this.steps.delete(id);
+      this.wake();
+    });
+    this.steps.set(id, step);
+  }
+
+  private async step(job: Job): Promise<void> {
+    // Only a queued prompt is ever sent. One found in flight was left by a run that died.
+    if (job.prompt.state === "queued") await deliver(job, this.supervisor);
+    else await recover(job, this.supervisor);
+    const { agent } = this.supervisor;
+    if (!agent?.usable) return;
+    // A claim that is on its way could be for the very conversation that we are about to let go.
+    while (this.claiming !== null) await this.claiming;
+    const idle = idleConversation(job, agent, (id) => this.steps.has(id));
+    if (idle === job.conversation.id) await closeSession(job, agent, idle);
+    else if (idle !== null) this.occupy(idle, closeSession(job, agent, idle));
+  }
+}

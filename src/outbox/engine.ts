@@ -1,0 +1,101 @@
+import { AcpRetryError } from "../core/errors.js";
+import type { Decision, Resolution } from "../core/model.js";
+import { cancel, resolve } from "../core/orders.js";
+import type { Standing } from "../core/record.js";
+import type { State } from "../core/states.js";
+import type { InboxEntry } from "../inbox/entry.js";
+import type { Store } from "../store/store.js";
+import type { Clock } from "./clock.js";
+import { Courier, type Delivery } from "./courier.js";
+import { submissionOf } from "./submission.js";
+
+const PAGE_SIZE = 1_000;
+
+export interface EngineParts {
+  readonly store: Store;
+  readonly clock: Clock;
+  readonly delivery: Delivery | null;
+  /** The `cwd` option as an absolute path, if it was given. */
+  readonly defaultCwd: string | null;
+  readonly onChange: ((standing: Standing) => void) | null;
+}
+
+/** An open outbox. The library and the command are both thin layers over it. */
+export class Engine {
+  readonly store: Store;
+  readonly courier: Courier;
+  private readonly requests = new Set<Promise<unknown>>();
+  private isShut = false;
+  private closed: Promise<void> | null = null;
+
+  constructor(private readonly parts: EngineParts) {
+    this.store = parts.store;
+    this.courier = new Courier(parts.store, parts.clock, parts.delivery, parts.onChange ?? (() => {}));
+  }
+
+  /** Stores all the entries or none. `origin` goes in front of an error about its entry. */
+  async add(entries: readonly { entry: InboxEntry; origin: string }[]): Promise<void> {
+    const { defaultCwd, onChange } = this.parts;
+    const fresh = await this.store.addPrompts(
+      entries.map(({ entry, origin }) => submissionOf(entry, defaultCwd, origin)),
+    );
+    if (onChange !== null) for (const key of fresh) onChange(await this.read(key));
+    this.courier.wake();
+  }
+
+  async read(key: string): Promise<Standing> {
+    const standing = await this.store.read(key);
+    if (standing === null) throw new AcpRetryError("unknown-key", `no prompt has the key ${key}`);
+    return standing;
+  }
+
+  /** In the order stored, a page at a time. */
+  async *list(states: readonly State[] | null): AsyncGenerator<Standing> {
+    for (let after = 0; ; ) {
+      const page = await this.store.list(states, after, PAGE_SIZE);
+      yield* page;
+      if (page.length < PAGE_SIZE) return;
+      after = (page.at(-1) as Standing).prompt.position;
+    }
+  }
+
+  resolve(key: string, resolution: Resolution): Promise<Standing> {
+    return this.order(key, (subject) => resolve(subject, resolution));
+  }
+
+  cancel(key: string): Promise<Standing> {
+    return this.order(key, cancel);
+  }
+
+  private async order(key: string, decide: Decision): Promise<Standing> {
+    let before: State | undefined;
+    const after = await this.store.change(key, null, (subject) => {
+      before = subject.prompt.state;
+      return decide(subject);
+    });
+    if (after.prompt.state !== before) this.parts.onChange?.(after);
+    await this.courier.notice([key]);
+    return after;
+  }
+
+  prune(olderThanMs: number): Promise<number> {
+    return this.store.prune(this.parts.clock.now() - olderThanMs);
+  }
+
+  /** Runs a caller's request. The store stays open for it, even if `close` is called meanwhile. */
+  async serve<T>(request: () => Promise<T>): Promise<T> {
+    if (this.isShut) throw new AcpRetryError("closed", "the outbox is closed");
+    const answer = request();
+    this.requests.add(answer);
+    return answer.finally(() => this.requests.delete(answer));
+  }
+
+  close(): Promise<void> {
+    this.closed ??= this.courier.leave("gently").finally(async () => {
+      this.isShut = true;
+      await Promise.allSettled(this.requests);
+      await this.store.close();
+    });
+    return this.closed;
+  }
+}

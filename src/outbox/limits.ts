@@ -1,0 +1,21 @@
+/** For each step of starting up. Real agents take up to 20 s on a busy machine. */
+export const START_MS = 60_000;
+/** An agent that fails this often in a row will not come up by itself. */
+export const FAILED_STARTS = 5;
+/** Agents give the same error for an unknown session as for a passing fault, so only time can tell. */
+export const LOAD_TRIES = 5;
+/** How long an agent has to answer a turn after `session/cancel`. */
+export const CANCEL_MS = 5_000;
+/** How long other turns may run on once their agent is to be stopped. As long as the default silence. */
+export const DRAIN_MS = 600_000;
+/** A tool may be silent for this many times as long as a model. */
+export const TOOL_SILENCE_FACTOR = 6;
+/** The most text that a kill of our own process can cost an unfinished turn. */
+export const CHECKPOINT_MS = 1_000;
+/** Idle sessions that one agent keeps open. Each holds memory there, and often MCP servers. */
+export const OPEN_SESSIONS = 64;
+/** How soon a run sees what other processes did: a send, a cancel, a resolve, a death. */
+export const POLL_MS = 250;
+export const HEARTBEAT_MS = 5_000;
+/** Only matters for an owner that is frozen or out of sight. A dead one on this host is replaced at once. */
+export const LEASE_MS = 30_000;

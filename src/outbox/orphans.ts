@@ -1,0 +1,57 @@
+import type { OpenTurn } from "../core/model.js";
+import { statesIn } from "../core/states.js";
+import type { Fate } from "../link/link.js";
+import type { AgentRow } from "../store/store.js";
+import type { Context } from "./job.js";
+
+/** More than any run has in flight at once. It only bounds the search for an orphan's oldest turn. */
+const IN_FLIGHT_LIMIT = 10_000;
+
+/** Stops agents that have outlived their run. */
+export class Orphans {
+  private readonly stopping = new Map<string, Promise<Fate>>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly hurry: AbortSignal,
+  ) {}
+
+  async sweep(): Promise<void> {
+    const { store } = this.context;
+    // In this order: a run joins before it starts an agent, so no live run's agent can look like an orphan.
+    const agents = await store.agents();
+    const live = new Set((await store.runs()).map((run) => run.id));
+    const orphans = agents.filter((agent) => !live.has(agent.run));
+    if (orphans.length === 0) return;
+    const inFlight = await store.list(statesIn("in-flight"), 0, IN_FLIGHT_LIMIT);
+    const turns = inFlight.flatMap(({ conversation }) => conversation.openTurn ?? []);
+    await Promise.all(
+      orphans.map((orphan) => {
+        const times = turns.filter((turn) => turn.agent === orphan.mark).map((turn) => turn.since);
+        return this.stop(orphan, times.length === 0 ? null : Math.min(...times));
+      }),
+    );
+  }
+
+  /** Stops the agent that had this turn, unless it is gone already. */
+  async end(turn: OpenTurn): Promise<Fate> {
+    if (turn.agent === null) return "unseen";
+    // An agent is recorded before it is started, and struck out only once it is seen to be gone.
+    const row = (await this.context.store.agents()).find((agent) => agent.mark === turn.agent);
+    return row === undefined ? "gone" : this.stop(row, turn.since);
+  }
+
+  private stop({ mark, trace }: AgentRow, busySince: number | null): Promise<Fate> {
+    const { store, target } = this.context;
+    const stopped =
+      this.stopping.get(mark) ??
+      target.stopOrphan(trace, { busySince, hurry: this.hurry }).then(async (fate) => {
+        if (fate === "gone") await store.removeAgent(mark);
+        // What cannot be seen will not come into sight during this run. What is alive may yet die.
+        if (fate !== "unseen") this.stopping.delete(mark);
+        return fate;
+      });
+    this.stopping.set(mark, stopped);
+    return stopped;
+  }
+}

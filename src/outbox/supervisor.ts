@@ -1,0 +1,146 @@
+import { backoffMs } from "../core/backoff.js";
+import type { Trouble } from "../core/verdicts.js";
+import { Agent } from "./agent.js";
+import { pause } from "./clock.js";
+import { AgentFault } from "./dialect.js";
+import type { Context } from "./job.js";
+import { FAILED_STARTS } from "./limits.js";
+import type { Orphans } from "./orphans.js";
+
+/** The levers of the run that a supervisor works for. */
+export interface RunControl {
+  readonly id: number;
+  /** Aborts when the run takes no more work. */
+  readonly ending: AbortSignal;
+  /** Aborts when it must stop now. */
+  readonly hurry: AbortSignal;
+  halt(trouble: Trouble): void;
+  fail(error: unknown): void;
+}
+
+/** Keeps one agent up for a run, and halts the run when none will come up. */
+export class Supervisor {
+  /** Failed starts in a row. */
+  failures = 0;
+  private current: Agent | null = null;
+  private starting: Promise<void> | null = null;
+  private backoff: Promise<void> = Promise.resolve();
+  private refusedLogin: Agent | null = null;
+
+  constructor(
+    private readonly context: Context,
+    readonly run: RunControl,
+    readonly orphans: Orphans,
+  ) {}
+
+  /** The latest agent, whatever its state. */
+  get agent(): Agent | null {
+    return this.current;
+  }
+
+  /** An agent that is up and logged in, or null once the run is ending. */
+  async ready(): Promise<Agent | null> {
+    await this.backoff;
+    while (!this.run.ending.aborted) {
+      if (this.current?.usable) return this.current;
+      this.starting ??= this.restart().finally(() => {
+        this.starting = null;
+      });
+      await this.starting;
+    }
+    return null;
+  }
+
+  /** Call once the run is ending. */
+  async stop(): Promise<void> {
+    await this.current?.retire();
+    await this.starting?.catch(() => {});
+  }
+
+  private async restart(): Promise<void> {
+    // Old before new: two agents on one session is how a prompt comes to run twice.
+    await this.current?.retire();
+    await this.orphans.sweep();
+    await this.backoff;
+    if (this.run.ending.aborted) return;
+    let agent: Agent | null = null;
+    try {
+      agent = await this.connect();
+      if (this.run.ending.aborted) return void (await agent.retire());
+      await agent.connection.greet();
+      await this.context.store.bindTarget(this.context.target.name);
+      agent.greeted = true;
+      if (!agent.usable) throw new AgentFault({ cause: "start-failed", detail: "the agent ended at once" });
+    } catch (error) {
+      await agent?.retire();
+      if (!(error instanceof AgentFault)) throw error;
+      if (error.trouble.cause === "auth-required") this.halt(error.trouble, agent);
+      else this.countFailure(error, agent);
+    }
+  }
+
+  private async connect(): Promise<Agent> {
+    const { store, target } = this.context;
+    let agent: Agent | undefined;
+    const connection = await target.connect({
+      traced: (mark, trace) => {
+        const saved = store.saveAgent({ mark, run: this.run.id, trace });
+        saved.catch(this.run.fail);
+        return saved;
+      },
+      down: (trouble) => agent?.down(trouble),
+    });
+    agent = new Agent(connection, this.context, this.run.hurry);
+    this.current = agent;
+    return agent;
+  }
+
+  /**
+   * A session could not be set up. `round` is `failures` from before the try, so that conversations which
+   * fail together count once. Gives how long the conversation should wait.
+   */
+  setUpFailed(fault: AgentFault, agent: Agent, round: number): number {
+    if (fault.trouble.cause === "auth-required") {
+      this.loginRefused(fault.trouble, agent);
+      return 0;
+    }
+    const lostMidWork = agent.dismissed || (agent.prompted && !agent.connection.open);
+    if (fault.trouble.cause === "timeout") void agent.retire();
+    return lostMidWork || round !== this.failures ? 0 : this.countFailure(fault, agent);
+  }
+
+  /** The agent has done real work, so whatever failed before it was passing. */
+  started(): void {
+    this.failures = 0;
+  }
+
+  loginAccepted(): void {
+    this.refusedLogin = null;
+  }
+
+  /** A login can lapse, so with a method to use we start again once. Otherwise it takes a person. */
+  loginRefused(trouble: Trouble, agent: Agent): void {
+    const again = this.refusedLogin !== null && this.refusedLogin !== agent;
+    this.refusedLogin = agent;
+    if (again || !this.context.target.logsIn) this.halt(trouble, agent);
+    else void agent.retire();
+  }
+
+  private countFailure(fault: AgentFault, agent: Agent | null): number {
+    if (this.run.ending.aborted) return 0;
+    const { clock } = this.context;
+    this.failures++;
+    if (fault.permanent || this.failures >= FAILED_STARTS) {
+      const times = fault.permanent ? "" : ` (${FAILED_STARTS} failed starts in a row)`;
+      this.halt({ cause: "start-failed", detail: fault.trouble.detail + times }, agent);
+      return 0;
+    }
+    const wait = backoffMs({ failures: this.failures, random: clock.random() });
+    this.backoff = pause(clock, wait, this.run.ending);
+    return wait;
+  }
+
+  private halt(trouble: Trouble, agent: Agent | null): void {
+    this.run.halt({ ...trouble, stderr: agent?.connection.lastWords() ?? [] });
+  }
+}
