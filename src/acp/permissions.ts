@@ -1,0 +1,95 @@
+import type { RequestPermissionRequest, RequestPermissionResponse } from "@agentclientprotocol/sdk";
+import { messageOf } from "../core/errors.js";
+import { isRead } from "../core/journal.js";
+import type { Action } from "../core/model.js";
+import type { TurnListener } from "../outbox/dialect.js";
+import type { ClientOptions, PermissionHandler } from "./client-options.js";
+import type { PermissionAsk } from "./schemas.js";
+import type { ToolCalls } from "./tool-calls.js";
+
+type Option = PermissionAsk["options"][number];
+
+/** `option` is what we select, if any. `unwanted` is why a denial was not the user's choice. */
+interface Ruling {
+  readonly option: Option | undefined;
+  readonly unwanted: string | null;
+}
+
+export interface PermissionCase {
+  readonly ask: PermissionAsk;
+  readonly params: unknown;
+  readonly turn: TurnListener;
+  readonly tools: ToolCalls;
+  readonly withdrawn: AbortSignal;
+}
+
+export const CANCELLED: RequestPermissionResponse = { outcome: { outcome: "cancelled" } };
+
+export async function answerPermission(
+  request: PermissionCase,
+  options: ClientOptions,
+): Promise<RequestPermissionResponse> {
+  const { ask, turn, tools } = request;
+  const { action, rawInput } = tools.merge(ask.toolCall);
+  const policy = options.permissions;
+  let ruling: Ruling | null = null;
+  if (!turn.closing.aborted) {
+    ruling =
+      typeof policy === "function" ? await consult(policy, request, action) : rule(ask, action, options);
+  }
+  const denies = ruling?.option === undefined || ruling.option.kind.startsWith("reject");
+  if (ruling !== null && denies) {
+    turn.deny(action, ruling.unwanted);
+    return selecting(ruling.option);
+  }
+  // The grant is committed before the agent hears of it, so the journal never misses one.
+  if (
+    ruling !== null &&
+    (await turn.grant({ ...action, input: { option: ruling.option?.kind, rawInput } }))
+  ) {
+    return selecting(ruling.option);
+  }
+  turn.withdraw(action);
+  return CANCELLED;
+}
+
+function selecting(option: Option | undefined): RequestPermissionResponse {
+  return option === undefined ? CANCELLED : { outcome: { outcome: "selected", optionId: option.optionId } };
+}
+
+function refusal(ask: PermissionAsk, unwanted: string | null): Ruling {
+  return { option: ask.options.find(({ kind }) => kind === "reject_once"), unwanted };
+}
+
+/** Our own policies never choose an "always": later actions would then run with no line in the journal. */
+function rule(ask: PermissionAsk, action: Action, { permissions, warn }: ClientOptions): Ruling {
+  const wanted = permissions === "approve-all" || (permissions !== "deny-all" && isRead(action.kind));
+  const once = ask.options.find(({ kind }) => kind === "allow_once");
+  if (wanted && once !== undefined) return { option: once, unwanted: null };
+  if (wanted) warn(`denied "${action.title}": the agent offered no way to allow it just once`);
+  return refusal(ask, permissions === null ? `the default policy denied "${action.title}"` : null);
+}
+
+/** Gives null if the request is withdrawn first. */
+async function consult(
+  handler: PermissionHandler,
+  request: PermissionCase,
+  action: Action,
+): Promise<Ruling | null> {
+  const { ask, params, turn, withdrawn } = request;
+  const signal = AbortSignal.any([withdrawn, turn.closing]);
+  const gone = new Promise<null>((resolve) => signal.addEventListener("abort", () => resolve(null)));
+  try {
+    const asked = (async () => handler(params as RequestPermissionRequest, { key: turn.key, signal }))();
+    const response = await turn.owing(Promise.race([asked, gone]));
+    if (signal.aborted) return null;
+    const outcome = response?.outcome;
+    if (outcome?.outcome === "cancelled") return { option: undefined, unwanted: null };
+    const option = ask.options.find(({ optionId }) => optionId === outcome?.optionId);
+    if (option === undefined) throw new Error("it selected no option that the agent offered");
+    return { option, unwanted: null };
+  } catch (error) {
+    if (signal.aborted) return null;
+    return refusal(ask, `the permissions function failed on "${action.title}" (${messageOf(error)})`);
+  }
+}

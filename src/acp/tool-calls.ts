@@ -1,0 +1,47 @@
+import type { Action } from "../core/model.js";
+import type { ToolFields } from "./schemas.js";
+
+/** Enough to know an action by. The full input is kept with its grant. */
+const TITLE_LENGTH = 500;
+
+/** The tool calls of one turn. Each message about a call carries only the fields that changed. */
+export class ToolCalls {
+  private readonly calls = new Map<string, ToolFields>();
+  private made = 0;
+
+  /** An id for an action that has none of its own. */
+  freshId(): string {
+    return `acp-retry:${++this.made}`;
+  }
+
+  /** Gives the call as now known, and whether the journal would learn anything from it. */
+  merge(fields: ToolFields): { action: Action; rawInput: unknown; isNews: boolean } {
+    const id = fields.toolCallId ?? this.freshId();
+    const known = this.calls.get(id);
+    const call: ToolFields = {
+      title: fields.title ?? known?.title,
+      kind: fields.kind ?? known?.kind,
+      status: fields.status ?? known?.status,
+      rawInput: fields.rawInput ?? known?.rawInput,
+    };
+    this.calls.set(id, call);
+    const action = { id, kind: call.kind ?? "other", title: titleOf(call), status: call.status ?? "pending" };
+    const isNews =
+      known === undefined ||
+      known.status !== call.status ||
+      known.kind !== call.kind ||
+      titleOf(known) !== action.title;
+    return { action, rawInput: call.rawInput, isNews };
+  }
+}
+
+export function shorten(title: string): string {
+  return title.length > TITLE_LENGTH ? `${title.slice(0, TITLE_LENGTH)}…` : title;
+}
+
+/** Some agents title every command "bash", and only the input says what it was. */
+function titleOf({ title = "a tool call", rawInput }: ToolFields): string {
+  const given = (rawInput as { command?: unknown } | null | undefined)?.command;
+  const command = Array.isArray(given) ? given.join(" ") : given;
+  return shorten(typeof command === "string" && !title.includes(command) ? `${title}: ${command}` : title);
+}

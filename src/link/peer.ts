@@ -1,0 +1,94 @@
+import { messageOf } from "../core/errors.js";
+import type { Message } from "./link.js";
+
+export const METHOD_NOT_FOUND = -32601;
+export const INVALID_PARAMS = -32602;
+export const INTERNAL_ERROR = -32603;
+
+export class RpcError extends Error {
+  constructor(
+    readonly code: number,
+    message: string,
+    readonly data?: unknown,
+  ) {
+    super(message);
+  }
+}
+
+export type Reply = { readonly result: unknown } | { readonly error: RpcError };
+
+export interface PeerHandlers {
+  notification(method: string, params: unknown): void;
+  /** `withdrawn` aborts when the other side takes its request back. */
+  request(method: string, params: unknown, withdrawn: AbortSignal): Promise<unknown>;
+  /** An error that answers no request of ours, such as one about a line that could not be parsed. */
+  strayError(error: RpcError): void;
+}
+
+/**
+ * JSON-RPC over one link. The SDK's own connection hides the two facts that verdicts rest on: whether a
+ * request was written at all, and where its reply stood among the notifications. A peer lives and dies with
+ * its link, so a late answer can reach no other request.
+ */
+export class Peer {
+  private lastId = 0;
+  private readonly awaited = new Map<unknown, (reply: Reply) => void>();
+  private readonly owed = new Map<unknown, AbortController>();
+
+  constructor(
+    private readonly send: (message: Message) => boolean,
+    private readonly handlers: PeerHandlers,
+  ) {}
+
+  /** False if nothing was written. `onReply` runs before any later message is handled. */
+  request(method: string, params: unknown, onReply: (reply: Reply) => void): boolean {
+    const id = ++this.lastId;
+    this.awaited.set(id, onReply);
+    const sent = this.send({ jsonrpc: "2.0", id, method, params });
+    if (!sent) this.awaited.delete(id);
+    return sent;
+  }
+
+  notify(method: string, params: unknown): void {
+    this.send({ jsonrpc: "2.0", method, params });
+  }
+
+  receive(message: Message): void {
+    const { id, method, params } = message;
+    if (typeof method !== "string") this.takeReply(message);
+    else if (id !== undefined) void this.answer(id, method, params);
+    else if (method === "$/cancel_request") this.owed.get((params as Message | null)?.requestId)?.abort();
+    else this.handlers.notification(method, params);
+  }
+
+  private takeReply({ id, result, error }: Message): void {
+    const reply = error === undefined || error === null ? { result } : { error: rpcErrorOf(error) };
+    const onReply = this.awaited.get(id);
+    this.awaited.delete(id);
+    if (onReply !== undefined) onReply(reply);
+    else if (reply.error !== undefined) this.handlers.strayError(reply.error);
+  }
+
+  private async answer(id: unknown, method: string, params: unknown): Promise<void> {
+    const withdrawal = new AbortController();
+    this.owed.set(id, withdrawal);
+    try {
+      const result = await this.handlers.request(method, params, withdrawal.signal);
+      this.send({ jsonrpc: "2.0", id, result: result ?? {} });
+    } catch (thrown) {
+      const { code, message } = rpcErrorOf(thrown);
+      this.send({ jsonrpc: "2.0", id, error: { code, message } });
+    } finally {
+      if (this.owed.get(id) === withdrawal) this.owed.delete(id);
+    }
+  }
+}
+
+function rpcErrorOf(error: unknown): RpcError {
+  const { code, message, data } = Object(error) as Message;
+  return new RpcError(
+    Number.isInteger(code) ? (code as number) : INTERNAL_ERROR,
+    typeof message === "string" ? message : messageOf(error),
+    data,
+  );
+}
