@@ -1,0 +1,4 @@
+export { verdictOf } from "./acp/verdict-of.js";
+export type { PromptRecord } from "./core/record.js";
+export { type Outbox, openOutbox, type PromptInput } from "./library/open-outbox.js";
+export type { OutboxOptions } from "./library/options.js";
