@@ -1,0 +1,149 @@
+import { type PromptRecord, recordOf } from "../core/record.js";
+import type { State } from "../core/states.js";
+import { openEngine } from "../library/open-engine.js";
+import type { Engine } from "../outbox/engine.js";
+import { Attention } from "./attention.js";
+import { EXIT, exitCodeOf, worstOf } from "./exit-codes.js";
+import { explainObstacle } from "./explain.js";
+import { type DeliveryFlags, optionsFrom } from "./flags.js";
+import { Progress } from "./progress.js";
+import { describeCounts, printResult } from "./results.js";
+import { colorsFor, log } from "./terminal.js";
+
+const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+/** A terminal signals the whole group, and npx passes the signal on too. That is still one Ctrl-C. */
+const ECHO_MS = 100;
+
+/** The keys of one `run` or `send`: it prints each as it settles, and ends with what needs a person. */
+export class Batch {
+  private readonly keys = new Set<string>();
+  private readonly printing = new Set<Promise<void>>();
+  private readonly codes = new Set<number>();
+  private readonly stopper = new AbortController();
+  private readonly hurrier = new AbortController();
+  private interruptedAt: number | null = null;
+
+  private constructor(
+    readonly engine: Engine,
+    private readonly flags: DeliveryFlags,
+    private readonly progress: Progress,
+  ) {}
+
+  /** Starts delivering, lets `feed` store and follow its prompts, and sets the exit code when all is over. */
+  static async run(
+    flags: DeliveryFlags,
+    target: readonly string[],
+    feed: (batch: Batch) => Promise<void>,
+  ): Promise<void> {
+    const progress = new Progress(flags.format !== "quiet");
+    const onChange = progress.isLive ? (record: PromptRecord): void => progress.changed(record) : undefined;
+    const engine = await openEngine({ ...optionsFrom(flags, target), onChange, onWarning: warn });
+    const batch = new Batch(engine, flags, progress);
+    const onSignal = (): void => batch.interrupt();
+    for (const signal of SIGNALS) process.on(signal, onSignal);
+    try {
+      await engine.courier.start();
+      void engine.courier.ended().then(() => batch.stopper.abort());
+      progress.start();
+      await feed(batch);
+      await batch.finish();
+      process.exitCode = worstOf(batch.codes);
+    } finally {
+      await engine.close();
+      progress.stop();
+      for (const signal of SIGNALS) process.off(signal, onSignal);
+    }
+  }
+
+  /** Aborts when no more will be delivered. */
+  get stopping(): AbortSignal {
+    return this.stopper.signal;
+  }
+
+  /** Aborts at the second Ctrl-C. */
+  get hurry(): AbortSignal {
+    return this.hurrier.signal;
+  }
+
+  follow(key: string): void {
+    if (this.keys.has(key)) return;
+    this.keys.add(key);
+    const printed = this.engine.courier
+      .settled(key, undefined)
+      .then(
+        (standing) => printResult(recordOf(standing), this.flags.format),
+        // The store has failed, which `finish` reports once and not for each key.
+        () => void this.codes.add(EXIT.failed),
+      )
+      .finally(() => {
+        this.printing.delete(printed);
+        this.count();
+      });
+    this.printing.add(printed);
+    this.count();
+  }
+
+  /** A bad line in a stream. The rest goes on. */
+  refuse(message: string): void {
+    log(`error: ${message}`);
+    this.codes.add(EXIT.usage);
+  }
+
+  private count(): void {
+    this.progress.counted(this.keys.size, this.keys.size - this.printing.size);
+  }
+
+  private interrupt(): void {
+    const { courier } = this.engine;
+    this.codes.add(EXIT.interrupted);
+    this.stopper.abort();
+    if (this.interruptedAt === null) {
+      this.interruptedAt = Date.now();
+      log("Stopping when the running turns have ended. Press Ctrl-C again to stop now, and hold them.");
+      void courier.leave("gently");
+    } else if (Date.now() - this.interruptedAt > ECHO_MS) {
+      this.hurrier.abort();
+      void courier.leave("now");
+    }
+  }
+
+  private async finish(): Promise<void> {
+    const { courier } = this.engine;
+    await Promise.all(this.printing);
+    await courier.idle();
+    await courier.leave("gently");
+    this.progress.stop();
+    if (courier.stopped?.type === "failed") throw courier.stopped.error;
+    await this.sumUp();
+  }
+
+  /** From the store and not from what was printed: someone may have resolved a prompt since. */
+  private async sumUp(): Promise<void> {
+    const { engine, flags } = this;
+    const counts: Partial<Record<State, number>> = {};
+    const attention = new Attention();
+    let haltIsTold = false;
+    for (const key of this.keys) {
+      const standing = await engine.read(key);
+      const { state } = standing.prompt;
+      counts[state] = (counts[state] ?? 0) + 1;
+      haltIsTold ||=
+        standing.halt !== null && standing.heldKey === null && standing.conversation.obstacle === null;
+      this.codes.add(exitCodeOf(recordOf(standing)));
+      attention.add(standing);
+    }
+    const paragraphs = await attention.paragraphs(engine.store, flags.db);
+    const end = engine.courier.stopped;
+    if (end?.type === "halted" && !haltIsTold)
+      paragraphs.push(explainObstacle("The run ended early", end.trouble));
+    if (this.interruptedAt !== null && counts.queued) paragraphs.push("Nothing is lost. Run again to go on.");
+    if (flags.format !== "quiet") {
+      log(`\n${describeCounts(counts) || "No prompts were given"}.`, colorsFor(process.stderr).bold);
+    }
+    for (const paragraph of paragraphs) log(`\n${paragraph}`);
+  }
+}
+
+export function warn(message: string): void {
+  log(`warning: ${message}`, colorsFor(process.stderr).yellow);
+}

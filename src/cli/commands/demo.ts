@@ -1,0 +1,50 @@
+import type { Command } from "commander";
+import type { DemoResult, Tally } from "../../demo/demo.js";
+import type { GlobalFlags } from "../flags.js";
+import { print, printJson } from "../terminal.js";
+
+const HELP = `
+It needs no key and no network, and leaves nothing behind.
+
+Example:
+  acp-retry demo`;
+
+const COLUMNS = ["client", "refunded once", "refunded twice", "lost", "held"];
+
+export function addDemo(program: Command): void {
+  const command = program
+    .command("demo")
+    .description("run one crashing agent under three clients, and count what it did")
+    .addHelpText("after", HELP);
+  command.action(async () => {
+    const { format } = command.optsWithGlobals<GlobalFlags>();
+    // Imported here, so that no other command pays for loading the SDK.
+    const { runDemo } = await import("../../demo/demo.js");
+    const result = await runDemo();
+    if (format === "json") for (const tally of result.tallies) printJson(tally);
+    else print(describe(result));
+  });
+}
+
+function describe({ orders, faults, tallies, resolved }: DemoResult): string {
+  const rows = tallies.map(({ client, once, twice, lost, held }: Tally) => [client, once, twice, lost, held]);
+  const width = Math.max(...tallies.map(({ client }) => client.length));
+  const table = [COLUMNS, ...rows].map(([client, ...numbers]) =>
+    [
+      String(client).padEnd(width),
+      ...numbers.map((n, at) => String(n).padStart(COLUMNS[at + 1]?.length ?? 0)),
+    ].join("   "),
+  );
+  return [
+    `Three clients each ask a real agent process for ${orders} refunds. It fails once on ${faults.length} of them:`,
+    ...faults.map((fault) => `  ${fault}`),
+    "",
+    "Counted in the agent's own books:",
+    "",
+    ...table.map((line) => `  ${line}`),
+    "",
+    "acp-retry resent only what it could prove safe. It held the rest for a look at the books:",
+    ...resolved.steps.map((step) => `  ${step}`),
+    `After that: ${resolved.tally.once} of ${orders} refunded once, ${resolved.tally.twice} twice.`,
+  ].join("\n");
+}

@@ -1,0 +1,55 @@
+import type { Command } from "commander";
+import { AcpRetryError } from "../../core/errors.js";
+import { statesIn } from "../../core/states.js";
+import { Batch } from "../batch.js";
+import { addDeliveryFlags, type DeliveryFlags } from "../flags.js";
+import { readInboxFile, streamInbox } from "../inbox-input.js";
+
+const HELP = `
+An inbox has one prompt a line. Only "key" and "prompt" are required:
+  {"key": "ticket-4711", "conversation": "ada", "cwd": "shop", "prompt": "Refund order 4711"}
+Running the same inbox again is safe: a key that is done is only printed.
+
+Examples:
+  acp-retry run inbox.jsonl --approve-all -- gemini --acp
+  producer | acp-retry run - --format json --concurrency 4 -- opencode acp
+  acp-retry run -- gemini --acp        (no inbox: deliver what is open)`;
+
+export function addRun(program: Command, target: readonly string[]): void {
+  addDeliveryFlags(program.command("run"))
+    .description("store an inbox, deliver all that is open, and print the results")
+    .usage("[inbox] [options] -- <agent> [args...]")
+    .argument("[inbox]", "a JSON Lines file, or - for stdin")
+    .allowExcessArguments(target.length === 0)
+    .addHelpText("after", HELP)
+    .action((inbox: string | undefined, _own: unknown, command: Command) =>
+      run(inbox, command.optsWithGlobals<DeliveryFlags>(), target),
+    );
+}
+
+async function run(
+  inbox: string | undefined,
+  flags: DeliveryFlags,
+  target: readonly string[],
+): Promise<void> {
+  if (target.length === 0) {
+    throw new AcpRetryError(
+      "bad-input",
+      "name the agent after --, as in: acp-retry run inbox.jsonl -- gemini --acp",
+    );
+  }
+  if (inbox === "-") return Batch.run(flags, target, streamInbox);
+  if (inbox === undefined) return Batch.run(flags, target, followAllOpen);
+  const entries = await readInboxFile(inbox);
+  const keys = entries.map(({ entry }) => entry.key);
+  return Batch.run(flags, target, async (batch) => {
+    // Spliced, so that the prompts are not kept in memory for the whole run.
+    await batch.engine.add(entries.splice(0));
+    for (const key of keys) batch.follow(key);
+  });
+}
+
+async function followAllOpen(batch: Batch): Promise<void> {
+  for await (const { prompt } of batch.engine.list(statesIn("waiting", "in-flight", "held")))
+    batch.follow(prompt.key);
+}

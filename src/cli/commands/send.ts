@@ -1,0 +1,47 @@
+import type { Command } from "commander";
+import { recordOf } from "../../core/record.js";
+import { parseEntry } from "../../inbox/entry.js";
+import { openEngine } from "../../library/open-engine.js";
+import { Batch, warn } from "../batch.js";
+import { addDeliveryFlags, type DeliveryFlags, optionsFrom } from "../flags.js";
+import { printResult } from "../results.js";
+
+interface SendFlags extends DeliveryFlags {
+  readonly key: string;
+  readonly conversation?: string;
+}
+
+const HELP = `
+Examples:
+  acp-retry send --key ticket-4711 "Refund order 4711" --approve-all -- gemini --acp
+  acp-retry send --key ticket-4712 --conversation ada "Tell the customer"     (only store it)`;
+
+export function addSend(program: Command, target: readonly string[]): void {
+  const command = program
+    .command("send")
+    .description("store one prompt and, given an agent, deliver it")
+    .usage("--key <key> [options] <text> [-- <agent> [args...]]")
+    .argument("<text>", "the prompt")
+    .requiredOption("--key <key>", "names this prompt, for good")
+    .option("--conversation <name>", "prompts with the same name share a session, in order");
+  addDeliveryFlags(command)
+    .addHelpText("after", HELP)
+    .action((text: string) => send(text, command.optsWithGlobals<SendFlags>(), target));
+}
+
+async function send(prompt: string, flags: SendFlags, target: readonly string[]): Promise<void> {
+  const entry = parseEntry({ key: flags.key, conversation: flags.conversation, prompt }, warn);
+  if (target.length > 0) {
+    return Batch.run(flags, target, async (batch) => {
+      await batch.engine.add([{ entry, origin: "" }]);
+      batch.follow(entry.key);
+    });
+  }
+  const engine = await openEngine(optionsFrom(flags, target));
+  try {
+    await engine.add([{ entry, origin: "" }]);
+    printResult(recordOf(await engine.read(entry.key)), flags.format);
+  } finally {
+    await engine.close();
+  }
+}

@@ -1,0 +1,77 @@
+import type { Command } from "commander";
+import { deedsIn } from "../../core/journal.js";
+import type { Block } from "../../core/model.js";
+import { recordOf, troubleOf } from "../../core/record.js";
+import type { Engine } from "../../outbox/engine.js";
+import { clockTime, explain } from "../explain.js";
+import { type GlobalFlags, withOutbox } from "../flags.js";
+import { printHeadline, printResult } from "../results.js";
+import { indent, print, printJson } from "../terminal.js";
+import { describeEvent } from "../timeline.js";
+
+/** A prompt can be 30 MB. `--format json` has all of it. */
+const PROMPT_SHOWN = 2_000;
+
+const HELP = `
+Examples:
+  acp-retry show ticket-4711
+  acp-retry show ticket-4711 --format json`;
+
+export function addShow(program: Command): void {
+  const command = program
+    .command("show")
+    .description("tell a prompt's attempts, evidence and actions, and what to do next")
+    .argument("<key>")
+    .addHelpText("after", HELP);
+  command.action((key: string) => {
+    const flags = command.optsWithGlobals<GlobalFlags>();
+    return withOutbox(flags, "error", (engine) => show(engine, key, flags));
+  });
+}
+
+async function show(engine: Engine, key: string, { db, format }: GlobalFlags): Promise<void> {
+  const standing = await engine.read(key);
+  const record = recordOf(standing);
+  const events = await engine.store.timeline(key);
+  const content = await engine.store.content(key);
+  if (format === "quiet") return printResult(record, format);
+  if (format === "json") {
+    return printJson({
+      ...record,
+      prompt: content,
+      detail: troubleOf(standing)?.detail ?? null,
+      timeline: events.map((event) => ({ at: new Date(event.at).toISOString(), text: describeEvent(event) })),
+      actions: deedsIn(events).map(({ attempt, kind, title, status, grantedAt }) => {
+        return { attempt, kind, title, status, granted: grantedAt !== null };
+      }),
+    });
+  }
+  printHeadline(record);
+  const facts = [
+    record.conversation !== null && `Conversation: ${record.conversation}`,
+    record.verdict !== null && `Verdict: ${record.verdict} (${record.reason})`,
+    record.stopReason !== null && `Stop reason: ${record.stopReason}`,
+    `Attempts: ${record.attempts}`,
+  ];
+  print(indent(facts.filter(Boolean).join("\n")));
+  const timeline = events.map((event) => `${dayAndTime(event.at)}  ${describeEvent(event)}`);
+  section("Prompt", content === null ? "(pruned)" : textOf(content));
+  section("Answer", record.text?.trimEnd() ?? "");
+  section("Timeline", timeline.join("\n"));
+  const explanation = await explain(standing, engine.store, db);
+  if (explanation !== null) print(`\n${explanation}`);
+}
+
+function section(title: string, body: string): void {
+  if (body !== "") print(`\n${title}\n${indent(body)}`);
+}
+
+function textOf(content: readonly Block[]): string {
+  const text = content.map((block) => (block.type === "text" ? block.text : `[${block.type}]`)).join("\n");
+  return text.length > PROMPT_SHOWN ? `${text.slice(0, PROMPT_SHOWN)}…` : text;
+}
+
+function dayAndTime(at: number): string {
+  const local = new Date(at - new Date(at).getTimezoneOffset() * 60_000);
+  return `${local.toISOString().slice(0, 10)} ${clockTime(at)}`;
+}

@@ -1,0 +1,52 @@
+import { type Command, Option } from "commander";
+import { recordOf } from "../../core/record.js";
+import { STATE_NAMES, type State, statesIn } from "../../core/states.js";
+import type { Engine } from "../../outbox/engine.js";
+import { Attention } from "../attention.js";
+import { type GlobalFlags, withOutbox } from "../flags.js";
+import { describeCounts, printHeadline } from "../results.js";
+import { print, printJson } from "../terminal.js";
+
+interface StatusFlags extends GlobalFlags {
+  readonly state?: State | "held";
+}
+
+const HELP = `
+With --format json it prints a line for each prompt, and with --format quiet each key.
+
+Examples:
+  acp-retry status
+  acp-retry status --state held --format json`;
+
+export function addStatus(program: Command): void {
+  const command = program
+    .command("status")
+    .description("count the prompts, and explain those that need someone")
+    .addOption(new Option("--state <state>", "list only these prompts").choices([...STATE_NAMES, "held"]))
+    .addHelpText("after", HELP);
+  command.action(() => {
+    const flags = command.optsWithGlobals<StatusFlags>();
+    const lists = flags.state !== undefined || flags.format !== "text";
+    return withOutbox(flags, "empty", (engine) => (lists ? list(engine, flags) : overview(engine, flags)));
+  });
+}
+
+async function list(engine: Engine, { state, format }: StatusFlags): Promise<void> {
+  const states = state === undefined ? null : state === "held" ? statesIn("held") : [state];
+  let listed = 0;
+  for await (const standing of engine.list(states)) {
+    listed++;
+    if (format === "json") printJson(recordOf(standing));
+    else if (format === "quiet") print(standing.prompt.key);
+    else printHeadline(recordOf(standing));
+  }
+  if (listed === 0 && format === "text") print(`No prompt is ${state}.`);
+}
+
+async function overview(engine: Engine, { db }: StatusFlags): Promise<void> {
+  print(`${describeCounts(await engine.store.count()) || `No prompts in ${db}`}.`);
+  const attention = new Attention();
+  for await (const standing of engine.list([...statesIn("waiting", "held"), "rejected"]))
+    attention.add(standing);
+  for (const paragraph of await attention.paragraphs(engine.store, db)) print(`\n${paragraph}`);
+}

@@ -1,0 +1,22 @@
+import type { AcpRetryError } from "../core/errors.js";
+import type { PromptRecord } from "../core/record.js";
+import { phaseOf } from "../core/states.js";
+
+export const EXIT = { ok: 0, failed: 1, usage: 2, sessionLost: 4, held: 6, interrupted: 130 } as const;
+
+/** Where several apply, the first of these wins. */
+const PRIORITY: readonly number[] = [EXIT.interrupted, EXIT.usage, EXIT.held, EXIT.sessionLost, EXIT.failed];
+
+export function worstOf(codes: ReadonlySet<number>): number {
+  return PRIORITY.find((code) => codes.has(code)) ?? EXIT.ok;
+}
+
+export function exitCodeOf({ state, blockedBy, cause }: PromptRecord): number {
+  if (state === "completed" || state === "cancelled") return EXIT.ok;
+  if (phaseOf(state) === "held" || blockedBy !== null) return EXIT.held;
+  return cause === "session-lost" ? EXIT.sessionLost : EXIT.failed;
+}
+
+export function exitCodeOfError({ code }: AcpRetryError): number {
+  return code === "store-failed" || code === "lease-lost" || code === "closed" ? EXIT.failed : EXIT.usage;
+}

@@ -1,0 +1,52 @@
+import { Command, Option } from "commander";
+import { DEFAULT_DB } from "../store/open-store.js";
+import { VERSION } from "../version.js";
+import { addCancel } from "./commands/cancel.js";
+import { addDemo } from "./commands/demo.js";
+import { addPrune } from "./commands/prune.js";
+import { addResolve } from "./commands/resolve.js";
+import { addRun } from "./commands/run.js";
+import { addSend } from "./commands/send.js";
+import { addShow } from "./commands/show.js";
+import { addStatus } from "./commands/status.js";
+
+const FOOTER = `
+Examples:
+  acp-retry demo
+  acp-retry run inbox.jsonl --approve-all -- gemini --acp
+  acp-retry show ticket-4711
+  acp-retry resolve ticket-4711 --done
+
+Exit codes:
+  0    all completed or cancelled
+  1    the agent could not be reached, or a prompt was rejected
+  2    usage, or a bad inbox
+  4    a session is lost
+  6    a prompt is held, or blocked by one
+  130  interrupted`;
+
+/** Gives the program, and the words that are its own. For `run` and `send`, those after `--` are the agent's. */
+export function buildProgram(argv: readonly string[]): { program: Command; words: string[] } {
+  const dashes = argv.indexOf("--");
+  const own = dashes < 0 ? [...argv] : argv.slice(0, dashes);
+  const takesTarget = own.includes("run") || own.includes("send");
+  const target = takesTarget && dashes >= 0 ? argv.slice(dashes + 1) : [];
+
+  const program = new Command("acp-retry")
+    .description("Delivers prompts to an ACP agent: nothing lost, nothing done twice.")
+    .version(VERSION)
+    .option("--db <path>", "the outbox file", DEFAULT_DB)
+    .addOption(
+      new Option("--format <format>", "how results are printed")
+        .choices(["text", "json", "quiet"])
+        .default("text"),
+    )
+    .configureHelp({ showGlobalOptions: true })
+    .showHelpAfterError("(add --help for usage and examples)")
+    .addHelpText("after", FOOTER)
+    .exitOverride();
+  addRun(program, target);
+  addSend(program, target);
+  for (const add of [addStatus, addShow, addResolve, addCancel, addPrune, addDemo]) add(program);
+  return { program, words: takesTarget ? own : [...argv] };
+}

@@ -1,0 +1,41 @@
+import type { PromptRecord } from "../core/record.js";
+import { phaseOf, STATE_NAMES, type State } from "../core/states.js";
+import type { GlobalFlags } from "./flags.js";
+import { colorsFor, indent, print, printJson } from "./terminal.js";
+
+/** One prompt on stdout. `quiet` prints only the answers of those that completed. */
+export function printResult(record: PromptRecord, format: GlobalFlags["format"]): void {
+  const text = record.text?.trimEnd();
+  if (format === "json") {
+    printJson(record);
+  } else if (format === "text") {
+    printHeadline(record);
+    if (text) print(indent(text));
+  } else if (record.state === "completed" && text) {
+    print(text);
+  }
+}
+
+export function printHeadline(record: PromptRecord): void {
+  const { green, yellow, red, bold } = colorsFor(process.stdout);
+  const { key, state, cause, blockedBy, denied } = record;
+  const held = phaseOf(state) === "held";
+  const notes = [
+    held && "held",
+    blockedBy === null ? cause : `behind ${blockedBy}`,
+    denied > 0 && `${denied} denied`,
+  ].filter(Boolean);
+  const paint = state === "completed" ? green : held ? yellow : state === "rejected" ? red : bold;
+  print(`${key}: ${state}${notes.length === 0 ? "" : ` (${notes.join(", ")})`}`, paint);
+}
+
+export function describeCounts(counts: Partial<Record<State, number>>): string {
+  const order = ["completed", ...STATE_NAMES.filter((state) => state !== "completed")] as State[];
+  return order.flatMap((state) => (counts[state] ? `${counts[state]} ${state}` : [])).join(", ");
+}
+
+/** The record after a `resolve` or a `cancel`. */
+export function printDecision(record: PromptRecord, format: GlobalFlags["format"]): void {
+  if (format === "json") printJson(record);
+  if (format === "text") printHeadline(record);
+}

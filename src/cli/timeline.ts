@@ -1,0 +1,32 @@
+import type { TimelineEvent } from "../core/model.js";
+import { EVIDENCE } from "../core/verdicts.js";
+import { oneLine } from "./terminal.js";
+
+const FINDINGS = {
+  present: "the prompt is in it",
+  absent: "the prompt is not in it, which does not prove that the agent never acted",
+  unclear: "it does not show whether the prompt is there",
+} as const;
+
+export function describeEvent(event: TimelineEvent): string {
+  switch (event.type) {
+    case "stored":
+      return "stored";
+    case "attempt":
+      return `attempt ${event.number}, in session ${oneLine(event.sessionId)}`;
+    case "evidence":
+      return `evidence ${event.reason}: ${EVIDENCE[event.reason].meaning}`;
+    case "trouble":
+      return `${event.cause}: ${oneLine(event.detail)}`;
+    case "action":
+      return `${oneLine(event.kind)} ${event.status}: ${oneLine(event.title)}`;
+    case "replay":
+      return `read the session's replay: ${FINDINGS[event.finding]}`;
+    case "state":
+      return `now ${event.state}`;
+    case "resolved":
+      return `resolved by the user: ${event.resolution}`;
+    case "cancel-requested":
+      return "cancel requested by the user";
+  }
+}
