@@ -1,0 +1,50 @@
+// Opens stores for the tests, on a clock that the test moves.
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, describe } from "node:test";
+import { hold } from "../../src/core/attempts.js";
+import { begin, withConversation } from "../../src/core/change.js";
+import { openStore } from "../../src/store/open-store.js";
+import { answered, CUT, end, send, submission } from "../core/subjects.js";
+
+export const PROCESS = { host: "here", pid: 4242, start: "1" };
+export const LEASE_MS = 30_000;
+
+const root = mkdtempSync(join(tmpdir(), "acp-retry-store-"));
+after(() => rmSync(root, { recursive: true, force: true }));
+
+/** A path in an empty folder of its own. */
+export const newPath = () => join(mkdtempSync(join(root, "case-")), "outbox.db");
+
+/** Each gives the `db` of a new, empty store. A back end joins the suite with a line here. */
+const BACK_ENDS = {
+  SQLite: newPath,
+  memory: () => ":memory:",
+};
+
+export async function openAt(t, db) {
+  const clock = { now: 1_000 };
+  const store = await openStore(db, () => clock.now);
+  t.after(() => store.close());
+  return { store, clock };
+}
+
+export function onEveryStore(define) {
+  for (const [name, newDb] of Object.entries(BACK_ENDS)) {
+    describe(name, () => define(async (t) => openAt(t, await newDb())));
+  }
+}
+
+/** The letter of a key such as "a1" is its conversation. */
+export const prompts = (...keys) => keys.map((key) => submission(key, { conversation: key[0] }));
+export const keysOf = (standings) => standings.map(({ prompt }) => prompt.key);
+export const allKeys = async (store) => keysOf(await store.list(null, 0, 1_000_000));
+export const joinRun = (store, target = "agent", retarget = false) =>
+  store.joinRun(PROCESS, target, retarget, LEASE_MS);
+export const nextKey = async (store, run, busy = []) =>
+  (await store.claimNext(run, busy))?.standing.prompt.key ?? null;
+
+export const complete = (subject) => end(send(subject), answered("end_turn"));
+export const doubt = (subject) => hold(end(send(subject), CUT), null);
+export const parkFor = (run) => (subject) => withConversation(begin(subject), { parkedBy: run });
