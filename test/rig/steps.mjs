@@ -1,0 +1,103 @@
+// What the scripted agent can do in a turn. A step is "name" or "name:argument". One that gives a value ends
+// the turn with it; otherwise the turn ends with `end_turn` after its last step.
+import { spawn } from "node:child_process";
+import { setTimeout as delay } from "node:timers/promises";
+
+const PERMISSION_OPTIONS = ["allow_always", "allow_once", "reject_always", "reject_once"].map((kind) => ({
+  optionId: kind,
+  name: kind,
+  kind,
+}));
+
+const forever = () => new Promise(() => setInterval(() => {}, 60_000));
+const toolCallOf = ({ name }, kind = "execute") => ({ toolCallId: `call-${name}`, title: `run ${name}`, kind });
+const speak = ({ session }, text) =>
+  session.update({ sessionUpdate: "agent_message_chunk", content: { type: "text", text } });
+
+/** Waits for its output to leave, so that what was said before the death is not lost with it. */
+async function afterOutput(end) {
+  await new Promise((resolve) => process.stdout.write("", resolve));
+  end();
+  await forever();
+}
+
+const STEPS = {
+  always() {},
+  save({ books, session, text }) {
+    books.add(session.sessionId, { role: "user", text });
+  },
+  act({ books, session, name, denied }) {
+    if (denied) return;
+    for (const text of [...session.kept.splice(0), name]) books.add("effects", text);
+    books.add("settings", { name, mode: session.mode, model: session.model, fast: session.fast });
+  },
+  /** Keeps the prompt, to act on it together with the next. */
+  keep: ({ session, name }) => void session.kept.push(name),
+  say(turn, text = `did ${turn.name}`) {
+    turn.books.add(turn.session.sessionId, { role: "agent", text });
+    speak(turn, text);
+  },
+  "say-megabytes": (turn, amount) => speak(turn, "x".repeat(Number(amount) * 1_000_000)),
+  tool(turn, status) {
+    turn.session.update({ sessionUpdate: "tool_call", ...toolCallOf(turn), status });
+  },
+  usage: ({ session }) => session.update({ sessionUpdate: "usage_update", used: 1, size: 2 }),
+  async ask(turn, kind) {
+    const { sessionId } = turn.session;
+    const params = { sessionId, toolCall: toolCallOf(turn, kind), options: PERMISSION_OPTIONS };
+    const { result } = await turn.request("session/request_permission", params);
+    turn.books.add("answers", { name: turn.name, ...result.outcome });
+    turn.denied = !result.outcome.optionId?.startsWith("allow");
+  },
+  /** Asks, and goes on without the answer. */
+  "ask-aside": (turn) => void STEPS.ask(turn),
+  async call({ books, request, session }, json) {
+    const [method, params] = JSON.parse(json);
+    const { result, error } = await request(method, { sessionId: session.sessionId, ...params });
+    books.add("replies", { method, result, error });
+  },
+  mode({ session }, mode) {
+    session.mode = mode;
+    session.update({ sessionUpdate: "current_mode_update", currentModeId: mode });
+  },
+  model({ session, stateOf }, model) {
+    session.model = model;
+    session.update({ sessionUpdate: "config_option_update", configOptions: stateOf(session).configOptions });
+  },
+  /** A shell command in a session of its own and with an empty environment, as real agents run them. */
+  command({ books }, line) {
+    const options = { cwd: books.path("."), detached: true, stdio: "ignore", env: { PATH: process.env.PATH } };
+    const child = spawn("sh", ["-c", line], options);
+    books.add("pids", child.pid);
+    child.unref();
+  },
+  log: (_turn, text) => void process.stderr.write(`${text}\n`),
+  print: (_turn, text) => void process.stdout.write(text),
+  mark: ({ books }, name) => books.add("marks", name),
+  async await({ books }, mark) {
+    while (!books.lines("marks").includes(mark)) await delay(10);
+  },
+  delay: (_turn, ms) => delay(Number(ms)),
+  "await-cancel": ({ cancelled }) => cancelled,
+  "await-eof": ({ eof }) => eof,
+  "ignore-term": () => void process.on("SIGTERM", () => {}),
+  "kill-parent": () => void process.kill(process.ppid, "SIGKILL"),
+  hang: forever,
+  die: () => afterOutput(() => process.kill(process.pid, "SIGKILL")),
+  exit: (_turn, code) => afterOutput(() => process.exit(Number(code))),
+  error: (_turn, code) => Promise.reject({ code: Number(code), message: `error ${code}` }),
+  refuse(_turn, json = "{}") {
+    const claim = { verdict: "safe-to-resend", reason: "agent-rejected", cause: "agent-error", transient: true };
+    return Promise.reject({ code: 429, message: "Slow down", data: { "acp-retry": { ...claim, ...JSON.parse(json) } } });
+  },
+  end: (_turn, stopReason) => ({ stopReason }),
+};
+
+export async function runSteps(steps, turn) {
+  for (const step of steps) {
+    const [, name, argument] = /^([^:]+)(?::(.*))?$/s.exec(step);
+    const result = await STEPS[name](turn, argument);
+    if (result !== undefined) return result;
+  }
+  return { stopReason: "end_turn" };
+}
