@@ -46,7 +46,17 @@ it("loses nothing and does nothing twice, wherever our own process is killed", a
   for (const what of ["migration", "commit", "initialize", "session/new", "session/prompt", "an answer"]) {
     for (const when of ["before", "after"]) assert.ok(seen(`${when} ${what}`).length > 0, `${when} ${what}`);
   }
-  assert.deepEqual(seen("before session/prompt").map(({ held }) => held), KEYS, "the attempt is committed first");
-  assert.deepEqual(seen("after session/new").map(({ held }) => held), [undefined], "set-up holds nothing");
-  t.diagnostic(`${crashes.length} crash points, ${crashes.filter(({ held }) => held).length} with a held prompt`);
+  assert.deepEqual(
+    seen("before session/prompt").map(({ held }) => held),
+    KEYS,
+    "the attempt is committed first",
+  );
+  assert.deepEqual(
+    seen("after session/new").map(({ held }) => held),
+    [undefined],
+    "set-up holds nothing",
+  );
+  t.diagnostic(
+    `${crashes.length} crash points, ${crashes.filter(({ held }) => held).length} with a held prompt`,
+  );
 });

@@ -7,7 +7,12 @@ describe("errors prove nothing", { concurrency: 3 }, () => {
     const r = rig(t, { after: [["act", "error:-32603"]], before: [["error:-32603"]] });
     const { after, before, code } = await r.run(prompts("after", "before"));
     for (const record of [after, before]) {
-      assertHas(record, { state: "in-doubt", verdict: "possibly-incorporated", cause: "agent-error", attempts: 1 });
+      assertHas(record, {
+        state: "in-doubt",
+        verdict: "possibly-incorporated",
+        cause: "agent-error",
+        attempts: 1,
+      });
     }
     assert.equal(code, 6);
     assert.deepEqual(r.sent(), ["after", "before"]);

@@ -6,7 +6,10 @@ import { assertHas, deliver, prompts, rig, until } from "../rig/rig.js";
 describe("processes and pipes", { concurrency: 3 }, () => {
   it("case 16: stops the whole tree under a killed launcher before any verdict", async (t) => {
     const r = rig(t, { a1: [["save", "ignore-term", "kill-parent", "delay:300", "act", "hang"]] });
-    const launcher = { command: "sh", args: ["-c", 'env -i "$@"; true', "sh", r.agent.command, ...r.agent.args] };
+    const launcher = {
+      command: "sh",
+      args: ["-c", 'env -i "$@"; true', "sh", r.agent.command, ...r.agent.args],
+    };
     let oldAgentAtVerdict = "not looked at";
     const onChange = ({ state }) => {
       if (state === "interrupted") oldAgentAtVerdict = r.alive().includes(r.books.lines("pids")[0]);
@@ -18,7 +21,9 @@ describe("processes and pipes", { concurrency: 3 }, () => {
   });
 
   it("case 16: does not trust an end_turn or a tool result that follows the closing of stdin", async (t) => {
-    const r = rig(t, { a1: [["save", "tool:in_progress", "kill-parent", "await-eof", "tool:completed", "say"]] });
+    const r = rig(t, {
+      a1: [["save", "tool:in_progress", "kill-parent", "await-eof", "tool:completed", "say"]],
+    });
     const launcher = { command: "sh", args: ["-c", '"$@"; true', "sh", r.agent.command, ...r.agent.args] };
     const { a1 } = await deliver(await r.open({ agent: launcher }), prompts("a1"));
     assertHas(a1, { state: "interrupted", cause: "agent-exited", stopReason: "end_turn" });
@@ -83,7 +88,10 @@ describe("processes and pipes", { concurrency: 3 }, () => {
   });
 
   it("case 20: withdraws a permission request when the link dies, and its late answer grants nothing", async (t) => {
-    const r = rig(t, { a1: [["save", "ask-aside", "await:asked", "die"]], b1: [["save", "ask", "act", "say"]] });
+    const r = rig(t, {
+      a1: [["save", "ask-aside", "await:asked", "die"]],
+      b1: [["save", "ask", "act", "say"]],
+    });
     const asked = {};
     const permissions = (_request, { key, signal }) =>
       new Promise((answer) => {
@@ -101,7 +109,9 @@ describe("processes and pipes", { concurrency: 3 }, () => {
     const { a1, b1 } = await settled;
     assertHas(a1, { state: "interrupted", reason: "activity-seen" });
     assertHas(b1, { state: "completed", denied: 1 });
-    assert.deepEqual(r.books.lines("answers"), [{ name: "b1", outcome: "selected", optionId: "reject_once" }]);
+    assert.deepEqual(r.books.lines("answers"), [
+      { name: "b1", outcome: "selected", optionId: "reject_once" },
+    ]);
     assert.deepEqual(r.effects(), []);
     assert.match((await r.cli("show", "a1")).stdout, /withdrawn: run a1/);
   });

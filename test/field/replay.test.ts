@@ -65,7 +65,12 @@ describe("replay proves less than it seems to", { concurrency: 3 }, () => {
   });
 
   it("case 4: finds the second of two equal prompts when it is there", async (t) => {
-    const r = rig(t, { yes: [["save", "act", "say"], ["save", "act", "die"]] });
+    const r = rig(t, {
+      yes: [
+        ["save", "act", "say"],
+        ["save", "act", "die"],
+      ],
+    });
     assertHas((await r.run(twice)).second, IN_REPLAY);
     assert.deepEqual(r.effects(), ["yes", "yes"]);
   });
@@ -74,7 +79,12 @@ describe("replay proves less than it seems to", { concurrency: 3 }, () => {
     const r = rig(t, { replay: "nothing" });
     const { a1 } = await r.run(prompts("a1"));
     const lost = await r.run(prompts("a2", "b1"));
-    assertHas(lost.a2, { state: "queued", cause: "session-lost", verdict: "safe-to-resend", reason: "not-sent" });
+    assertHas(lost.a2, {
+      state: "queued",
+      cause: "session-lost",
+      verdict: "safe-to-resend",
+      reason: "not-sent",
+    });
     assertHas(lost.b1, { state: "completed" });
     assert.equal(lost.code, 4);
     assert.match(lost.stderr, /is lost: it came back without its history[\s\S]*--on-session-lost new/);
@@ -128,7 +138,10 @@ describe("replay proves less than it seems to", { concurrency: 3 }, () => {
     await r.run(prompts("a1"), "--mode", "plan", "--config", "model=large", "--config", "fast=true");
     await r.run(prompts("a2"));
     const wanted = { mode: "plan", model: "large", fast: true };
-    assert.deepEqual(r.books.lines("settings"), [{ name: "a1", ...wanted }, { name: "a2", ...wanted }]);
+    assert.deepEqual(r.books.lines("settings"), [
+      { name: "a1", ...wanted },
+      { name: "a2", ...wanted },
+    ]);
   });
 
   it("case 7: restores what the agent changed in a turn that crashed", async (t) => {

@@ -6,7 +6,13 @@ describe("silence proves nothing", { concurrency: 5 }, () => {
   it("case 13: cancels at the deadline a turn that never answers, and holds it with its text", async (t) => {
     const r = rig(t, { a1: [["save", "act", "say", "hang"]] });
     const { a1, code } = await r.run(prompts("a1"), "--idle-timeout", "1");
-    assertHas(a1, { state: "interrupted", verdict: "incorporated", cause: "timeout", text: "did a1", attempts: 1 });
+    assertHas(a1, {
+      state: "interrupted",
+      verdict: "incorporated",
+      cause: "timeout",
+      text: "did a1",
+      attempts: 1,
+    });
     assert.equal(r.received("session/cancel").length, 1);
     assert.equal(code, 6);
     assert.deepEqual(r.effects(), ["a1"]);

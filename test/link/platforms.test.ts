@@ -48,7 +48,7 @@ describe("other platforms, as far as Linux can stand in for them", { ...LINUX, c
     });
   }
 
-  test("starts a .cmd shim through cmd.exe, and follows it with PowerShell", async (t) => {
+  test("case 21: starts a .cmd shim through cmd.exe, and follows it with PowerShell", async (t) => {
     const folder = scratchFolder(t);
     const shim = join(folder, "agent.cmd");
     writeFileSync(shim, "@echo off\r\n", { mode: 0o755 });

@@ -10,6 +10,10 @@ export function booksIn(folder) {
     path,
     text,
     add: (name, value) => appendFileSync(path(name), `${JSON.stringify(value)}\n`),
-    lines: (name) => text(name).split("\n").slice(0, -1).map((line) => JSON.parse(line)),
+    lines: (name) =>
+      text(name)
+        .split("\n")
+        .slice(0, -1)
+        .map((line) => JSON.parse(line)),
   };
 }

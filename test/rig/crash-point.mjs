@@ -24,7 +24,9 @@ function around(object, method, nameOf) {
   };
 }
 
-around(Database.prototype, "exec", (sql) => (sql === "COMMIT" ? "commit" : sql.includes("CREATE") && "migration"));
+around(Database.prototype, "exec", (sql) =>
+  sql === "COMMIT" ? "commit" : sql.includes("CREATE") && "migration",
+);
 
 const { spawn } = childProcess;
 childProcess.spawn = (...args) => {

@@ -8,7 +8,9 @@ const STYLES = {
     const whole = role === "user" ? `<context>\ncwd: shop\n</context>\n${text}\n[1 file attached]` : text;
     return whole.match(/.{1,3}/gs).map((piece) => chunk(role, piece));
   },
-  reworded: ({ role, text }) => [chunk(role, role === "user" ? `The user wrote ${text.length} letters` : text)],
+  reworded: ({ role, text }) => [
+    chunk(role, role === "user" ? `The user wrote ${text.length} letters` : text),
+  ],
   nothing: () => [],
 };
 

@@ -72,7 +72,10 @@ export function rig(t, script = {}) {
 
     /** Starts the command. Awaiting `done` gives its exit and its output. */
     start(args, { node = [], env = {} } = {}) {
-      const child = spawn(process.execPath, [...node, CLI, ...args], { cwd: folder, env: { ...process.env, ...env } });
+      const child = spawn(process.execPath, [...node, CLI, ...args], {
+        cwd: folder,
+        env: { ...process.env, ...env },
+      });
       children.push(child);
       const output = { stdout: "", stderr: "" };
       for (const name of ["stdout", "stderr"]) {
@@ -84,7 +87,11 @@ export function rig(t, script = {}) {
       const done = new Promise((resolve) => {
         child.on("close", (code, signal) => {
           clearTimeout(timer);
-          const lines = () => output.stdout.split("\n").slice(0, -1).map((line) => JSON.parse(line));
+          const lines = () =>
+            output.stdout
+              .split("\n")
+              .slice(0, -1)
+              .map((line) => JSON.parse(line));
           const records = () => Object.fromEntries(lines().map((record) => [record.key, record]));
           resolve({ ...output, code, signal, lines, records });
         });
@@ -94,7 +101,14 @@ export function rig(t, script = {}) {
 
     cli: (...args) => self.start(args).done,
     startRun: (entries, ...flags) =>
-      self.start(["run", self.inbox(entries, `inbox-${children.length}.jsonl`), "--format", "json", ...flags, ...self.target]),
+      self.start([
+        "run",
+        self.inbox(entries, `inbox-${children.length}.jsonl`),
+        "--format",
+        "json",
+        ...flags,
+        ...self.target,
+      ]),
 
     /** Runs an inbox to its end. Gives the exit code, stderr, and each record under its key. */
     async run(entries, ...flags) {

@@ -50,7 +50,13 @@ function stepsFor(name, otherwise = []) {
   return listed?.[nth] ?? (listed?.at(-1)?.includes("always") ? listed.at(-1) : otherwise);
 }
 
-const base = { books, send, request, stateOf, eof: new Promise((resolve) => process.stdin.on("end", resolve)) };
+const base = {
+  books,
+  send,
+  request,
+  stateOf,
+  eof: new Promise((resolve) => process.stdin.on("end", resolve)),
+};
 const fail = (code, message) => Promise.reject({ code, message });
 
 const methods = {
@@ -75,7 +81,9 @@ const methods = {
     const updates = replayOf(books.lines(sessionId), script().replay);
     const { lateReplayMs } = script();
     if (lateReplayMs === undefined) for (const update of updates) session.update(update);
-    else for (const [at, update] of updates.entries()) setTimeout(session.update, lateReplayMs * (at + 1), update);
+    else
+      for (const [at, update] of updates.entries())
+        setTimeout(session.update, lateReplayMs * (at + 1), update);
     return stateOf(session);
   },
   "session/resume": ({ sessionId }) => stateOf(openSession(sessionId)),

@@ -10,7 +10,11 @@ const PERMISSION_OPTIONS = ["allow_always", "allow_once", "reject_always", "reje
 }));
 
 const forever = () => new Promise(() => setInterval(() => {}, 60_000));
-const toolCallOf = ({ name }, kind = "execute") => ({ toolCallId: `call-${name}`, title: `run ${name}`, kind });
+const toolCallOf = ({ name }, kind = "execute") => ({
+  toolCallId: `call-${name}`,
+  title: `run ${name}`,
+  kind,
+});
 const speak = ({ session }, text) =>
   session.update({ sessionUpdate: "agent_message_chunk", content: { type: "text", text } });
 
@@ -66,7 +70,12 @@ const STEPS = {
   },
   /** A shell command in a session of its own and with an empty environment, as real agents run them. */
   command({ books }, line) {
-    const options = { cwd: books.path("."), detached: true, stdio: "ignore", env: { PATH: process.env.PATH } };
+    const options = {
+      cwd: books.path("."),
+      detached: true,
+      stdio: "ignore",
+      env: { PATH: process.env.PATH },
+    };
     const child = spawn("sh", ["-c", line], options);
     books.add("pids", child.pid);
     child.unref();
@@ -87,8 +96,17 @@ const STEPS = {
   exit: (_turn, code) => afterOutput(() => process.exit(Number(code))),
   error: (_turn, code) => Promise.reject({ code: Number(code), message: `error ${code}` }),
   refuse(_turn, json = "{}") {
-    const claim = { verdict: "safe-to-resend", reason: "agent-rejected", cause: "agent-error", transient: true };
-    return Promise.reject({ code: 429, message: "Slow down", data: { "acp-retry": { ...claim, ...JSON.parse(json) } } });
+    const claim = {
+      verdict: "safe-to-resend",
+      reason: "agent-rejected",
+      cause: "agent-error",
+      transient: true,
+    };
+    return Promise.reject({
+      code: 429,
+      message: "Slow down",
+      data: { "acp-retry": { ...claim, ...JSON.parse(json) } },
+    });
   },
   end: (_turn, stopReason) => ({ stopReason }),
 };

@@ -1,0 +1,28 @@
+// Gemini CLI: its pin, and how to point it at the mock model.
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { geminiApi } from "./gemini-api.mjs";
+
+const SETTINGS = {
+  general: { enableAutoUpdate: false, enableAutoUpdateNotification: false },
+  privacy: { usageStatisticsEnabled: false },
+  security: { auth: { selectedType: "gemini-api-key" } },
+};
+
+export const gemini = {
+  name: "gemini",
+  package: "@google/gemini-cli",
+  version: "0.72.0",
+  api: geminiApi,
+
+  /** Fills the scratch HOME. Gives the command line, and what to add to an empty environment. */
+  prepare({ home, modelUrl }) {
+    mkdirSync(join(home, ".gemini"));
+    writeFileSync(join(home, ".gemini", "settings.json"), JSON.stringify(SETTINGS));
+    return {
+      // With no model named, it first asks a model which model to use.
+      command: ["gemini", "--acp", "--model", "gemini-2.5-flash"],
+      env: { GEMINI_API_KEY: "dummy", GEMINI_CLI_TRUST_WORKSPACE: "true", GOOGLE_GEMINI_BASE_URL: modelUrl },
+    };
+  },
+};

@@ -1,0 +1,35 @@
+// Finds a check's processes by their working folder, which owes nothing to how the product tracks them.
+import { execFileSync } from "node:child_process";
+import { readdirSync, readlinkSync } from "node:fs";
+
+function folderOf(pid) {
+  try {
+    return readlinkSync(`/proc/${pid}/cwd`);
+  } catch {
+    // Gone, a zombie, or another user's.
+    return null;
+  }
+}
+
+/** `folder` must be a check's own scratch folder: whatever runs there, the check started. */
+export function processesIn(folder) {
+  const pids = readdirSync("/proc").map(Number).filter(Number.isInteger);
+  return pids.filter((pid) => `${folderOf(pid)}/`.startsWith(`${folder}/`));
+}
+
+export function childrenOf(pid) {
+  return execFileSync("ps", ["-o", "pid=", "--ppid", String(pid)], { encoding: "utf8" })
+    .trim()
+    .split(/\s+/)
+    .map(Number);
+}
+
+export function signal(pids, name) {
+  for (const pid of pids) {
+    try {
+      process.kill(pid, name);
+    } catch (error) {
+      if (error.code !== "ESRCH") throw error;
+    }
+  }
+}

@@ -1,0 +1,79 @@
+import assert from "node:assert/strict";
+import { describe, it } from "node:test";
+import { assertHas, deliver, prompts, rig } from "../rig/rig.js";
+
+const ASKING = { read: [["save", "ask:read", "act", "say"]], write: [["save", "ask:edit", "act", "say"]] };
+const call = (method, params) => `call:${JSON.stringify([method, params])}`;
+
+describe("permissions", { concurrency: 3 }, () => {
+  for (const [flag, effects, write] of [
+    ["--approve-all", ["read", "write"], { state: "completed", denied: 0 }],
+    ["--approve-reads", ["read"], { state: "completed", denied: 1 }],
+    ["--deny-all", [], { state: "completed", denied: 1 }],
+    [null, ["read"], { state: "interrupted", cause: "permission-denied", denied: 1 }],
+  ]) {
+    it(`under ${flag ?? "the default policy"}, ends a turn that asks to write as ${write.state}`, async (t) => {
+      const r = rig(t, ASKING);
+      assertHas((await r.run(prompts("read", "write"), ...(flag ? [flag] : []))).write, write);
+      assert.deepEqual(r.effects(), effects);
+      for (const { optionId } of r.books.lines("answers")) assert.match(optionId, /_once$/);
+    });
+  }
+
+  it("holds the turn when the permissions function fails", async (t) => {
+    const r = rig(t, ASKING);
+    const outbox = await r.open({ permissions: () => Promise.reject(new Error("no approver")) });
+    assertHas((await deliver(outbox, prompts("write"))).write, {
+      state: "interrupted",
+      cause: "permission-denied",
+    });
+    assert.deepEqual(r.effects(), []);
+  });
+
+  it("does not count the agent's silence while we owe it an answer", async (t) => {
+    const r = rig(t, ASKING);
+    const allow = { outcome: { outcome: "selected", optionId: "allow_once" } };
+    const permissions = () => new Promise((answer) => setTimeout(answer, 3000, allow));
+    const outbox = await r.open({ permissions, idleTimeout: 2 });
+    assertHas((await deliver(outbox, prompts("write"))).write, { state: "completed" });
+  });
+
+  it("declines elicitation, and offers no file or terminal that it was not given", async (t) => {
+    const calls = [call("elicitation/create", {}), call("fs/write_text_file", { path: "/a", content: "" })];
+    const r = rig(t, { a1: [[...calls, "say"]] });
+    await r.run(prompts("a1"), "--approve-all");
+    const [elicited, written] = r.books.lines("replies");
+    assert.deepEqual(elicited.result, { action: "decline" });
+    assert.equal(written.error.code, -32601);
+    assertHas(r.received("initialize")[0].params.clientCapabilities, {
+      fs: { readTextFile: false, writeTextFile: false },
+      terminal: false,
+    });
+  });
+
+  it("commits a file write and a terminal start before their handlers run, and ends the terminal", async (t) => {
+    const write = call("fs/write_text_file", { path: "/shop/a.txt", content: "x" });
+    const r = rig(t, {
+      a1: [["save", write, call("terminal/create", { command: "git", args: ["push"] }), "die"]],
+    });
+    const seen = [];
+    const look = async () => void seen.push((await r.cli("show", "a1")).stdout);
+    const released = [];
+    const terminal = {
+      createTerminal: () => look().then(() => ({ terminalId: "t" })),
+      terminalOutput: () => ({ output: "", truncated: false }),
+      waitForTerminalExit: () => ({ exitCode: 0 }),
+      killTerminal: () => {},
+      releaseTerminal: ({ terminalId }) => released.push(terminalId),
+    };
+    const { a1 } = await deliver(await r.open({ fs: { writeTextFile: look }, terminal }), prompts("a1"));
+    assertHas(a1, { state: "interrupted" });
+    assert.match(seen[0], /granted: write \/shop\/a.txt/);
+    assert.match(seen[1], /granted: git push/);
+    assert.deepEqual(released, ["t"]);
+    assert.match(
+      (await r.cli("show", "a1")).stdout,
+      /It ran: write \/shop\/a.txt[\s\S]*It may have run: git push/,
+    );
+  });
+});
