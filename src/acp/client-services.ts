@@ -118,6 +118,7 @@ export class ClientServices {
       throw new RpcError(INTERNAL_ERROR, "The turn is ending");
     }
     const done = work(action, turn);
+    done.catch(() => turn.listener.reported({ ...action, status: "failed" }));
     this.acting.add(done);
     return done.finally(() => this.acting.delete(done));
   }

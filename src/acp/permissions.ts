@@ -62,11 +62,12 @@ function refusal(ask: PermissionAsk, unwanted: string | null): Ruling {
 }
 
 /** Our own policies never choose an "always": later actions would then run with no line in the journal. */
-function rule(ask: PermissionAsk, action: Action, { permissions, warn }: ClientOptions): Ruling {
+function rule(ask: PermissionAsk, action: Action, { permissions }: ClientOptions): Ruling {
   const wanted = permissions === "approve-all" || (permissions !== "deny-all" && isRead(action.kind));
   const once = ask.options.find(({ kind }) => kind === "allow_once");
   if (wanted && once !== undefined) return { option: once, unwanted: null };
-  if (wanted) warn(`denied "${action.title}": the agent offered no way to allow it just once`);
+  if (wanted)
+    return refusal(ask, `"${action.title}" was denied, as the agent offered no way to allow it just once`);
   return refusal(ask, permissions === null ? `the default policy denied "${action.title}"` : null);
 }
 

@@ -72,7 +72,10 @@ export const sessionRequest = z.object({ sessionId: z.string() });
 
 export const permissionRequest = z.object({
   toolCall: toolCall.catch({}),
-  options: z.array(z.object({ optionId: z.string(), kind: z.string() })),
+  options: z
+    .array(optional(z.object({ optionId: z.string(), kind: z.string() })))
+    .catch([])
+    .transform((options) => options.filter((option) => option !== undefined)),
 });
 export type PermissionAsk = z.infer<typeof permissionRequest>;
 

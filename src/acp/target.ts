@@ -26,7 +26,7 @@ export function acpTarget(agent: AgentCommand | StreamSource, options: ClientOpt
     logsIn: options.auth !== null,
     async connect(listener: ConnectionListener): Promise<V1Connection> {
       const opener = await (typeof agent === "function"
-        ? forStream(agent, clock)
+        ? forStream(agent, clock, listener.ending)
         : forCommand(agent, listener));
       return new V1Connection({ ...opener, options, clock, down: listener.down });
     },
@@ -44,11 +44,13 @@ async function forCommand(agent: AgentCommand, { traced }: ConnectionListener): 
   };
 }
 
-async function forStream(source: StreamSource, clock: Clock): Promise<Opener> {
+async function forStream(source: StreamSource, clock: Clock, ending: AbortSignal): Promise<Opener> {
   try {
-    const stream = await within(clock, START_MS, Promise.resolve(source()));
-    if (stream === undefined) throw new Error(`it gave none within ${seconds(START_MS)}`);
-    return { mark: null, openLink: (listener) => streamLink(stream, listener) };
+    const coming = Promise.resolve(source());
+    const stream = await within(clock, START_MS, coming, ending);
+    if (stream !== undefined) return { mark: null, openLink: (listener) => streamLink(stream, listener) };
+    coming.then((late) => Promise.all([late.writable.close(), late.readable.cancel()])).catch(() => {});
+    throw new Error(`it gave none within ${seconds(START_MS)}`);
   } catch (error) {
     throw new AgentFault({
       cause: "start-failed",

@@ -21,6 +21,7 @@ import { greetingFrom, initializeParams, loginTrouble, unsupportedIn } from "./h
 import { ReplayReader } from "./replay-reader.js";
 import {
   type Greeting,
+  permissionRequest,
   promptResult,
   sessionNotification,
   sessionRequest,
@@ -40,6 +41,13 @@ const ACTIVITY: ReadonlySet<string> = new Set([
   "tool_call_update",
   "plan",
   "plan_update",
+]);
+
+/** An agent whose model is dead can go on sending these, so they do not end a silence. */
+const CHATTER: ReadonlySet<string> = new Set([
+  "usage_update",
+  "available_commands_update",
+  "session_info_update",
 ]);
 
 export interface ConnectionParts {
@@ -73,7 +81,9 @@ export class V1Connection implements Connection {
         if (method === "session/update") this.takeUpdate(params);
       },
       request: (method, params, withdrawn) => {
-        const turn = this.turns.get(sessionRequest.safeParse(params).data?.sessionId ?? "");
+        const sessionId = sessionRequest.safeParse(params).data?.sessionId ?? "";
+        const turn = this.turns.get(sessionId);
+        if (method === "session/request_permission" && !this.settings.has(sessionId)) this.denyStray(params);
         turn?.listener.heard(!method.startsWith("_"));
         return this.services.answer(method, params, turn, withdrawn);
       },
@@ -198,6 +208,14 @@ export class V1Connection implements Connection {
     return fate === "gone" && !handlersDone ? "unseen" : fate;
   }
 
+  /** A request in a session that we never opened, such as a sub-agent's, may be the work of any open turn. */
+  private denyStray(params: unknown): void {
+    for (const { listener, tools } of this.turns.values()) {
+      const { action } = tools.merge(permissionRequest.safeParse(params).data?.toolCall ?? {});
+      listener.deny(action, `"${action.title}" was denied, as it came from a session that is not ours`);
+    }
+  }
+
   private answerOf(reply: Reply): Answer {
     const stopReason = "result" in reply ? promptResult.safeParse(reply.result).data?.stopReason : undefined;
     if (stopReason !== undefined) return { type: "answered", stopReason };
@@ -245,7 +263,7 @@ export class V1Connection implements Connection {
 
 function report(update: Update, { listener, tools }: LiveTurn): void {
   const type = update.sessionUpdate;
-  listener.heard(ACTIVITY.has(type));
+  if (!CHATTER.has(type)) listener.heard(ACTIVITY.has(type));
   if (type === "agent_message_chunk" && update.content?.text) listener.said(update.content.text);
   if (type !== "tool_call" && type !== "tool_call_update") return;
   const { action, isNews } = tools.merge(update);

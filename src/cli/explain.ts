@@ -41,7 +41,7 @@ export async function explain(standing: Standing, store: Store, db: string): Pro
     held &&
       standing.conversation.obstacle !== null &&
       `Also, ${oneLine(standing.conversation.obstacle.detail)}.`,
-    trouble.cause === "permission-denied" && "To allow it, resend and run with --approve-all.",
+    trouble.detail.startsWith("the default policy") && "To allow it, resend and run with --approve-all.",
     ...lastWords(trouble),
     nextStep(standing, db),
   ];

@@ -18,25 +18,30 @@ export function isRead(kind: string): boolean {
 }
 
 export function deedsIn(timeline: readonly TimelineEvent[]): Deed[] {
-  const deeds = new Map<string, Deed>();
+  const deeds: Deed[] = [];
+  const latest = new Map<string, number>();
   let attempt = 0;
   for (const event of timeline) {
     if (event.type === "attempt") attempt = event.number;
     if (event.type !== "action") continue;
     const id = `${attempt}:${event.id}`;
-    const known = deeds.get(id);
+    let index = latest.get(id) ?? deeds.length;
+    // An agent may ask for several things under one id, and each grant is a deed.
+    if (event.status === "granted" && deeds[index]?.grantedAt != null) index = deeds.length;
+    latest.set(id, index);
+    const known = deeds[index];
     // An agent reports a denied call as failed, and the denial is the better account of it.
     const refused = known?.status === "denied" || known?.status === "withdrawn";
-    deeds.set(id, {
+    deeds[index] = {
       attempt,
       kind: event.kind,
       title: event.title,
       seenAt: known?.seenAt ?? event.at,
       grantedAt: event.status === "granted" ? event.at : (known?.grantedAt ?? null),
       status: refused && event.status === "failed" ? known.status : event.status,
-    });
+    };
   }
-  return [...deeds.values()];
+  return deeds;
 }
 
 /** A failed command may have acted before it failed, so only a read or a refusal is ruled out. */

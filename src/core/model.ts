@@ -110,4 +110,5 @@ export interface Change extends Subject {
   readonly text?: string | null;
 }
 
-export type Decision = (subject: Subject) => Change;
+/** `isNext`: no prompt of its conversation is due before this one. */
+export type Decision = (subject: Subject, isNext: boolean) => Change;

@@ -33,34 +33,61 @@ interface Cursor {
   readonly offset: number;
 }
 
+const START: Cursor = { message: 0, offset: 0 };
+
+/**
+ * The two findings are sought apart, since each must lean the other way: earlier turns take as much of the
+ * history as they can before a prompt is called present, and as little as they can before it is called absent.
+ */
 export function findInReplay(
   history: readonly Chunk[],
   earlier: readonly EarlierTurn[],
   content: readonly Block[],
 ): Finding {
-  const messages = userMessages(history);
-  let cursor: Cursor = { message: 0, offset: 0 };
-  let afterFinished = cursor;
-  let complete = !history.some((chunk) => chunk.role === "summary");
-  for (const turn of earlier) {
-    const needles = needlesOf(turn.content ?? []);
-    if (needles.length === 0) {
-      // Its text is unknown, but it took a message all the same.
-      cursor = { message: cursor.message + 1, offset: 0 };
-      complete = false;
-      continue;
-    }
-    const end = search(messages, needles, cursor);
-    if (end === null && turn.finished) return "unclear";
-    if (end === null) continue;
-    // The rest of a finished turn's message is context that the agent added, never the next prompt.
-    cursor = turn.finished ? { message: end.message + 1, offset: 0 } : end;
-    if (turn.finished) afterFinished = end;
-  }
   const needles = needlesOf(content);
   if (needles.length === 0) return "unclear";
-  if (search(messages, needles, cursor) !== null) return "present";
-  return complete && isAtEnd(messages, afterFinished) ? "absent" : "unclear";
+  const messages = userMessages(history);
+  if (!earlier.every(hasText)) return isInTail(history, messages, earlier, needles) ? "present" : "unclear";
+  if (followsEarlier(messages, earlier, needles)) return "present";
+  const compacted = history.some((chunk) => chunk.role === "summary");
+  return !compacted && endsWithFinished(messages, earlier) ? "absent" : "unclear";
+}
+
+function followsEarlier(
+  messages: readonly Message[],
+  earlier: readonly EarlierTurn[],
+  needles: readonly string[],
+): boolean {
+  let cursor = START;
+  for (const turn of earlier) {
+    const own = needlesOf(turn.content ?? []);
+    const end = search(messages, own, cursor) ?? searchApart(messages, own, cursor, false);
+    if (end === null && turn.finished) return false;
+    // The rest of a finished turn's message is context that the agent added, never the next prompt.
+    if (end !== null) cursor = turn.finished ? { message: end.message + 1, offset: 0 } : end;
+  }
+  return search(messages, needles, cursor) !== null;
+}
+
+/** A turn of unknown text could be any message that was answered, so only an unanswered last one counts. */
+function isInTail(
+  history: readonly Chunk[],
+  messages: readonly Message[],
+  earlier: readonly EarlierTurn[],
+  needles: readonly string[],
+): boolean {
+  const unfinished = earlier.slice(earlier.findLastIndex((turn) => turn.finished) + 1);
+  const hasTail =
+    history.at(-1)?.role === "user" && messages.length > earlier.filter((t) => t.finished).length;
+  return hasTail && unfinished.every(hasText) && followsEarlier(messages.slice(-1), unfinished, needles);
+}
+
+/** Whether every finished turn is there, and no word of the user's comes after the last. */
+function endsWithFinished(messages: readonly Message[], earlier: readonly EarlierTurn[]): boolean {
+  const needles = earlier.flatMap((turn) => (turn.finished ? needlesOf(turn.content ?? []) : []));
+  if (needles.length === 0) return messages.length === 0;
+  const end = searchApart(messages, needles, START, false);
+  return end?.message === messages.length - 1 && end.offset === messages.at(-1)?.text.length;
 }
 
 /** Whether a session with finished turns came back with no trace of them. */
@@ -69,12 +96,16 @@ export function isReset(history: readonly Chunk[], earlier: readonly EarlierTurn
   if (finished.length === 0 || history.some((chunk) => chunk.role === "summary")) return false;
   const firstUser = history.findIndex((chunk) => chunk.role === "user");
   if (firstUser >= 0 && history.findLastIndex((chunk) => chunk.role === "agent") > firstUser) return false;
-  const replayed = squeeze(history.map((chunk) => chunk.text).join(""));
+  const all = userMessages(history.map(({ text }) => ({ role: "user", text, messageId: null })));
   return !finished.some((turn) =>
     [...needlesOf(turn.content ?? []), squeeze(turn.answer ?? "")].some(
-      (trace) => trace !== "" && replayed.includes(trace),
+      (trace) => trace !== "" && search(all, [trace], START) !== null,
     ),
   );
+}
+
+function hasText(turn: EarlierTurn): boolean {
+  return needlesOf(turn.content ?? []).length > 0;
 }
 
 function squeeze(text: string): string {
@@ -103,30 +134,39 @@ function userMessages(history: readonly Chunk[]): Message[] {
   return messages;
 }
 
-/** Where the first match from the cursor ends. All blocks must be there, in order. */
+/** Where the first match from the cursor ends. All blocks must be there, in order, joined or apart. */
 function search(messages: readonly Message[], needles: readonly string[], from: Cursor): Cursor | null {
-  const joined = searchOne(messages, needles.join(""), from);
-  if (needles.length === 1) return joined;
-  let apart: Cursor | null = from;
-  for (const needle of needles) apart = apart && searchOne(messages, needle, apart);
-  return apart ?? joined;
+  const joined = searchOne(messages, needles.join(""), from, true);
+  const apart = needles.length === 1 ? null : searchApart(messages, needles, from, true);
+  if (joined === null || apart === null) return joined ?? apart;
+  return apart.message < joined.message ? apart : joined;
 }
 
-function searchOne(messages: readonly Message[], needle: string, from: Cursor): Cursor | null {
+function searchApart(
+  messages: readonly Message[],
+  needles: readonly string[],
+  from: Cursor,
+  strict: boolean,
+): Cursor | null {
+  let cursor: Cursor | null = from;
+  for (const needle of needles) cursor = cursor && searchOne(messages, needle, cursor, strict);
+  return cursor;
+}
+
+function searchOne(
+  messages: readonly Message[],
+  needle: string,
+  from: Cursor,
+  strict: boolean,
+): Cursor | null {
+  const anywhere = !strict || needle.length >= DISTINCTIVE_LENGTH;
   for (let index = from.message; index < messages.length; index++) {
     const { text, edges } = messages[index] as Message;
     let at = text.indexOf(needle, index === from.message ? from.offset : 0);
     for (; at >= 0; at = text.indexOf(needle, at + 1)) {
       const end = at + needle.length;
-      if (needle.length >= DISTINCTIVE_LENGTH || (edges.has(at) && edges.has(end))) {
-        return { message: index, offset: end };
-      }
+      if (anywhere || (edges.has(at) && edges.has(end))) return { message: index, offset: end };
     }
   }
   return null;
-}
-
-function isAtEnd(messages: readonly Message[], { message, offset }: Cursor): boolean {
-  if (messages.length === 0) return true;
-  return offset > 0 && message === messages.length - 1 && offset === messages[message]?.text.length;
 }

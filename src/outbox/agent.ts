@@ -43,22 +43,26 @@ export class Agent {
     void this.retire();
   }
 
-  /** Takes no more turns, lets the open ones drain, then stops it and all that it started. */
-  retire(): Promise<Fate> {
+  /**
+   * Takes no more turns, lets the open ones drain, then stops it and all that it started. `busySince` is
+   * the start of a turn that has been answered and may still have a command running.
+   */
+  retire(busySince: number | null = null): Promise<Fate> {
     if (this.retirement === null) {
       this.dismissed = this.connection.open;
-      this.retirement = this.drainAndStop();
+      this.retirement = this.drainAndStop(busySince);
     }
     return this.retirement;
   }
 
-  private async drainAndStop(): Promise<Fate> {
+  private async drainAndStop(answeredSince: number | null): Promise<Fate> {
     const { clock, store, warn } = this.context;
     const draining = [...this.turns].map((turn) => turn.quiet);
     await within(clock, DRAIN_MS, Promise.all(draining), this.hurry);
     const turns = [...this.turns];
     for (const turn of turns) turn.cut(this.hurry.aborted ? STOPPED_NOW : DRAIN_OVER);
-    const busySince = turns.length === 0 ? null : Math.min(...turns.map((turn) => turn.since));
+    const times = [...turns.map((turn) => turn.since), ...(answeredSince === null ? [] : [answeredSince])];
+    const busySince = times.length === 0 ? null : Math.min(...times);
     const fate = await this.connection.stop({ busySince, hurry: this.hurry });
     const { mark } = this.connection;
     if (fate === "alive") warn("some of the agent's processes would not stop, even on KILL");

@@ -1,7 +1,7 @@
 import { AcpRetryError } from "../core/errors.js";
 import { isSettled, type Standing } from "../core/record.js";
 import type { Store } from "../store/store.js";
-import type { Clock } from "./clock.js";
+import { type Clock, within } from "./clock.js";
 import type { Context } from "./job.js";
 import { POLL_MS } from "./limits.js";
 import { Run, type RunEnd } from "./run.js";
@@ -67,7 +67,12 @@ export class Courier {
 
   /** Resolves when our run has nothing left to do, or cannot go on. */
   async idle(): Promise<void> {
-    await Promise.race([this.run?.dispatcher.idle() ?? this.life, this.life]);
+    while (this.stopped === null && this.delivery !== null) {
+      const { run } = this;
+      if (run !== null && (await Promise.race([run.dispatcher.idle(), run.done])) === undefined) return;
+      // An evicted run is followed by another.
+      await within(this.clock, POLL_MS, this.life);
+    }
   }
 
   /** Resolves when there is no run and none is coming. */

@@ -1,10 +1,11 @@
 // Takes one queued prompt to the agent.
 import { folderOf } from "../core/admission.js";
 import { beginAttempt, type Ending, endAttempt, refuse } from "../core/attempts.js";
-import { begin, withConversation, withEvidence, withPrompt } from "../core/change.js";
+import { begin, withConversation, withEvidence } from "../core/change.js";
 import type { Block, Session } from "../core/model.js";
 import { phaseOf } from "../core/states.js";
 import { isSafe, type Trouble } from "../core/verdicts.js";
+import type { Fate } from "../link/link.js";
 import type { Agent } from "./agent.js";
 import { seconds } from "./clock.js";
 import { AgentFault } from "./dialect.js";
@@ -14,9 +15,6 @@ import { earlierTurns, reopen } from "./reopen.js";
 import type { Supervisor } from "./supervisor.js";
 import { Turn } from "./turn.js";
 
-/** A conversation that failed its set-up waits a little longer than the rest, so that they get a try. */
-const YIELD_MS = 50;
-
 const STILL_RUNNING: Trouble = {
   cause: "timeout",
   detail: "processes of the last turn are still running, and would not stop",
@@ -24,11 +22,10 @@ const STILL_RUNNING: Trouble = {
 
 /** Returns early whenever the prompt cannot go just now. It is then still queued, and is claimed again. */
 export async function deliver(job: Job, supervisor: Supervisor): Promise<void> {
-  const { store, policy, clock } = job.context;
+  const { store, policy } = job.context;
   const { openTurn } = job.conversation;
   // Where the old agent is out of sight, the user's resolve is their word that its turn is over.
-  if (openTurn !== null && (await supervisor.orphans.end(openTurn)) === "alive")
-    return park(job, STILL_RUNNING);
+  if (openTurn !== null && (await supervisor.end(openTurn)) === "alive") return park(job, STILL_RUNNING);
 
   const content = await store.content(job.prompt.key);
   const first = await supervisor.ready();
@@ -45,8 +42,8 @@ export async function deliver(job: Job, supervisor: Supervisor): Promise<void> {
     await attempt(job, supervisor, home.agent, await prepare(job, home, cwd), content);
   } catch (error) {
     if (!(error instanceof AgentFault)) throw error;
-    const wait = supervisor.setUpFailed(error, home.agent, round);
-    await job.change((subject) => withPrompt(begin(subject), { dueAt: clock.now() + wait + YIELD_MS }));
+    supervisor.stumbled.add(job.conversation.id);
+    supervisor.setUpFailed(error, home.agent, round);
   }
 }
 
@@ -102,26 +99,28 @@ async function attempt(
   // The agent may have been retired since it was last looked at. From here on it waits for this turn.
   if (!agent.usable || supervisor.run.ending.aborted) return;
   const turn = new Turn(job, agent.connection, supervisor.run.fail);
-  let over: boolean;
+  let fate: Fate;
   agent.turns.add(turn);
   try {
     // Commit, then write. The other way round, a crash in between would leave a sent prompt `queued`.
-    await job.change((subject) =>
-      beginAttempt(subject, session, { agent: agent.connection.mark, since: turn.since }),
+    const openTurn = { agent: agent.connection.mark, since: turn.since };
+    // An earlier prompt may have been resent while this one's session was being set up.
+    await job.change((subject, isNext) =>
+      isNext ? beginAttempt(subject, session, openTurn) : begin(subject),
     );
     if (job.prompt.state !== "sending") return;
     if (turn.start(session.id, content)) {
       agent.prompted = true;
-      supervisor.started();
+      supervisor.started(job.conversation.id);
     }
     await turn.quiet;
-    over = mustStop(turn, agent) ? (await agent.retire()) === "gone" : true;
+    fate = await bringToEnd(turn, agent);
   } finally {
     turn.detach();
     agent.turns.delete(turn);
   }
   const ending = turn.ending();
-  await conclude(job, turn, ending, over);
+  await conclude(job, turn, ending, fate);
   if (ending.type === "answered") supervisor.loginAccepted();
   else if (ending.trouble.cause === "auth-required") supervisor.loginRefused(ending.trouble, agent);
   if (phaseOf(job.prompt.state) === "in-flight") return recover(job, supervisor);
@@ -130,22 +129,31 @@ async function attempt(
   announce(job, turn);
 }
 
-/** An error ends the request, and need not end the work. A restart is also how we get a replay. */
-function mustStop(turn: Turn, { connection }: Agent): boolean {
+/** Makes sure that the turn's work is over, and gives what is known of it. An error only ends the request. */
+async function bringToEnd(turn: Turn, agent: Agent): Promise<Fate> {
   const ending = turn.ending();
-  if (ending.type === "not-sent") return false;
-  if (turn.wasCut) return true;
-  if (ending.type !== "failed" || (isSafe(ending.claim.reason) && !turn.active)) return false;
-  // An agent that cannot load would lose all its other sessions with the restart.
-  return turn.openTools.size > 0 ? connection.canReopen : !turn.active && connection.canReplay;
+  if (ending.type === "not-sent") return "gone";
+  if (turn.wasCut) return agent.retire();
+  const toolIsOpen = turn.openTools.size > 0;
+  const mayGoOn =
+    ending.type === "answered"
+      ? ending.stopReason !== "end_turn" && toolIsOpen
+      : ending.type === "cut" || !isSafe(ending.claim.reason) || turn.active;
+  if (!mayGoOn) return "gone";
+  if (agent.connection.canReopen) return agent.retire();
+  // A restart would lose all its sessions, so that waits until this conversation has more to send.
+  return ending.type === "failed" && toolIsOpen ? "alive" : "gone";
 }
 
-function conclude(job: Job, turn: Turn, ending: Ending, over: boolean): Promise<void> {
+function conclude(job: Job, turn: Turn, ending: Ending, fate: Fate): Promise<void> {
   const { clock, policy } = job.context;
   const retry = { maxAttempts: policy.maxAttempts, now: clock.now(), random: clock.random() };
   return job.change((subject) => {
     let change = turn.active ? withEvidence(begin(subject), "activity-seen") : begin(subject);
-    if (over) change = withConversation(change, { openTurn: null });
+    if (fate === "gone") change = withConversation(change, { openTurn: null });
+    // What slipped out of sight is not in the agent's trace, so a later look at that would prove nothing.
+    if (fate === "unseen")
+      change = withConversation(change, { openTurn: { agent: null, since: turn.since } });
     const text = turn.text === "" && ending.type !== "answered" ? null : turn.text;
     return { ...endAttempt(change, ending, retry), text };
   });

@@ -49,6 +49,8 @@ export interface ConnectionListener {
   /** Records the agent's processes. A dialect awaits the first call before it starts any. */
   traced(mark: string, trace: unknown): Promise<void>;
   down(trouble: Trouble): void;
+  /** Aborts when the connection is no longer wanted. */
+  readonly ending: AbortSignal;
 }
 
 /** One start of an agent. Its calls throw `AgentFault`, and each has a deadline. */
@@ -81,7 +83,7 @@ export interface Connection {
 export interface ReplayNeed {
   /** There is something to reconcile. */
   readonly wanted: boolean;
-  /** The session has finished turns, so an empty replay is worth a longer wait. */
+  /** The session has turns that were answered, so an empty replay is worth a longer wait. */
   readonly expected: boolean;
 }
 

@@ -66,7 +66,10 @@ export class Dispatcher {
   }
 
   private async claim(): Promise<boolean> {
-    const claim = await this.context.store.claimNext(this.supervisor.run.id, [...this.steps.keys()]);
+    const { store } = this.context;
+    const { run, stumbled } = this.supervisor;
+    let claim = await store.claimNext(run.id, [...this.steps.keys(), ...stumbled]);
+    if (claim === null && stumbled.size > 0) claim = await store.claimNext(run.id, [...this.steps.keys()]);
     if (claim !== null) this.occupy(claim.standing.conversation.id, this.step(new Job(this.context, claim)));
     return claim !== null;
   }

@@ -69,9 +69,9 @@ export class Engine {
 
   private async order(key: string, decide: Decision): Promise<Standing> {
     let before: State | undefined;
-    const after = await this.store.change(key, null, (subject) => {
+    const after = await this.store.change(key, null, (subject, isNext) => {
       before = subject.prompt.state;
-      return decide(subject);
+      return decide(subject, isNext);
     });
     if (after.prompt.state !== before) this.parts.onChange?.(after);
     await this.courier.notice([key]);

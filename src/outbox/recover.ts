@@ -17,7 +17,8 @@ interface Look {
 export async function recover(job: Job, supervisor: Supervisor): Promise<void> {
   const { openTurn } = job.conversation;
   // First, since a verdict means nothing while the old agent can still act, and its history still grow.
-  const fate = openTurn === null ? "gone" : await supervisor.orphans.end(openTurn);
+  const fate =
+    openTurn === null ? "gone" : supervisor.hosts(openTurn) ? "alive" : await supervisor.end(openTurn);
   const worthALook = fate !== "alive" && lastEvidence(job.prompt) === "no-evidence";
   const { finding, obstacle }: Look = worthALook ? await look(job, supervisor) : { finding: null };
   await job.change((subject) => {

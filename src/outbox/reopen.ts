@@ -51,9 +51,10 @@ export async function reopen(
       return { type: "open", agent, history: null };
     if (!agent.connection.canReopen) return lost(session, "the agent cannot load sessions");
     try {
-      const need = { wanted, expected: session.finished };
+      const earlier = await earlierTurns(job, session);
+      const need = { wanted, expected: session.finished || earlier.some(({ answer }) => answer !== null) };
       const history = await agent.connection.reopenSession(session.id, session.cwd, need);
-      if (history !== null && isReset(history, await earlierTurns(job, session))) {
+      if (history !== null && isReset(history, earlier)) {
         return lost(session, "it came back without its history");
       }
       agent.sessions.set(job.conversation.id, { id: session.id, restored: false });

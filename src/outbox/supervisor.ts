@@ -1,5 +1,7 @@
 import { backoffMs } from "../core/backoff.js";
+import type { OpenTurn } from "../core/model.js";
 import type { Trouble } from "../core/verdicts.js";
+import type { Fate } from "../link/link.js";
 import { Agent } from "./agent.js";
 import { pause } from "./clock.js";
 import { AgentFault } from "./dialect.js";
@@ -22,6 +24,8 @@ export interface RunControl {
 export class Supervisor {
   /** Failed starts in a row. */
   failures = 0;
+  /** Conversations whose last set-up failed. The others get a try first, so that these cannot starve them. */
+  readonly stumbled = new Set<string>();
   private current: Agent | null = null;
   private starting: Promise<void> | null = null;
   private backoff: Promise<void> = Promise.resolve();
@@ -49,6 +53,21 @@ export class Supervisor {
       await this.starting;
     }
     return null;
+  }
+
+  /** Whether the turn was left open in the agent that we still use. */
+  hosts(turn: OpenTurn): boolean {
+    return (
+      turn.agent !== null && this.current?.usable === true && this.current.connection.mark === turn.agent
+    );
+  }
+
+  /** Stops the agent that had this turn, be it ours or one that a dead run left. */
+  async end(turn: OpenTurn): Promise<Fate> {
+    const { current } = this;
+    const ours = turn.agent !== null && current?.connection.mark === turn.agent;
+    if (ours && (await current.retire(turn.since)) === "unseen") return "unseen";
+    return this.orphans.end(turn);
   }
 
   /** Call once the run is ending. */
@@ -89,6 +108,7 @@ export class Supervisor {
         return saved;
       },
       down: (trouble) => agent?.down(trouble),
+      ending: this.run.ending,
     });
     agent = new Agent(connection, this.context, this.run.hurry);
     this.current = agent;
@@ -97,21 +117,19 @@ export class Supervisor {
 
   /**
    * A session could not be set up. `round` is `failures` from before the try, so that conversations which
-   * fail together count once. Gives how long the conversation should wait.
+   * fail together count once.
    */
-  setUpFailed(fault: AgentFault, agent: Agent, round: number): number {
-    if (fault.trouble.cause === "auth-required") {
-      this.loginRefused(fault.trouble, agent);
-      return 0;
-    }
+  setUpFailed(fault: AgentFault, agent: Agent, round: number): void {
     const lostMidWork = agent.dismissed || (agent.prompted && !agent.connection.open);
     if (fault.trouble.cause === "timeout") void agent.retire();
-    return lostMidWork || round !== this.failures ? 0 : this.countFailure(fault, agent);
+    if (fault.trouble.cause === "auth-required") this.loginRefused(fault.trouble, agent);
+    else if (!lostMidWork && round === this.failures) this.countFailure(fault, agent);
   }
 
   /** The agent has done real work, so whatever failed before it was passing. */
-  started(): void {
+  started(conversationId: string): void {
     this.failures = 0;
+    this.stumbled.delete(conversationId);
   }
 
   loginAccepted(): void {
@@ -126,18 +144,17 @@ export class Supervisor {
     else void agent.retire();
   }
 
-  private countFailure(fault: AgentFault, agent: Agent | null): number {
-    if (this.run.ending.aborted) return 0;
+  private countFailure(fault: AgentFault, agent: Agent | null): void {
+    if (this.run.ending.aborted) return;
     const { clock } = this.context;
     this.failures++;
     if (fault.permanent || this.failures >= FAILED_STARTS) {
       const times = fault.permanent ? "" : ` (${FAILED_STARTS} failed starts in a row)`;
       this.halt({ cause: "start-failed", detail: fault.trouble.detail + times }, agent);
-      return 0;
+    } else {
+      const wait = backoffMs({ failures: this.failures, random: clock.random() });
+      this.backoff = pause(clock, wait, this.run.ending);
     }
-    const wait = backoffMs({ failures: this.failures, random: clock.random() });
-    this.backoff = pause(clock, wait, this.run.ending);
-    return wait;
   }
 
   private halt(trouble: Trouble, agent: Agent | null): void {

@@ -29,6 +29,7 @@ export class Turn implements TurnListener {
   /** Set once a normal end would no longer mean that the work was done. */
   private spoiled: Trouble | null = null;
   private debts = 0;
+  private detached = false;
   private readonly closer = new AbortController();
   private readonly timers = new Map<Timer, () => void>();
   private goQuiet: () => void = () => {};
@@ -86,6 +87,7 @@ export class Turn implements TurnListener {
   }
 
   detach(): void {
+    this.detached = true;
     this.close();
     this.disarm("checkpoint");
     this.opened?.detach();
@@ -133,6 +135,7 @@ export class Turn implements TurnListener {
   }
 
   async grant(action: Omit<Action, "status">): Promise<boolean> {
+    if (this.closing.aborted) return false;
     try {
       await this.job.change((subject) => {
         const barred = subject.prompt.cancelRequested || this.closing.aborted;
@@ -144,7 +147,10 @@ export class Turn implements TurnListener {
     }
     // A cancel from another process may have reached the store ahead of our next look at it.
     if (this.job.prompt.cancelRequested) this.cancel();
-    return !this.closing.aborted;
+    if (this.closing.aborted) return false;
+    this.openTools.add(action.id);
+    this.watchSilence();
+    return true;
   }
 
   deny(action: Omit<Action, "status">, unwanted: string | null): void {
@@ -159,6 +165,7 @@ export class Turn implements TurnListener {
   withdraw(action: Omit<Action, "status">): void {
     if (this.answer !== null) return;
     if (this.closing.aborted) this.spoiled ??= this.trouble ?? CANCELLED;
+    this.openTools.delete(action.id);
     this.journal({ ...action, status: "withdrawn" });
   }
 
@@ -175,8 +182,10 @@ export class Turn implements TurnListener {
 
   answered(answer: Answer): void {
     // Closing its input makes an agent abort its commands, and then answer as if all were well.
-    if (this.connection.inputClosed) this.spoiled = this.trouble ?? LINK_CLOSED;
-    if (answer.type === "answered" || !this.connection.inputClosed) this.answer = answer;
+    const { inputClosed } = this.connection;
+    if (inputClosed) this.spoiled = this.trouble ?? LINK_CLOSED;
+    if (!inputClosed || (answer.type === "answered" && answer.stopReason !== "cancelled"))
+      this.answer = answer;
     // Whatever follows the answer belongs to no turn. After an error we listen on, since work may go on.
     if (answer.type === "answered") this.opened?.detach();
     this.close();
@@ -207,7 +216,8 @@ export class Turn implements TurnListener {
 
   /** Writes are applied in the order made, so these land before the ending does. */
   private record(decide: Decision): void {
-    this.job.change(decide).catch(this.fail);
+    // A handler of the caller's can end long after the turn, when the lease is no longer ours.
+    if (!this.detached) this.job.change(decide).catch(this.fail);
   }
 
   private arm(timer: Timer, ms: number, fire: () => void): void {

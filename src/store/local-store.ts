@@ -71,7 +71,7 @@ export class LocalStore implements Store {
       if (lease !== null && (row.owner !== lease.run || row.epoch !== lease.epoch)) {
         throw new AcpRetryError("lease-lost", `another run has taken over the conversation of ${key}`);
       }
-      const change = decide({ prompt, conversation: row.conversation });
+      const change = decide({ prompt, conversation: row.conversation }, row.head?.key === key);
       const at = this.now();
       const after = change.prompt === prompt ? prompt : { ...change.prompt, updatedAt: at };
       if (after !== prompt) this.tables.updatePrompt(after);

@@ -118,3 +118,7 @@ test("a summary, an exchange, or a trace of a prompt or its answer shows that hi
     assert.ok(!isReset(history, [finished(LONG)]));
   }
 });
+
+test("a short prompt that occurs by chance in added context is no trace of history", () => {
+  assert.ok(isReset([user("<context>This is the agent.</context>")], [finished("hi")]));
+});

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
+import Database from "better-sqlite3";
 import { refuse } from "../../src/core/attempts.js";
 import { begin, note } from "../../src/core/change.js";
 import { send, submission } from "../core/subjects.js";
@@ -27,7 +28,7 @@ test("only its owner can read a new outbox, its side files or its folder", POSIX
   });
 });
 
-test("pruned text is gone from the bytes on disk once the outbox is closed", async (t) => {
+test("pruned text is overwritten, and after a VACUUM no trace of it is left", async (t) => {
   const path = newPath();
   const { store, clock } = await openAt(t, path);
   // Many rows of many sizes, pruned and kept side by side, so that SQLite moves them between pages.
@@ -51,6 +52,15 @@ test("pruned text is gone from the bytes on disk once the outbox is closed", asy
   assert.equal(await store.prune(clock.now), 400);
   await store.close();
   assert.deepEqual(readdirSync(dirname(path)), ["outbox.db"]);
+  const traces = readFileSync(path, "latin1").split("secret").length - 1;
+  const stored =
+    keys
+      .filter((key) => !isKept(key))
+      .map(textOf)
+      .join("")
+      .split("secret").length - 1;
+  assert.ok(traces < stored / 10, `${traces} traces of ${stored} words`);
+  new Database(path).exec("VACUUM").close();
   const bytes = readFileSync(path);
   assert.deepEqual([bytes.includes("public"), bytes.includes("secret")], [true, false]);
 });

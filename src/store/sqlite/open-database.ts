@@ -12,6 +12,7 @@ type Driver = typeof BetterSqlite3;
 const BUSY_TIMEOUT_MS = 60_000;
 /** SQLite takes a file shorter than its header for an empty database, and would write over it. */
 const HEADER_BYTES = 100;
+const PAGE_BYTES = 4_096;
 /** Switching to WAL needs the file to itself, and does not wait for it as other statements do. */
 const WAL_TRIES = 200;
 const WAL_RETRY_MS = 25;
@@ -29,7 +30,7 @@ export async function openDatabase(given: string): Promise<Database> {
     db.pragma("synchronous = FULL");
     // On macOS a plain fsync stops at the drive's cache.
     db.pragma("fullfsync = ON");
-    // So that pruned text is gone from the file, not only from the tables.
+    // Overwrites pruned text. Only a VACUUM also clears the copies left where a row once stood in a page.
     db.pragma("secure_delete = ON");
     migrate(db, path);
     return db;
@@ -81,14 +82,14 @@ function inspect(Driver: Driver, path: string): void {
   try {
     db.transaction(() => formatOf(db, path))();
   } catch (error) {
-    // We were killed while creating the file. The writable connection rolls that back, and checks again.
-    if (codeOf(error) !== "SQLITE_READONLY_ROLLBACK" || stat.size > PAGE_BYTES) throw error;
+    if (codeOf(error) !== "SQLITE_READONLY_ROLLBACK") throw error;
+    // An outbox has a journal only while its first page is written. The writable connection rolls that
+    // back, and checks again.
+    if (stat.size > PAGE_BYTES) throw notOurs(path);
   } finally {
     db.close();
   }
 }
-
-const PAGE_BYTES = 4_096;
 
 function formatOf(db: Database, path: string): number {
   const id = db.pragma("application_id", { simple: true });
