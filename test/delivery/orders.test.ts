@@ -48,6 +48,11 @@ describe("cancel", { concurrency: 3 }, () => {
     assert.equal(code, 2);
   });
 
+  it("takes no confirmation from an agent that is being stopped", async (t) => {
+    const r = rig(t, { a1: [["save", "tool:in_progress", "mark:running", "await-eof", "end:cancelled"]] });
+    assertHas((await cancelRunning(r)).a1, { state: "interrupted", cause: "timeout" });
+  });
+
   it("does not call a turn cancelled that the user did not cancel", async (t) => {
     const r = rig(t, { a1: [["save", "end:cancelled"]] });
     assertHas((await r.run(prompts("a1"))).a1, { state: "interrupted", cause: "stopped-early" });
@@ -75,6 +80,20 @@ describe("resolve", { concurrency: 3 }, () => {
       assert.deepEqual(r.effects(), effects);
     });
   }
+
+  it("sends a resent prompt before a later one whose session is still being set up", async (t) => {
+    const r = rig(t, {
+      a1: [['refuse:{"transient":false}']],
+      initialize: [[], ["mark:starting", "await:resent"]],
+    });
+    await r.run(prompts("a1"));
+    const run = r.startRun(prompts("a2"));
+    await r.marked("starting");
+    await r.cli("resolve", "a1", "--resend");
+    r.mark("resent");
+    await run.done;
+    assert.deepEqual(r.effects(), ["a1", "a2"]);
+  });
 
   it("takes one of two resolutions that race", async (t) => {
     const r = rig(t, { a1: [["save", "say", "die"]] });

@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { assertHas, deliver, prompts, rig } from "../rig/rig.js";
+import { assertHas, call, deliver, prompts, rig } from "../rig/rig.js";
 
 const ASKING = { read: [["save", "ask:read", "act", "say"]], write: [["save", "ask:edit", "act", "say"]] };
-const call = (method, params) => `call:${JSON.stringify([method, params])}`;
+const option = (kind) => ({ optionId: kind, name: kind, kind });
+const ask = (title, params) =>
+  call("session/request_permission", { toolCall: { toolCallId: "x", kind: "execute", title }, ...params });
 
 describe("permissions", { concurrency: 3 }, () => {
   for (const [flag, effects, write] of [
@@ -19,6 +21,32 @@ describe("permissions", { concurrency: 3 }, () => {
       for (const { optionId } of r.books.lines("answers")) assert.match(optionId, /_once$/);
     });
   }
+
+  for (const [what, params] of [
+    ["offers no way to allow just once", { options: [option("allow_always"), option("reject_once")] }],
+    ["has unreadable options", { options: [{ name: "Yes" }] }],
+    ["comes from a session that is not ours", { sessionId: "sub", options: [option("allow_once")] }],
+  ]) {
+    it(`holds the turn when a request ${what}, since the user did not choose the denial`, async (t) => {
+      const r = rig(t, { a1: [["save", ask("refund", params), "say"]] });
+      const { a1 } = await r.run(prompts("a1"), "--approve-all");
+      assertHas(a1, { state: "interrupted", cause: "permission-denied", denied: 1 });
+    });
+  }
+
+  it("shows each of two grants under one tool call id", async (t) => {
+    const options = [option("allow_once")];
+    const r = rig(t, { a1: [["save", ask("refund", { options }), ask("mail", { options }), "die"]] });
+    const { stderr } = await r.run(prompts("a1"), "--approve-all");
+    assert.match(stderr, /may have run: refund.*\n.*may have run: mail/);
+  });
+
+  it("gives a granted command the longer silence of a tool call", async (t) => {
+    const r = rig(t, { a1: [["save", "ask", "delay:3000", "act", "say"]] });
+    assertHas((await r.run(prompts("a1"), "--approve-all", "--idle-timeout", "2")).a1, {
+      state: "completed",
+    });
+  });
 
   it("holds the turn when the permissions function fails", async (t) => {
     const r = rig(t, ASKING);

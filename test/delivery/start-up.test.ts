@@ -49,6 +49,15 @@ describe("starting an agent", { concurrency: 3 }, () => {
     });
   }
 
+  it("does not let conversations whose set-up fails starve the others", async (t) => {
+    const r = rig(t, { turn: ["save", "mode:code", "say"] });
+    await r.run(prompts("a1", "b1"));
+    r.script({ "session/set_mode": [["always", "delay:100", "error:-32603"]] });
+    const { a2, c1 } = await r.run(prompts("a2", "b2", "c1"));
+    assertHas(a2, { state: "queued", cause: "start-failed" });
+    assertHas(c1, { state: "completed" });
+  });
+
   it("passes MCP servers to a new session and to a loaded one", async (t) => {
     const r = rig(t);
     writeFileSync(

@@ -89,7 +89,7 @@ describe("processes and pipes", { concurrency: 3 }, () => {
 
   it("case 20: withdraws a permission request when the link dies, and its late answer grants nothing", async (t) => {
     const r = rig(t, {
-      a1: [["save", "ask-aside", "await:asked", "die"]],
+      a1: [["save", "aside:ask", "await:asked", "die"]],
       b1: [["save", "ask", "act", "say"]],
     });
     const asked = {};

@@ -145,3 +145,6 @@ export async function deliver(outbox, entries) {
   const records = await Promise.all(entries.map(({ key }) => outbox.settled(key)));
   return Object.fromEntries(records.map((record) => [record.key, record]));
 }
+
+/** The step in which the agent makes this request of its client. */
+export const call = (method, params) => `call:${JSON.stringify([method, params])}`;

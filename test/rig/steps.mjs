@@ -53,8 +53,6 @@ const STEPS = {
     turn.books.add("answers", { name: turn.name, ...result.outcome });
     turn.denied = !result.outcome.optionId?.startsWith("allow");
   },
-  /** Asks, and goes on without the answer. */
-  "ask-aside": (turn) => void STEPS.ask(turn),
   async call({ books, request, session }, json) {
     const [method, params] = JSON.parse(json);
     const { result, error } = await request(method, { sessionId: session.sessionId, ...params });
@@ -87,6 +85,10 @@ const STEPS = {
     while (!books.lines("marks").includes(mark)) await delay(10);
   },
   delay: (_turn, ms) => delay(Number(ms)),
+  /** Runs a step a moment later, when the turn may have ended. */
+  later: (turn, step) => void delay(300).then(() => runSteps([step], turn)),
+  /** Runs a step, and goes on without waiting for it. */
+  aside: (turn, step) => void runSteps([step], turn),
   "await-cancel": ({ cancelled }) => cancelled,
   "await-eof": ({ eof }) => eof,
   "ignore-term": () => void process.on("SIGTERM", () => {}),

@@ -1,0 +1,98 @@
+// The package as users get it, installed outside the checkout. `npm run test:package` runs this.
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { after, before, it } from "node:test";
+import { pathToFileURL } from "node:url";
+
+const ROOT = resolve(import.meta.dirname, "../..");
+const SQLITE_BINARY = "node_modules/better-sqlite3/build/Release/better_sqlite3.node";
+const scratch = mkdtempSync(join(tmpdir(), "acp-retry-package-"));
+const sources = {};
+
+// What `npm run` adds would point the inner npm back at the checkout.
+const env = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !/^npm_(?!config_)|^npm_config_local/.test(name)),
+);
+const run = (cwd, command, ...args) =>
+  execFileSync(command, args, { cwd, env, encoding: "utf8", stdio: "pipe" });
+const tool = (name) => join(ROOT, "node_modules/.bin", name);
+
+before(() => {
+  const [{ filename }] = JSON.parse(
+    run(ROOT, "npm", "pack", "--json", "--foreground-scripts=false", "--pack-destination", scratch),
+  );
+  sources["a tarball"] = join(scratch, filename);
+  // A repository of the files as they stand, so that what is not yet committed is tested too.
+  const repository = join(scratch, "repository");
+  for (const file of run(ROOT, "git", "ls-files", "-z", "-co", "--exclude-standard")
+    .split("\0")
+    .filter(Boolean)) {
+    cpSync(join(ROOT, file), join(repository, file));
+  }
+  run(repository, "git", "init", "-q");
+  run(repository, "git", "add", ".");
+  run(
+    repository,
+    "git",
+    "-c",
+    "user.name=test",
+    "-c",
+    "user.email=test@example.com",
+    "commit",
+    "-qm",
+    "Test",
+  );
+  sources["a git URL"] = `git+${pathToFileURL(repository)}`;
+});
+after(() => rmSync(scratch, { recursive: true, force: true }));
+
+it("passes publint and are-the-types-wrong", () => {
+  assert.match(run(ROOT, tool("publint"), "--strict", sources["a tarball"]), /All good/);
+  assert.match(run(ROOT, tool("attw"), "--profile", "esm-only", sources["a tarball"]), /🟢/);
+});
+
+for (const source of ["a tarball", "a git URL"]) {
+  it(`installed from ${source}, runs the demo and the README's example, and has strict types`, () => {
+    const app = join(scratch, source.replaceAll(" ", "-"));
+    mkdirSync(app);
+    writeFileSync(join(app, "package.json"), '{"type": "module", "private": true}');
+    // SQLite can take minutes to compile, so the checkout's binary is used unless FULL_INSTALL is set.
+    const full = process.env.FULL_INSTALL !== undefined;
+    run(
+      app,
+      "npm",
+      "install",
+      "--no-audit",
+      "--prefer-offline",
+      ...(full ? [] : ["--ignore-scripts"]),
+      sources[source],
+    );
+    if (!full) cpSync(join(ROOT, SQLITE_BINARY), join(app, SQLITE_BINARY));
+
+    assert.match(run(app, "npx", "--no-install", "acp-retry", "demo"), /8 of 8 refunded once, 0 twice/);
+
+    const [, example] = /```js\n(import [^\n]*"acp-retry";.*?)```/s.exec(
+      readFileSync(join(ROOT, "README.md"), "utf8"),
+    );
+    for (const name of ["example.mjs", "example.ts"]) writeFileSync(join(app, name), example);
+    cpSync(join(ROOT, "examples/agent.mjs"), join(app, "agent.mjs"));
+    assert.equal(run(app, process.execPath, "example.mjs"), "completed Done: Refund order 4711\n");
+
+    const types = ["--types", "node", "--typeRoots", join(ROOT, "node_modules/@types")];
+    run(
+      app,
+      tool("tsc"),
+      "--noEmit",
+      "--strict",
+      "--module",
+      "nodenext",
+      "--target",
+      "es2022",
+      ...types,
+      "example.ts",
+    );
+  });
+}
