@@ -8,7 +8,7 @@ import { after, before, it } from "node:test";
 import { pathToFileURL } from "node:url";
 
 const ROOT = resolve(import.meta.dirname, "../..");
-const SQLITE_BINARY = "node_modules/better-sqlite3/build/Release/better_sqlite3.node";
+const SQLITE = join(ROOT, "node_modules/better-sqlite3");
 const scratch = mkdtempSync(join(tmpdir(), "acp-retry-package-"));
 const sources = {};
 
@@ -20,7 +20,16 @@ const run = (cwd, command, ...args) =>
   execFileSync(command, args, { cwd, env, encoding: "utf8", stdio: "pipe" });
 const tool = (name) => join(ROOT, "node_modules/.bin", name);
 
+/** SQLite can take minutes to compile, so its installer is offered the checkout's binary as a prebuilt one. */
+function offerPrebuiltSqlite() {
+  const { version } = JSON.parse(readFileSync(join(SQLITE, "package.json"), "utf8"));
+  const name = `better-sqlite3-v${version}-node-v${process.versions.modules}-${process.platform}-${process.arch}`;
+  run(SQLITE, "tar", "-czf", join(scratch, `${name}.tar.gz`), "build/Release/better_sqlite3.node");
+  env.npm_config_better_sqlite3_local_prebuilds = scratch;
+}
+
 before(() => {
+  if (process.env.FULL_INSTALL === undefined) offerPrebuiltSqlite();
   const [{ filename }] = JSON.parse(
     run(ROOT, "npm", "pack", "--json", "--foreground-scripts=false", "--pack-destination", scratch),
   );
@@ -59,18 +68,7 @@ for (const source of ["a tarball", "a git URL"]) {
     const app = join(scratch, source.replaceAll(" ", "-"));
     mkdirSync(app);
     writeFileSync(join(app, "package.json"), '{"type": "module", "private": true}');
-    // SQLite can take minutes to compile, so the checkout's binary is used unless FULL_INSTALL is set.
-    const full = process.env.FULL_INSTALL !== undefined;
-    run(
-      app,
-      "npm",
-      "install",
-      "--no-audit",
-      "--prefer-offline",
-      ...(full ? [] : ["--ignore-scripts"]),
-      sources[source],
-    );
-    if (!full) cpSync(join(ROOT, SQLITE_BINARY), join(app, SQLITE_BINARY));
+    run(app, "npm", "install", "--no-audit", "--prefer-offline", sources[source]);
 
     assert.match(run(app, "npx", "--no-install", "acp-retry", "demo"), /8 of 8 refunded once, 0 twice/);
 
