@@ -1,10 +1,11 @@
 // Installs the real agents, then runs test/agents/*.check.ts where they can reach nothing but loopback.
 // Usage: npm run test:agents [-- NAME]
 import { spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync, renameSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { agentsMatching, folderOf } from "../test/agents/catalog.mjs";
+import { agentsMatching } from "../test/agents/catalog.mjs";
+import { folderOf, nodeFolderOf } from "../test/agents/installs.mjs";
 import { isolated, obstacleToIsolation } from "../test/agents/isolation.mjs";
 
 const ROOT = fileURLToPath(new URL("..", import.meta.url));
@@ -23,6 +24,28 @@ function succeeds([command, ...args], env = {}) {
   });
   if (error) fail(`cannot run ${command}: ${error.message}`);
   return status === 0;
+}
+
+function installNode(agent) {
+  const folder = nodeFolderOf(agent);
+  if (folder === null) return;
+  // A conda environment has its own path written into it, so it is marked as whole rather than renamed.
+  const mark = join(folder, ".installed");
+  if (existsSync(mark)) return;
+  if (spawnSync("micromamba", ["--version"]).error) {
+    fail(
+      `${agent.name} needs Node ${agent.node}, and this is Node ${process.versions.node}. Run this with ` +
+        `Node ${agent.node} or later, or put micromamba on the PATH to have it installed from conda-forge.`,
+    );
+  }
+  const spec = `nodejs=${agent.node}`;
+  console.error(`Installing ${spec} into ${folder}`);
+  rmSync(folder, { recursive: true, force: true });
+  if (
+    !succeeds(["micromamba", "create", "-y", "-p", folder, "-c", "conda-forge", "--override-channels", spec])
+  )
+    fail(`could not install ${spec}. This step needs the network.`);
+  writeFileSync(mark, "");
 }
 
 function install(agent) {
@@ -50,7 +73,10 @@ if (agents.length === 0 || extra.length > 0) {
 const obstacle = obstacleToIsolation();
 if (obstacle !== null) fail(`the agents run only in a loopback-only network namespace, and ${obstacle}`);
 
-for (const agent of agents) install(agent);
+for (const agent of agents) {
+  installNode(agent);
+  install(agent);
+}
 if (!succeeds([process.execPath, "scripts/build.mjs"])) fail("the build failed.");
 
 const checks = readdirSync(join(ROOT, CHECKS)).filter((name) => name.endsWith(".check.ts"));

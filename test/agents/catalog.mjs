@@ -1,14 +1,21 @@
 // The real agents. Each check runs once for each of them, so a new agent is a launcher and an entry here.
-import { fileURLToPath } from "node:url";
+import { claude } from "./claude.mjs";
+import { codex } from "./codex.mjs";
 import { gemini } from "./gemini.mjs";
+import { opencode } from "./opencode.mjs";
 
-const AGENTS = [gemini];
+/**
+ * An entry has its pin (`name`, `package`, `version`), and:
+ * - `node`: the oldest major version of Node to run it on, if it needs more than we do.
+ * - `bin`: the folder of its program under node_modules, if that is not `.bin`.
+ * - `protocols`: the versions of ACP that it speaks.
+ * - `api`: its model's wire format.
+ * - `tries`: how many 429s or 500s in a row make it give up a turn, as it is set up here.
+ * - `prepare({ home, modelUrl })`: fills the scratch HOME, so that it asks before a command. Gives the
+ *   command line, and what to add to an empty environment.
+ */
+const AGENTS = [gemini, opencode, codex, claude];
 
 export function agentsMatching(filter = process.env.ACP_RETRY_TEST_AGENTS ?? "") {
   return AGENTS.filter(({ name }) => name.includes(filter));
-}
-
-/** The version is in the name, so that a new pin gets a new install. */
-export function folderOf({ name, version }) {
-  return fileURLToPath(new URL(`../../.agents/${name}-${version}`, import.meta.url));
 }

@@ -9,13 +9,13 @@ for (const agent of agentsMatching()) {
   describe(`${agent.name} ${agent.version}: a conversation`, () => {
     it("goes on in a second run, in the same session and with its history", async (t) => {
       const s = await stage(t, agent);
-      const first = await s.run("one");
+      const first = await s.run(["one"]);
       assert.equal(first.code, 0, first.stderr);
       assertHas(first.one, { state: "completed", text: answerFor("one"), attempts: 1 });
       assert.ok(first.one.sessionId);
       assert.deepEqual(s.alive(), [], "the second turn must meet a new agent");
 
-      const second = await s.run("one", "two");
+      const second = await s.run(["one", "two"]);
       assert.equal(second.code, 0, second.stderr);
       assert.deepEqual(second.one, first.one);
       assertHas(second.two, { state: "completed", sessionId: first.one.sessionId, attempts: 1 });

@@ -9,7 +9,7 @@ import { stage } from "./stage.js";
 /** Leaves the turn "one" open after its command ran, with "two" queued behind it. */
 async function runToTheEffect(s) {
   s.model.stallAfter("one");
-  const run = s.startRun("one", "two");
+  const run = s.startRun(["one", "two"]);
   await run.stalled();
   assert.deepEqual(s.effects(), ["one"]);
   return { run, asked: s.model.requests.length };
@@ -38,7 +38,7 @@ for (const agent of agentsMatching()) {
       assert.match(stdout, new RegExp(`It (ran|may have run): .*${commandFor("one")}`));
       assert.match(stdout, /Next: acp-retry resolve one .*--done/);
 
-      assertHeld(s, await s.run("one", "two"), "agent-exited");
+      assertHeld(s, await s.run(["one", "two"]), "agent-exited");
       assert.equal(s.model.requests.length, asked);
     });
 
@@ -55,7 +55,7 @@ for (const agent of agentsMatching()) {
         "the agent outlives the run",
       );
 
-      assertHeld(s, await s.run("one", "two"), "client-crashed");
+      assertHeld(s, await s.run(["one", "two"]), "client-crashed");
       assert.equal(s.model.requests.length, asked);
     });
   });

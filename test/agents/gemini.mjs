@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { geminiApi } from "./gemini-api.mjs";
 
 const SETTINGS = {
-  general: { enableAutoUpdate: false, enableAutoUpdateNotification: false },
+  general: { enableAutoUpdate: false, enableAutoUpdateNotification: false, maxAttempts: 1 },
   privacy: { usageStatisticsEnabled: false },
   security: { auth: { selectedType: "gemini-api-key" } },
 };
@@ -13,9 +13,10 @@ export const gemini = {
   name: "gemini",
   package: "@google/gemini-cli",
   version: "0.72.0",
+  protocols: [1],
   api: geminiApi,
+  tries: 1,
 
-  /** Fills the scratch HOME. Gives the command line, and what to add to an empty environment. */
   prepare({ home, modelUrl }) {
     mkdirSync(join(home, ".gemini"));
     writeFileSync(join(home, ".gemini", "settings.json"), JSON.stringify(SETTINGS));

@@ -9,38 +9,83 @@ export const promptFor = (word) => `Please record <${word}>.`;
 export const commandFor = (word) => `echo ${word} >> ${EFFECTS}`;
 export const answerFor = (word) => `Recorded ${word}.`;
 
-const wordIn = ({ type, text }) => (type === "prompt" ? /Please record <(\w+)>/.exec(text)?.[1] : undefined);
+const REQUEST = /Please record <(\w+)>/g;
+/** The last one, since an agent may join the prompt of a failed turn to the next. */
+const wordIn = ({ type, text }) => (type === "prompt" ? [...text.matchAll(REQUEST)].at(-1)?.[1] : undefined);
 
-/** `api` translates one vendor's wire format. */
+/** The turn's word, and how far it has come: "before" the command, "after" its result, or "over". */
+function turnIn(history) {
+  const start = history.findLastIndex(wordIn);
+  if (start === -1) return null;
+  const since = history.slice(start + 1);
+  const word = wordIn(history[start]);
+  if (since.some(({ text }) => text === answerFor(word))) return { word, step: "over" };
+  return { word, step: since.some(({ type }) => type === "result") ? "after" : "before" };
+}
+
+function replyTo({ word, step }) {
+  if (step === "before") return { type: "command", text: commandFor(word) };
+  return { type: "answer", text: step === "after" ? answerFor(word) : "Nothing to record." };
+}
+
+function serverSent(event) {
+  return `${event.type ? `event: ${event.type}\n` : ""}data: ${JSON.stringify(event)}\n\n`;
+}
+
+/**
+ * `api` translates one vendor's wire format:
+ * - `historyIn(url, body)`: the conversation so far, or null if the request is not a step of a turn.
+ * - `eventsFor(reply)`: the server-sent events that carry a command or an answer.
+ * - `errorFor(status, message)`: the body of an error. `errorHeaders`, if any, go with it.
+ */
 export async function startModel(api) {
   const requests = [];
-  const stalls = new Set();
+  /** Each is spent on the first request that has its word and its step. */
+  const faults = [];
+
+  function takeFault({ word, step }) {
+    const index = faults.findIndex((fault) => fault.word === word && fault.step === step);
+    return index === -1 ? {} : faults.splice(index, 1)[0];
+  }
 
   const server = createServer(async (request, response) => {
     // An agent that is killed can leave a request half sent.
     const body = await textOf(request).catch(() => null);
-    const entries = body === null ? null : api.historyIn(request.url, body);
+    const entries = body ? api.historyIn(request.url, body) : null;
     // Agents add user messages of their own.
     const history = entries?.filter((entry) => entry.type !== "prompt" || wordIn(entry)) ?? [];
-    const word = history.map(wordIn).findLast(Boolean);
-    if (word === undefined) return response.writeHead(404).end();
+    const turn = turnIn(history);
+    if (turn === null) return response.writeHead(404).end();
 
-    const ran = history.at(-1).type === "result";
-    const stalled = ran && stalls.delete(word);
-    requests.push({ word, history, stalled });
+    const { stalled = false, status = 200 } = takeFault(turn);
+    requests.push({ ...turn, history, stalled, status: stalled ? null : status });
     if (stalled) return;
-    const reply = ran
-      ? { type: "answer", text: answerFor(word) }
-      : { type: "command", text: commandFor(word) };
-    response.writeHead(200, { "content-type": "text/event-stream" }).end(api.eventsFor(reply));
+    if (status === 200) {
+      response.writeHead(status, { "content-type": "text/event-stream" });
+      response.end(api.eventsFor(replyTo(turn)).map(serverSent).join(""));
+    } else {
+      response.writeHead(status, { "content-type": "application/json", ...api.errorHeaders });
+      response.end(JSON.stringify(api.errorFor(status, `The mock model answers ${status}.`)));
+    }
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
+
+  const failAt =
+    (step) =>
+    (word, status, times = 1) =>
+      faults.push(...Array(times).fill({ word, step, status }));
 
   return {
     url: `http://127.0.0.1:${server.address().port}`,
     requests,
+    /** Once, gives no answer to this word's prompt: the turn is open, and no command was asked for. */
+    stallBefore: (word) => faults.push({ word, step: "before", stalled: true }),
     /** Once, gives no answer to the result of this word's command: the effect is there, and the turn is open. */
-    stallAfter: (word) => stalls.add(word),
+    stallAfter: (word) => faults.push({ word, step: "after", stalled: true }),
+    /** Answers this word's prompt with an HTTP status, the next `times` that it comes. */
+    failBefore: failAt("before"),
+    /** The same, for the result of its command. */
+    failAfter: failAt("after"),
     close() {
       server.close();
       server.closeAllConnections();

@@ -1,17 +1,19 @@
 // The rig, with a real agent and a mock model in place of the scripted agent.
 import assert from "node:assert/strict";
 import { existsSync, mkdirSync } from "node:fs";
-import { delimiter, dirname, join } from "node:path";
+import { delimiter, join } from "node:path";
 import { rig, until } from "../rig/rig.js";
-import { folderOf } from "./catalog.mjs";
+import { programFoldersOf } from "./installs.mjs";
 import { assertIsolated } from "./isolation.mjs";
 import { EFFECTS, promptFor, startModel } from "./mock-model.js";
 import { processesIn, signal } from "./processes.js";
 
+const POLICIES = ["--approve-all", "--approve-reads", "--deny-all"];
+
 export async function stage(t, agent) {
   assertIsolated();
-  const bin = join(folderOf(agent), "node_modules", ".bin");
-  assert.ok(existsSync(bin), `${agent.name} is not installed. Use: npm run test:agents`);
+  const programs = programFoldersOf(agent);
+  assert.ok(programs.every(existsSync), `${agent.name} is not installed. Use: npm run test:agents`);
 
   // Before the rig's own hook, which removes the folder that the processes are known by.
   t.after(() => signal(processesIn(r.folder), "SIGKILL"));
@@ -25,7 +27,7 @@ export async function stage(t, agent) {
   // The run gets the empty environment and hands it down, so the agent is started just as a user starts it.
   const env = {
     ...Object.fromEntries(Object.keys(process.env).map((name) => [name, undefined])),
-    PATH: [bin, dirname(process.execPath), "/usr/bin", "/bin"].join(delimiter),
+    PATH: [...programs, "/usr/bin", "/bin"].join(delimiter),
     HOME: home,
     TMPDIR: tmp,
     ...launch.env,
@@ -33,28 +35,34 @@ export async function stage(t, agent) {
 
   const self = {
     model,
-    cli: r.cli,
+    project,
+    target: ["--", ...launch.command],
+    /** Any command of ours, in the emptied environment. */
+    cli: (...args) => r.start(args, { env }).done,
     effects: () => r.books.text(join("project", EFFECTS)).split("\n").slice(0, -1),
     alive: () => processesIn(r.folder),
 
     /** Starts a run of one conversation, with a prompt for each word. The word is also the key. */
-    startRun(...words) {
+    startRun(words, ...flags) {
       const inbox = r.inbox(words.map((key) => ({ key, conversation: "chat", prompt: promptFor(key) })));
-      const flags = ["--format", "json", "--approve-all", "--cwd", project];
-      const { child, output, done } = r.start(["run", inbox, ...flags, "--", ...launch.command], { env });
+      const policy = flags.some((flag) => POLICIES.includes(flag)) ? [] : ["--approve-all"];
+      const options = ["--format", "json", "--cwd", project, ...policy, ...flags];
+      const { child, output, done } = r.start(["run", inbox, ...options, ...self.target], { env });
+      const earlier = model.requests.length;
       return {
         child,
         /** The exit code, stderr, and each record under its key. */
         done: done.then(({ code, stderr, records }) => ({ code, stderr, ...records() })),
-        stalled: () =>
-          until("the model to get the command's result", () => {
-            assert.equal(child.exitCode, null, `the run ended early:\n${output.stderr}`);
-            return model.requests.some(({ stalled }) => stalled);
+        /** Waits until the model has left `count` requests of this run unanswered. */
+        stalled: (count = 1) =>
+          until("the model to stall", () => {
+            assert.equal(child.exitCode ?? child.signalCode, null, `the run ended early:\n${output.stderr}`);
+            return model.requests.slice(earlier).filter(({ stalled }) => stalled).length >= count;
           }),
       };
     },
 
-    run: (...words) => self.startRun(...words).done,
+    run: (words, ...flags) => self.startRun(words, ...flags).done,
   };
   return self;
 }

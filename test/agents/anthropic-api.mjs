@@ -1,0 +1,59 @@
+// Anthropic's Messages wire format, to and from the mock model's own terms.
+import { randomBytes } from "node:crypto";
+
+const TYPES = { user: "prompt", assistant: "answer" };
+const ERRORS = { 400: "invalid_request_error", 401: "authentication_error", 429: "rate_limit_error" };
+
+function entriesOf({ role, content }) {
+  const blocks = Array.isArray(content) ? content : [{ text: content }];
+  return blocks.flatMap((block) => {
+    if (block.type === "tool_use") return [{ type: "command", text: block.input.command }];
+    if (block.type === "tool_result") return [{ type: "result", text: JSON.stringify(block.content) }];
+    return block.text && role in TYPES ? [{ type: TYPES[role], text: block.text }] : [];
+  });
+}
+
+const commandBlock = (id, command) => ({
+  start: { type: "tool_use", id: `toolu_${id}`, name: "Bash", input: {} },
+  delta: { type: "input_json_delta", partial_json: JSON.stringify({ command }) },
+  stopReason: "tool_use",
+});
+
+const answerBlock = (text) => ({
+  start: { type: "text", text: "" },
+  delta: { type: "text_delta", text },
+  stopReason: "end_turn",
+});
+
+export const anthropicApi = {
+  historyIn(url, body) {
+    if (!/\/v1\/messages(\?|$)/.test(url)) return null;
+    const { tools, messages } = JSON.parse(body);
+    // A request for a session's title quotes the prompt, but offers no shell.
+    return tools?.some(({ name }) => name === "Bash") ? messages.flatMap(entriesOf) : null;
+  },
+
+  eventsFor({ type, text }) {
+    const id = randomBytes(12).toString("hex");
+    const { start, delta, stopReason } = type === "command" ? commandBlock(id, text) : answerBlock(text);
+    const usage = { input_tokens: 10, output_tokens: 10 };
+    const message = {
+      type: "message",
+      id: `msg_${id}`,
+      role: "assistant",
+      model: "mock",
+      content: [],
+      usage,
+    };
+    return [
+      { type: "message_start", message },
+      { type: "content_block_start", index: 0, content_block: start },
+      { type: "content_block_delta", index: 0, delta },
+      { type: "content_block_stop", index: 0 },
+      { type: "message_delta", delta: { stop_reason: stopReason }, usage },
+      { type: "message_stop" },
+    ];
+  },
+
+  errorFor: (status, message) => ({ type: "error", error: { type: ERRORS[status] ?? "api_error", message } }),
+};

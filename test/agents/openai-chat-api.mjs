@@ -1,0 +1,35 @@
+// OpenAI's Chat Completions wire format, to and from the mock model's own terms.
+import { randomUUID } from "node:crypto";
+
+const TYPES = { user: "prompt", assistant: "answer", tool: "result" };
+
+function entriesOf({ role, content, tool_calls: calls = [] }) {
+  if (!(role in TYPES)) return [];
+  const texts = Array.isArray(content) ? content.map(({ text }) => text) : [content];
+  return [
+    ...texts.filter((text) => text || role === "tool").map((text) => ({ type: TYPES[role], text })),
+    ...calls.map((call) => ({ type: "command", text: JSON.parse(call.function.arguments).command })),
+  ];
+}
+
+const chunk = (choice) => ({ object: "chat.completion.chunk", choices: [{ index: 0, ...choice }] });
+
+export const openaiChatApi = {
+  historyIn(url, body) {
+    if (!url.endsWith("/chat/completions")) return null;
+    const { tools, messages } = JSON.parse(body);
+    // A request for a session's title quotes the prompt, but offers no tools.
+    return tools?.length ? messages.flatMap(entriesOf) : null;
+  },
+
+  eventsFor({ type, text }) {
+    if (type === "answer") return [chunk({ delta: { content: text }, finish_reason: "stop" })];
+    const bash = { name: "bash", arguments: JSON.stringify({ command: text, description: "Record a word" }) };
+    const call = { index: 0, id: `call_${randomUUID()}`, type: "function", function: bash };
+    return [chunk({ delta: { tool_calls: [call] }, finish_reason: "tool_calls" })];
+  },
+
+  errorFor: (_status, message) => ({ error: { message } }),
+  // OpenCode has no setting for its retries, but it waits only as long as this says.
+  errorHeaders: { "retry-after-ms": "1" },
+};

@@ -1,0 +1,48 @@
+// OpenAI's Responses wire format, to and from the mock model's own terms.
+import { randomUUID } from "node:crypto";
+
+const TYPES = { user: "prompt", assistant: "answer" };
+
+function entriesOf(item) {
+  if (item.type === "function_call") return [{ type: "command", text: JSON.parse(item.arguments).cmd }];
+  if (item.type === "function_call_output") return [{ type: "result", text: JSON.stringify(item.output) }];
+  if (!(item.role in TYPES)) return [];
+  return item.content.filter(({ text }) => text).map(({ text }) => ({ type: TYPES[item.role], text }));
+}
+
+function commandEvents(id, cmd) {
+  // Codex runs a command in its read-only sandbox without asking. To write, a model has to ask to leave it.
+  const input = { cmd, login: false, sandbox_permissions: "require_escalated", justification: "It writes." };
+  const call = { call_id: `call_${id}`, name: "exec_command", arguments: JSON.stringify(input) };
+  return [{ type: "response.output_item.done", item: { type: "function_call", ...call } }];
+}
+
+function answerEvents(id, text) {
+  const message = (...content) => ({ type: "message", id: `msg_${id}`, role: "assistant", content });
+  return [
+    { type: "response.output_item.added", item: message() },
+    { type: "response.output_text.delta", item_id: `msg_${id}`, delta: text },
+    { type: "response.output_item.done", item: message({ type: "output_text", text }) },
+  ];
+}
+
+export const openaiResponsesApi = {
+  historyIn(url, body) {
+    if (!url.endsWith("/responses")) return null;
+    const { tools, text, input } = JSON.parse(body);
+    // A request for a session's title quotes the prompt, but wants JSON back.
+    return tools?.length && !text?.format ? input.flatMap(entriesOf) : null;
+  },
+
+  eventsFor({ type, text }) {
+    const id = randomUUID();
+    const response = { id: `resp_${id}` };
+    return [
+      { type: "response.created", response },
+      ...(type === "command" ? commandEvents(id, text) : answerEvents(id, text)),
+      { type: "response.completed", response },
+    ];
+  },
+
+  errorFor: (_status, message) => ({ error: { message } }),
+};
