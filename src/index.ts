@@ -1,4 +1,5 @@
 export { verdictOf } from "./acp/verdict-of.js";
 export type { PromptRecord } from "./core/record.js";
+export { type LedgerOptions, withLedger } from "./ledger/with-ledger.js";
 export { type Outbox, openOutbox, type PromptInput } from "./library/open-outbox.js";
 export type { OutboxOptions } from "./library/options.js";

@@ -27,6 +27,10 @@ export interface TerminalHandlers {
 
 /** How we behave as an ACP client. */
 export interface ClientOptions {
+  /** The version to ask for. */
+  readonly protocol: 1 | 2;
+  /** The agent has our file system. One that we did not start may have its own. */
+  readonly isLocal: boolean;
   /** Null when the user chose none. */
   readonly permissions: PermissionPolicy | null;
   readonly auth: string | null;

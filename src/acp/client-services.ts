@@ -4,19 +4,14 @@ import type { Action } from "../core/model.js";
 import type { StopOptions } from "../link/link.js";
 import { INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, RpcError } from "../link/peer.js";
 import { type Clock, within } from "../outbox/clock.js";
-import type { TurnListener } from "../outbox/dialect.js";
 import type { ClientOptions, TerminalHandlers } from "./client-options.js";
+import type { LiveTurn } from "./live-turn.js";
 import { answerPermission, CANCELLED } from "./permissions.js";
 import * as schemas from "./schemas.js";
-import { shorten, type ToolCalls } from "./tool-calls.js";
+import { shorten, signatureOf } from "./tool-calls.js";
 
 /** The grace that the agent's own commands get, and as long again for the handlers to end them. */
 const TERMINAL_STOP_MS = 5_000;
-
-export interface LiveTurn {
-  readonly listener: TurnListener;
-  readonly tools: ToolCalls;
-}
 
 interface Terminal {
   readonly request: acp.KillTerminalRequest;
@@ -58,11 +53,15 @@ export class ClientServices {
       return fs.readTextFile(params as acp.ReadTextFileRequest);
     }
     if (method === "fs/write_text_file" && fs.writeTextFile) {
-      const { path } = parse(schemas.writeRequest, params);
-      return this.act(turn, "edit", `write ${path}`, async (action, { listener }) => {
-        await fs.writeTextFile?.(params as acp.WriteTextFileRequest);
-        listener.reported({ ...action, status: "completed" });
-      });
+      const rawInput = parse(schemas.writeRequest, params);
+      return this.act(
+        turn,
+        { kind: "edit", title: `write ${rawInput.path}`, rawInput },
+        async (action, { listener }) => {
+          await fs.writeTextFile?.(params as acp.WriteTextFileRequest);
+          listener.reported({ ...action, status: "completed" });
+        },
+      );
     }
     if (method.startsWith("terminal/") && terminal) return this.serveTerminal(terminal, method, params, turn);
     throw new RpcError(METHOD_NOT_FOUND, `Method not found: ${method}`);
@@ -75,9 +74,10 @@ export class ClientServices {
     turn: LiveTurn | undefined,
   ): Promise<unknown> {
     if (method === "terminal/create") {
-      const { command, args } = parse(schemas.createTerminalRequest, params);
+      const rawInput = parse(schemas.createTerminalRequest, params);
+      const title = [rawInput.command, ...(rawInput.args ?? [])].join(" ");
       const create = params as acp.CreateTerminalRequest;
-      return this.act(turn, "execute", [command, ...(args ?? [])].join(" "), async (action, live) => {
+      return this.act(turn, { kind: "execute", title, rawInput }, async (action, live) => {
         const created = await handlers.createTerminal(create);
         const request = { sessionId: create.sessionId, terminalId: created.terminalId };
         this.terminals.set(idOf(request), { request, action, turn: live });
@@ -107,14 +107,16 @@ export class ClientServices {
   /** Journal first, act second. What cannot be journalled is not done. */
   private async act<T>(
     turn: LiveTurn | undefined,
-    kind: string,
-    title: string,
+    call: { kind: string; title: string; rawInput: unknown },
     work: (action: Omit<Action, "status">, turn: LiveTurn) => Promise<T>,
   ): Promise<T> {
     if (turn === undefined) throw new RpcError(INTERNAL_ERROR, "No turn is open in this session");
-    const action = { id: turn.tools.freshId(), kind, title: shorten(title) };
-    if (!(await turn.listener.grant(action))) {
-      turn.listener.withdraw(action);
+    const action = { id: turn.tools.freshId(), kind: call.kind, title: shorten(call.title) };
+    const request = { ...action, signature: signatureOf(call) };
+    if (await turn.listener.bars(request))
+      throw new RpcError(INTERNAL_ERROR, "It was done in an earlier attempt");
+    if (!(await turn.listener.grant(request))) {
+      await turn.listener.withdraw(action);
       throw new RpcError(INTERNAL_ERROR, "The turn is ending");
     }
     const done = work(action, turn);

@@ -4,6 +4,7 @@ import { isRead } from "../core/journal.js";
 import type { Action } from "../core/model.js";
 import type { TurnListener } from "../outbox/dialect.js";
 import type { ClientOptions, PermissionHandler } from "./client-options.js";
+import { fieldsOf } from "./extension.js";
 import type { PermissionAsk } from "./schemas.js";
 import type { ToolCalls } from "./tool-calls.js";
 
@@ -30,26 +31,23 @@ export async function answerPermission(
   options: ClientOptions,
 ): Promise<RequestPermissionResponse> {
   const { ask, turn, tools } = request;
-  const { action, rawInput } = tools.merge(ask.toolCall);
+  const merged = tools.merge(ask.toolCall);
+  const action = { ...merged.action, signature: merged.signature() };
   const policy = options.permissions;
   let ruling: Ruling | null = null;
   if (!turn.closing.aborted) {
+    if (await turn.bars(action)) return selecting(refusal(ask, null).option);
     ruling =
       typeof policy === "function" ? await consult(policy, request, action) : rule(ask, action, options);
   }
-  const denies = ruling?.option === undefined || ruling.option.kind.startsWith("reject");
-  if (ruling !== null && denies) {
-    turn.deny(action, ruling.unwanted);
+  // Each is committed before the agent hears of it, so the journal never misses one.
+  if (ruling !== null && (ruling.option === undefined || ruling.option.kind.startsWith("reject"))) {
+    await turn.deny(action, ruling.unwanted);
     return selecting(ruling.option);
   }
-  // The grant is committed before the agent hears of it, so the journal never misses one.
-  if (
-    ruling !== null &&
-    (await turn.grant({ ...action, input: { option: ruling.option?.kind, rawInput } }))
-  ) {
+  if (ruling !== null && (await turn.grant(action, ruling.option?.kind !== "allow_once")))
     return selecting(ruling.option);
-  }
-  turn.withdraw(action);
+  await turn.withdraw(action);
   return CANCELLED;
 }
 
@@ -81,7 +79,11 @@ async function consult(
   const signal = AbortSignal.any([withdrawn, turn.closing]);
   const gone = new Promise<null>((resolve) => signal.addEventListener("abort", () => resolve(null)));
   try {
-    const asked = (async () => handler(params as RequestPermissionRequest, { key: turn.key, signal }))();
+    if (signal.aborted) return null;
+    // A v2 request gains the `toolCall` that v1 has, so that one function serves both.
+    const toolCall = { title: action.title, kind: action.kind, ...ask.toolCall, toolCallId: action.id };
+    const given = { toolCall, ...fieldsOf(params) } as RequestPermissionRequest;
+    const asked = (async () => handler(given, { key: turn.key, signal }))();
     const response = await turn.owing(Promise.race([asked, gone]));
     if (signal.aborted) return null;
     const outcome = response?.outcome;

@@ -1,7 +1,8 @@
 import type { Chunk } from "../core/replay.js";
 import { type Clock, seconds } from "../outbox/clock.js";
-import { AgentFault } from "../outbox/dialect.js";
-import type { Update } from "./schemas.js";
+import { AgentFault, type Replay } from "../outbox/dialect.js";
+import { textOf, type Update } from "./schemas.js";
+import { roleOf } from "./updates.js";
 
 /** v1 has no mark for the end of a replay, so it is over when it has gone quiet. */
 const QUIET_MS = 250;
@@ -10,25 +11,15 @@ const LATE_QUIET_MS = 1_500;
 /** For history that is due and has not begun. The alternative is to call the session lost. */
 const OVERDUE_MS = 5_000;
 
-const ROLES: Readonly<Record<string, Chunk["role"] | undefined>> = {
-  user_message_chunk: "user",
-  agent_message_chunk: "agent",
-  agent_thought_chunk: "agent",
-  tool_call: "agent",
-  tool_call_update: "agent",
-  plan: "agent",
-  compaction_update: "summary",
-  compaction_summary_chunk: "summary",
-};
-
 /** Gathers what an agent replays during one load, and tells when it is over. */
 export class ReplayReader {
-  readonly history: Promise<Chunk[]>;
+  readonly replay: Promise<Replay>;
   private readonly chunks: Chunk[] = [];
   private answeredAt: number | null = null;
   private late = false;
+  private marked = false;
   private callOff: () => void = () => {};
-  private finish: (chunks: Chunk[]) => void = () => {};
+  private finish: (replay: Replay) => void = () => {};
   private reject: (fault: unknown) => void = () => {};
 
   constructor(
@@ -36,8 +27,9 @@ export class ReplayReader {
     private readonly idleMs: number,
     /** How much history is due: a load replays, and a resume should not. */
     private readonly due: "some" | "any" | "none",
+    private readonly protocol: number,
   ) {
-    this.history = new Promise((resolve, reject) => {
+    this.replay = new Promise((resolve, reject) => {
       this.finish = resolve;
       this.reject = reject;
     });
@@ -45,21 +37,29 @@ export class ReplayReader {
   }
 
   take(update: Update): void {
-    const role = Object.hasOwn(ROLES, update.sessionUpdate) ? ROLES[update.sessionUpdate] : undefined;
-    if (role === undefined) return;
-    const isMessage = update.sessionUpdate.endsWith("_message_chunk");
-    this.chunks.push({
-      role,
-      text: (isMessage && update.content?.text) || "",
-      messageId: update.messageId ?? null,
-    });
+    const type = update.sessionUpdate;
+    this.marked ||= type === "replay_complete";
+    const role = roleOf(type);
+    if (role === null) return;
+    const text = type.includes("_message") ? textOf(update.content) : "";
+    this.chunks.push({ role, text, messageId: update.messageId ?? null });
     this.late ||= this.answeredAt !== null;
     this.wait();
   }
 
-  answered(): void {
+  /** `attached`: a ledger answered for a session that is open, and no replay is coming. */
+  answered(attached: boolean): void {
     this.answeredAt = this.clock.now();
-    this.wait();
+    if (!attached && !(this.protocol >= 2 && (this.marked || this.due === "none"))) {
+      this.wait();
+      return;
+    }
+    this.callOff();
+    this.end();
+  }
+
+  private end(): void {
+    this.finish({ chunks: this.chunks, complete: !this.late && (this.protocol === 1 || this.marked) });
   }
 
   fail(fault: unknown): void {
@@ -77,7 +77,7 @@ export class ReplayReader {
     } else if (this.clock.now() - this.answeredAt > Math.max(this.idleMs, 2 * OVERDUE_MS)) {
       timeOut("its replay never ended");
     } else {
-      this.callOff = this.clock.after(this.quietMs(), () => this.finish(this.chunks));
+      this.callOff = this.clock.after(this.quietMs(), () => this.end());
     }
   }
 

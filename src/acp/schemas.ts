@@ -1,35 +1,21 @@
-// What we read from an ACP v1 agent. Only the fields that we use are named, and an optional field of the
+// What we read from an ACP agent, in v1 or v2. Only the fields that we use are named, and an optional field of the
 // wrong shape counts as missing, so that one oddity does not cost us the rest of a message.
 import { z } from "zod";
 
-function optional<T extends z.ZodType>(schema: T): z.ZodCatch<z.ZodOptional<T>> {
+export function optional<T extends z.ZodType>(schema: T): z.ZodCatch<z.ZodOptional<T>> {
   return schema.optional().catch(undefined);
 }
 
-const flag = z.boolean().catch(false);
-const offered = optional(z.object({})).transform((value) => value !== undefined);
-
-export const initializeResult = z.object({
-  protocolVersion: z.number(),
-  agentCapabilities: optional(
-    z.object({
-      loadSession: flag,
-      promptCapabilities: optional(z.object({ image: flag, audio: flag, embeddedContext: flag })),
-      mcpCapabilities: optional(z.object({ http: flag, sse: flag })),
-      sessionCapabilities: optional(z.object({ resume: offered, close: offered })),
-    }),
-  ),
-  authMethods: z.array(z.object({ id: z.string(), type: optional(z.string()) })).catch([]),
-});
-export type Greeting = z.infer<typeof initializeResult>;
-
 const choice = z.object({ value: z.string() });
-const configOption = z.object({
-  id: z.string(),
-  category: optional(z.string()),
-  currentValue: optional(z.union([z.string(), z.boolean()])),
-  options: optional(z.array(z.union([choice, z.object({ options: z.array(choice) })]))),
-});
+const configOption = z
+  .object({
+    id: optional(z.string()),
+    configId: optional(z.string()),
+    category: optional(z.string()),
+    currentValue: optional(z.union([z.string(), z.boolean()])),
+    options: optional(z.array(z.union([choice, z.object({ options: z.array(choice) })]))),
+  })
+  .transform(({ id, configId, ...option }) => ({ ...option, id: configId ?? id ?? "" }));
 export type ConfigOption = z.infer<typeof configOption>;
 
 export const sessionState = z
@@ -43,13 +29,31 @@ export const sessionState = z
   .catch({});
 export type SessionState = z.infer<typeof sessionState>;
 
-export const promptResult = z.object({ stopReason: z.string() });
+const block = z.object({ type: z.string(), text: optional(z.string()) });
+const content = optional(z.union([block, z.array(z.looseObject(block.shape))]));
+
+export function textOf(blocks: z.infer<typeof content>): string {
+  return Array.isArray(blocks) ? blocks.map(({ text }) => text ?? "").join("") : (blocks?.text ?? "");
+}
+
+/** The last two are v2's. A cancelled call, like a failed one, may have acted first. */
+const STATUSES = {
+  pending: "pending",
+  in_progress: "in_progress",
+  completed: "completed",
+  failed: "failed",
+  paused: "in_progress",
+  cancelled: "failed",
+} as const;
 
 const toolFields = {
   toolCallId: optional(z.string()),
   title: optional(z.string()),
   kind: optional(z.string()),
-  status: optional(z.enum(["pending", "in_progress", "completed", "failed"])),
+  status: optional(
+    z.enum(Object.keys(STATUSES) as (keyof typeof STATUSES)[]).transform((status) => STATUSES[status]),
+  ),
+  content,
   rawInput: z.unknown().optional(),
 };
 const toolCall = z.object(toolFields);
@@ -59,7 +63,6 @@ export const sessionNotification = z.object({
   sessionId: z.string(),
   update: z.object({
     sessionUpdate: z.string(),
-    content: optional(z.object({ type: z.string(), text: optional(z.string()) })),
     messageId: optional(z.string()),
     currentModeId: optional(z.string()),
     configOptions: optional(z.array(configOption)),
@@ -68,18 +71,39 @@ export const sessionNotification = z.object({
 });
 export type Update = z.infer<typeof sessionNotification>["update"];
 
-export const sessionRequest = z.object({ sessionId: z.string() });
-
-export const permissionRequest = z.object({
-  toolCall: toolCall.catch({}),
-  options: z
-    .array(optional(z.object({ optionId: z.string(), kind: z.string() })))
-    .catch([])
-    .transform((options) => options.filter((option) => option !== undefined)),
+const subject = z.object({
+  toolCall: optional(toolCall),
+  toolCallId: optional(z.string()),
+  command: optional(z.string()),
+  cwd: optional(z.string()),
 });
+
+/** v2 asks about a subject, which need not be a tool call. Either way it is read as one. */
+export const permissionRequest = z
+  .object({
+    toolCall: optional(toolCall),
+    title: optional(z.string()),
+    subject: optional(subject),
+    options: z.array(optional(z.object({ optionId: z.string(), kind: z.string() }))).catch([]),
+  })
+  .transform(({ toolCall, title, subject, options }) => {
+    const { toolCallId, command, cwd } = subject ?? {};
+    const other: ToolFields =
+      command === undefined
+        ? { toolCallId, title }
+        : { toolCallId, title: command, kind: "execute", rawInput: { command, cwd } };
+    return {
+      toolCall: toolCall ?? subject?.toolCall ?? other,
+      options: options.filter((each) => each !== undefined),
+    };
+  });
 export type PermissionAsk = z.infer<typeof permissionRequest>;
 
 export const readRequest = z.object({ path: z.string() });
 export const writeRequest = z.object({ path: z.string(), content: z.string() });
-export const createTerminalRequest = z.object({ command: z.string(), args: z.array(z.string()).nullish() });
+export const createTerminalRequest = z.object({
+  command: z.string(),
+  args: z.array(z.string()).nullish(),
+  cwd: z.unknown().optional(),
+});
 export const terminalRequest = z.object({ sessionId: z.string(), terminalId: z.string() });

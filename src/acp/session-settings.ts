@@ -3,27 +3,34 @@ import { AgentFault } from "../outbox/dialect.js";
 import type { ClientOptions } from "./client-options.js";
 import { type ConfigOption, type SessionState, sessionState, type Update } from "./schemas.js";
 
-type Call = (method: string, params: object) => Promise<unknown>;
+interface Caller {
+  readonly protocol: number;
+  call(method: string, params: object): Promise<unknown>;
+}
 
 /** The mode and config options of one open session, as the agent last told them. */
 export class SessionSettings {
   private mode: string | undefined;
   private modes: string[] | undefined;
   private options: ConfigOption[] | undefined;
+  /** The current values may be out of date, so none is taken to be set already. */
+  private stale = false;
 
   constructor(private readonly sessionId: string) {}
 
-  learn({ modes, configOptions }: SessionState): void {
+  learn({ modes, configOptions }: SessionState, stale: boolean): void {
+    this.stale = stale;
     this.mode = modes?.currentModeId ?? this.mode;
     this.modes = modes?.availableModes.map(({ id }) => id) ?? this.modes;
     this.options = configOptions ?? this.options;
   }
 
   /** Takes in a live update, and gives what it changed. */
-  follow(update: Update): Settings | null {
+  follow(update: Update): { settings: Settings; isMode: boolean } | null {
     if (update.sessionUpdate === "current_mode_update" && update.currentModeId !== undefined) {
+      const isMode = this.mode !== update.currentModeId;
       this.mode = update.currentModeId;
-      return { mode: this.mode, config: {} };
+      return { settings: { mode: this.mode, config: {} }, isMode };
     }
     if (update.sessionUpdate !== "config_option_update" || update.configOptions === undefined) return null;
     const changed = update.configOptions.flatMap(({ id, currentValue }) =>
@@ -32,20 +39,25 @@ export class SessionSettings {
         : [[id, currentValue] as const],
     );
     this.options = update.configOptions;
-    return changed.length === 0 ? null : { config: Object.fromEntries(changed) };
+    const isMode = changed.some(([id]) => this.option(id)?.category === "mode");
+    return changed.length === 0 ? null : { settings: { config: Object.fromEntries(changed) }, isMode };
   }
 
   /** The user's own settings go last, so that they win. One that the agent lacks ends the run. */
-  async restore(remembered: Settings, { settings: own, warn }: ClientOptions, call: Call): Promise<Settings> {
+  async restore(
+    remembered: Settings,
+    { settings: own, warn }: ClientOptions,
+    caller: Caller,
+  ): Promise<Settings> {
     const config = Object.entries(remembered.config).filter(([id]) => !Object.hasOwn(own.config, id));
     const leftover = {
       mode: own.mode === undefined ? remembered.mode : undefined,
       config: Object.fromEntries(config),
     };
-    await this.apply(leftover, call, (problem) =>
+    await this.apply(leftover, caller, (problem) =>
       warn(`session ${this.sessionId}: not restored: ${problem}`),
     );
-    await this.apply(own, call, (detail) => {
+    await this.apply(own, caller, (detail) => {
       throw new AgentFault({ cause: "start-failed", detail }, true);
     });
     return { ...remembered, ...own, config: { ...remembered.config, ...own.config } };
@@ -53,28 +65,29 @@ export class SessionSettings {
 
   private async apply(
     { mode, config }: Settings,
-    call: Call,
+    caller: Caller,
     lacking: (problem: string) => void,
   ): Promise<void> {
-    if (mode !== undefined) await this.setMode(mode, call, lacking);
-    for (const [id, value] of Object.entries(config)) await this.setOption(id, value, call, lacking);
+    if (mode !== undefined) await this.setMode(mode, caller, lacking);
+    for (const [id, value] of Object.entries(config)) await this.setOption(id, value, caller, lacking);
   }
 
-  private async setMode(mode: string, call: Call, lacking: (problem: string) => void): Promise<void> {
+  private async setMode(mode: string, caller: Caller, lacking: (problem: string) => void): Promise<void> {
     // Newer agents offer their modes only as a config option.
     const asOption = this.options?.find(({ category }) => category === "mode");
     if (this.modes === undefined && asOption !== undefined)
-      return this.setOption(asOption.id, mode, call, lacking);
-    if (this.modes?.includes(mode) === false)
-      return lacking(`the agent has no mode "${mode}"${offers(this.modes)}`);
-    if (this.mode !== mode) await call("session/set_mode", { sessionId: this.sessionId, modeId: mode });
+      return this.setOption(asOption.id, mode, caller, lacking);
+    const modes = caller.protocol === 1 ? this.modes : [];
+    if (modes?.includes(mode) === false) return lacking(`the agent has no mode "${mode}"${offers(modes)}`);
+    if (this.stale || this.mode !== mode)
+      await caller.call("session/set_mode", { sessionId: this.sessionId, modeId: mode });
     this.mode = mode;
   }
 
   private async setOption(
     configId: string,
     given: string | boolean,
-    call: Call,
+    caller: Caller,
     lacking: (problem: string) => void,
   ): Promise<void> {
     const option = this.option(configId);
@@ -93,9 +106,10 @@ export class SessionSettings {
       return lacking(`the config option "${configId}" has no value "${given}"${offers(choices)}`);
     }
     const value = isSwitch ? String(given) === "true" : String(given);
-    if (option?.currentValue === value) return;
-    const params = { sessionId: this.sessionId, configId, value, ...(isSwitch && { type: "boolean" }) };
-    this.learn(sessionState.parse(await call("session/set_config_option", params)));
+    if (!this.stale && option?.currentValue === value) return;
+    const type = isSwitch ? "boolean" : caller.protocol === 1 ? undefined : "id";
+    const params = { sessionId: this.sessionId, configId, value, ...(type && { type }) };
+    this.learn(sessionState.parse(await caller.call("session/set_config_option", params)), this.stale);
   }
 
   private option(id: string): ConfigOption | undefined {

@@ -7,31 +7,41 @@ import { streamLink } from "../link/stream.js";
 import { type Clock, seconds, within } from "../outbox/clock.js";
 import { AgentFault, type ConnectionListener, type Target } from "../outbox/dialect.js";
 import { START_MS } from "../outbox/limits.js";
-import { shellWord } from "../shell-word.js";
 import type { ClientOptions } from "./client-options.js";
-import { V1Connection } from "./v1-connection.js";
+import { AcpConnection } from "./connection.js";
 
 export type StreamSource = () => Stream | Promise<Stream>;
 
-interface Opener {
+/** How an agent is reached: a command to start, or a function that gives a stream. */
+export interface Route {
+  /** What an outbox is tied to. */
+  readonly name: string;
+  readonly way: AgentCommand | StreamSource;
+}
+
+export interface Opener {
   readonly mark: string | null;
   readonly openLink: (listener: LinkListener) => Link;
 }
 
-/** An ACP agent, as a command to start or a function that gives a stream. */
-export function acpTarget(agent: AgentCommand | StreamSource, options: ClientOptions, clock: Clock): Target {
+export function acpTarget(route: Route, options: ClientOptions, clock: Clock): Target {
   return {
-    name:
-      typeof agent === "function" ? "(a stream)" : [agent.command, ...agent.args].map(shellWord).join(" "),
+    name: route.name,
     logsIn: options.auth !== null,
-    async connect(listener: ConnectionListener): Promise<V1Connection> {
-      const opener = await (typeof agent === "function"
-        ? forStream(agent, clock, listener.ending)
-        : forCommand(agent, listener));
-      return new V1Connection({ ...opener, options, clock, down: listener.down });
+    async connect(listener: ConnectionListener): Promise<AcpConnection> {
+      return new AcpConnection({
+        ...(await openerFor(route, clock, listener)),
+        options,
+        clock,
+        down: listener.down,
+      });
     },
     stopOrphan: (trace, stopOptions) => stopOrphan(trace as AgentTrace, stopOptions),
   };
+}
+
+export function openerFor({ name, way }: Route, clock: Clock, listener: ConnectionListener): Promise<Opener> {
+  return typeof way === "function" ? forStream(name, way, clock, listener.ending) : forCommand(way, listener);
 }
 
 async function forCommand(agent: AgentCommand, { traced }: ConnectionListener): Promise<Opener> {
@@ -44,17 +54,19 @@ async function forCommand(agent: AgentCommand, { traced }: ConnectionListener): 
   };
 }
 
-async function forStream(source: StreamSource, clock: Clock, ending: AbortSignal): Promise<Opener> {
+async function forStream(
+  name: string,
+  source: StreamSource,
+  clock: Clock,
+  ending: AbortSignal,
+): Promise<Opener> {
   try {
     const coming = Promise.resolve(source());
     const stream = await within(clock, START_MS, coming, ending);
     if (stream !== undefined) return { mark: null, openLink: (listener) => streamLink(stream, listener) };
     coming.then((late) => Promise.all([late.writable.close(), late.readable.cancel()])).catch(() => {});
-    throw new Error(`it gave none within ${seconds(START_MS)}`);
+    throw new Error(`no connection within ${seconds(START_MS)}`);
   } catch (error) {
-    throw new AgentFault({
-      cause: "start-failed",
-      detail: `the agent function gave no stream: ${messageOf(error)}`,
-    });
+    throw new AgentFault({ cause: "start-failed", detail: `cannot reach ${name}: ${messageOf(error)}` });
   }
 }

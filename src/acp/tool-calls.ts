@@ -1,7 +1,9 @@
 import type { Action } from "../core/model.js";
+import { fingerprint } from "../fingerprint.js";
+import { fieldsOf } from "./extension.js";
 import type { ToolFields } from "./schemas.js";
 
-/** Enough to know an action by. The full input is kept with its grant. */
+/** Enough to know an action by. The guard goes by its signature. */
 const TITLE_LENGTH = 500;
 
 /** The tool calls of one turn. Each message about a call carries only the fields that changed. */
@@ -15,7 +17,7 @@ export class ToolCalls {
   }
 
   /** Gives the call as now known, and whether the journal would learn anything from it. */
-  merge(fields: ToolFields): { action: Action; rawInput: unknown; isNews: boolean } {
+  merge(fields: ToolFields): { action: Action; signature: () => string; isNews: boolean } {
     const id = fields.toolCallId ?? this.freshId();
     const known = this.calls.get(id);
     const call: ToolFields = {
@@ -23,6 +25,7 @@ export class ToolCalls {
       kind: fields.kind ?? known?.kind,
       status: fields.status ?? known?.status,
       rawInput: fields.rawInput ?? known?.rawInput,
+      content: fields.content ?? known?.content,
     };
     this.calls.set(id, call);
     const action = { id, kind: call.kind ?? "other", title: titleOf(call), status: call.status ?? "pending" };
@@ -31,8 +34,18 @@ export class ToolCalls {
       known.status !== call.status ||
       known.kind !== call.kind ||
       titleOf(known) !== action.title;
-    return { action, rawInput: call.rawInput, isNews };
+    return { action, signature: () => signatureOf(call), isNews };
   }
+}
+
+/** Equal for equal actions. A model words a description anew each time, so that is left out. */
+export function signatureOf({ kind = "other", title, rawInput, content }: ToolFields): string {
+  const { description: _, justification: __, ...input } = fieldsOf(rawInput);
+  if (Object.keys(input).length > 0) return fingerprint([kind, input]);
+  if (rawInput !== undefined && rawInput !== null && fieldsOf(rawInput) !== rawInput)
+    return fingerprint([kind, rawInput]);
+  const diffs = Array.isArray(content) ? content.filter(({ type }) => type === "diff") : [];
+  return fingerprint([kind, title, diffs]);
 }
 
 export function shorten(title: string): string {

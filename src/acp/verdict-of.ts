@@ -8,8 +8,8 @@ import {
   VERDICTS,
   type Verdict,
 } from "../core/verdicts.js";
+import { EXTENSION } from "./extension.js";
 
-export const EXTENSION = "acp-retry";
 export const AUTH_REQUIRED = -32000;
 
 const claimSchema = z.object({

@@ -49,10 +49,6 @@ export class Wire {
     return () => this.onDown.delete(fail);
   }
 
-  faultOf(error: RpcError, method: string): AgentFault {
-    return new AgentFault(this.handlers.troubleOf(error, method));
-  }
-
   /** For any request but a prompt. A link that takes no more is about to report why, so we wait for that. */
   async call(method: string, params: unknown, ms: number): Promise<unknown> {
     const undo: (() => void)[] = [];
@@ -63,7 +59,7 @@ export class Wire {
         undo.push(this.watch(reject));
         this.peer.request(method, params, resolve);
       });
-      if ("error" in reply) throw this.faultOf(reply.error, method);
+      if ("error" in reply) throw new AgentFault(this.handlers.troubleOf(reply.error, method));
       return reply.result;
     } finally {
       for (const step of undo) step();

@@ -8,11 +8,8 @@ import { explainObstacle } from "./explain.js";
 import { type DeliveryFlags, optionsFrom } from "./flags.js";
 import { Progress } from "./progress.js";
 import { describeCounts, printResult } from "./results.js";
-import { colorsFor, log } from "./terminal.js";
-
-const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
-/** A terminal signals the whole group, and npx passes the signal on too. That is still one Ctrl-C. */
-const ECHO_MS = 100;
+import { onStopSignals } from "./signals.js";
+import { colorsFor, log, warn } from "./terminal.js";
 
 /** The keys of one `run` or `send`: it prints each as it settles, and ends with what needs a person. */
 export class Batch {
@@ -21,7 +18,6 @@ export class Batch {
   private readonly codes = new Set<number>();
   private readonly stopper = new AbortController();
   private readonly hurrier = new AbortController();
-  private interruptedAt: number | null = null;
 
   private constructor(
     readonly engine: Engine,
@@ -39,8 +35,7 @@ export class Batch {
     const onChange = progress.isLive ? (record: PromptRecord): void => progress.changed(record) : undefined;
     const engine = await openEngine({ ...optionsFrom(flags, target), onChange, onWarning: warn });
     const batch = new Batch(engine, flags, progress);
-    const onSignal = (): void => batch.interrupt();
-    for (const signal of SIGNALS) process.on(signal, onSignal);
+    const unwatch = onStopSignals((how) => batch.interrupt(how));
     try {
       await engine.courier.start();
       void engine.courier.ended().then(() => batch.stopper.abort());
@@ -51,7 +46,7 @@ export class Batch {
     } finally {
       await engine.close();
       progress.stop();
-      for (const signal of SIGNALS) process.off(signal, onSignal);
+      unwatch();
     }
   }
 
@@ -93,18 +88,12 @@ export class Batch {
     this.progress.counted(this.keys.size, this.keys.size - this.printing.size);
   }
 
-  private interrupt(): void {
-    const { courier } = this.engine;
+  private interrupt(how: "gently" | "now"): void {
     this.codes.add(EXIT.interrupted);
     this.stopper.abort();
-    if (this.interruptedAt === null) {
-      this.interruptedAt = Date.now();
-      log("Stopping when the running turns have ended. Press Ctrl-C again to stop now, and hold them.");
-      void courier.leave("gently");
-    } else if (Date.now() - this.interruptedAt > ECHO_MS) {
-      this.hurrier.abort();
-      void courier.leave("now");
-    }
+    if (how === "now") this.hurrier.abort();
+    else log("Stopping when the running turns have ended. Press Ctrl-C again to stop now, and hold them.");
+    void this.engine.courier.leave(how);
   }
 
   private async finish(): Promise<void> {
@@ -136,14 +125,11 @@ export class Batch {
     const end = engine.courier.stopped;
     if (end?.type === "halted" && !haltIsTold)
       paragraphs.push(explainObstacle("The run ended early", end.trouble));
-    if (this.interruptedAt !== null && counts.queued) paragraphs.push("Nothing is lost. Run again to go on.");
+    if (this.codes.has(EXIT.interrupted) && counts.queued)
+      paragraphs.push("Nothing is lost. Run again to go on.");
     if (flags.format !== "quiet") {
       log(`\n${describeCounts(counts) || "No prompts were given"}.`, colorsFor(process.stderr).bold);
     }
     for (const paragraph of paragraphs) log(`\n${paragraph}`);
   }
-}
-
-export function warn(message: string): void {
-  log(`warning: ${message}`, colorsFor(process.stderr).yellow);
 }

@@ -1,6 +1,6 @@
 // Says what happened to a prompt, what is known, and what to type next.
 import { type Deed, deedsIn, mayHaveActed } from "../core/journal.js";
-import type { Resolution } from "../core/model.js";
+import type { Advice, Resolution } from "../core/model.js";
 import { barTo } from "../core/orders.js";
 import { type Standing, troubleOf } from "../core/record.js";
 import { phaseOf } from "../core/states.js";
@@ -12,6 +12,14 @@ import { indent, oneLine } from "./terminal.js";
 
 /** The last ones, since those are the ones whose result is in doubt. `show` lists them all. */
 const DEEDS_SHOWN = 5;
+
+const ADVICE: Readonly<Record<Advice, string>> = {
+  continue: "With --on-interrupted continue, a follow-up would have gone by itself.",
+  assume: "With --assume records-before-acting, or --verify, it would have been resent by itself.",
+  verify: "With --verify COMMAND and --on-interrupted continue, your own system would have settled it.",
+  "max-attempts": "It is out of attempts. With a higher --max-attempts, another follow-up would have gone.",
+  "run-again": "Its ledger can settle it: run again, with the same target.",
+};
 
 export function commandFor(verb: string, key: string, db: string, flags: string = ""): string {
   const options = [db === DEFAULT_DB ? "" : `--db ${shellWord(db)}`, flags];
@@ -37,12 +45,14 @@ export async function explain(standing: Standing, store: Store, db: string): Pro
     ...deeds.slice(-DEEDS_SHOWN).map(describeDeed),
     held &&
       standing.conversation.openTurn !== null &&
+      prompt.advice !== "run-again" &&
       "The old agent was not seen to stop. Make sure that it has.",
     held &&
       standing.conversation.obstacle !== null &&
       `Also, ${oneLine(standing.conversation.obstacle.detail)}.`,
     trouble.detail.startsWith("the default policy") && "To allow it, resend and run with --approve-all.",
     ...lastWords(trouble),
+    held && prompt.advice !== null && ADVICE[prompt.advice],
     nextStep(standing, db),
   ];
   const head = `${prompt.key} is ${held ? "held" : "rejected"}: ${oneLine(trouble.detail)}.`;
@@ -72,7 +82,7 @@ function lastWords({ stderr = [] }: Trouble): string[] {
 }
 
 function nextStep({ prompt }: Standing, db: string): string {
-  const order: Resolution[] = ["done", "resend", "drop"];
+  const order: Resolution[] = ["continue", "done", "resend", "drop"];
   const open = order.filter((resolution) => barTo(prompt, resolution) === null).map((word) => `--${word}`);
   return open.length === 0 ? "" : `Next: ${commandFor("resolve", prompt.key, db, open.join(" | "))}`;
 }

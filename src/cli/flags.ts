@@ -1,19 +1,32 @@
 // The flags that commands share, and the library options that they stand for.
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { AcpRetryError } from "../core/errors.js";
+import { ASSUMPTION_NAMES, type Assumption } from "../core/assumptions.js";
+import { AcpRetryError, messageOf } from "../core/errors.js";
 import { DEFAULT_IDLE_SECONDS, DEFAULT_MAX_ATTEMPTS, openEngine } from "../library/open-engine.js";
 import type { OutboxOptions } from "../library/options.js";
+import { TOKEN_VARIABLE } from "../link/address.js";
 import type { Engine } from "../outbox/engine.js";
 import { IN_MEMORY } from "../store/open-store.js";
 import { readMcpConfig } from "./mcp-config.js";
+import { verifyCommand } from "./verify-command.js";
 
 export interface GlobalFlags {
   readonly db: string;
   readonly format: "text" | "json" | "quiet";
 }
 
-export interface DeliveryFlags extends GlobalFlags {
+export interface TargetFlags {
+  readonly connect?: string;
+  readonly tokenFile?: string;
+  readonly protocol: "1" | "2";
+}
+
+export interface DeliveryFlags extends GlobalFlags, TargetFlags {
+  readonly keepAlive?: boolean;
+  readonly onInterrupted: "hold" | "continue";
+  readonly assume?: Assumption[];
+  readonly verify?: string;
   readonly cwd?: string;
   readonly concurrency: number;
   readonly maxAttempts: number;
@@ -30,13 +43,30 @@ export interface DeliveryFlags extends GlobalFlags {
   readonly onSessionLost: "hold" | "new";
 }
 
-export function addDeliveryFlags(command: Command): Command {
+export function addTargetFlags(command: Command): Command {
   return command
+    .option("--connect <address>", "an agent that is running: unix:PATH, ws://… or http://…")
+    .option("--token-file <file>", `the token for --connect (default: ${TOKEN_VARIABLE})`)
+    .addOption(
+      new Option("--protocol <version>", "the version of ACP to ask for").choices(["1", "2"]).default("1"),
+    );
+}
+
+export function addDeliveryFlags(command: Command): Command {
+  return addTargetFlags(command)
+    .option("--keep-alive", "keep the agent and its turns going when this process dies")
+    .addOption(
+      new Option("--on-interrupted <what>", "continue sends a follow-up, where that is safe")
+        .choices(["hold", "continue"])
+        .default("hold"),
+    )
+    .option("--assume <facts>", `what you vouch for: ${ASSUMPTION_NAMES.join(", ")}`, assumptions)
+    .option("--verify <command>", "gets a held prompt as JSON, and prints done, not-done or unknown")
     .option("--cwd <dir>", "folder of conversations that name none (default: the current one)")
     .option("--concurrency <n>", "conversations at once", wholeNumber, 1)
     .option(
       "--max-attempts <n>",
-      "sends of a prompt that is refused safely",
+      "sends of one prompt, follow-ups included",
       wholeNumber,
       DEFAULT_MAX_ATTEMPTS,
     )
@@ -69,39 +99,61 @@ export function addDeliveryFlags(command: Command): Command {
     );
 }
 
+export function hasTarget(flags: TargetFlags, target: readonly string[]): boolean {
+  return target.length > 0 || flags.connect !== undefined;
+}
+
+export function requireTarget(flags: TargetFlags, target: readonly string[], example: string): void {
+  if (hasTarget(flags, target)) return;
+  throw new AcpRetryError(
+    "bad-input",
+    `name the agent after -- or with --connect, as in: ${example} -- gemini --acp`,
+  );
+}
+
+export function targetFrom(flags: TargetFlags, [command, ...args]: readonly string[]): OutboxOptions {
+  return {
+    agent: command === undefined ? undefined : { command, args },
+    connect: flags.connect,
+    token: tokenFrom(flags),
+    protocol: flags.protocol === "2" ? 2 : 1,
+  };
+}
+
+export function tokenFrom({ tokenFile }: Pick<TargetFlags, "tokenFile">): string | undefined {
+  if (tokenFile === undefined) return process.env[TOKEN_VARIABLE] || undefined;
+  try {
+    return readFileSync(tokenFile, "utf8").trim();
+  } catch (error) {
+    throw new AcpRetryError("bad-input", `cannot read ${tokenFile}: ${messageOf(error)}`);
+  }
+}
+
+/** The flags that are options of the same name and value. */
+const AS_THEY_ARE = [
+  ...[
+    "db",
+    "cwd",
+    "concurrency",
+    "maxAttempts",
+    "retarget",
+    "auth",
+    "mode",
+    "config",
+    "timeout",
+    "idleTimeout",
+  ],
+  ...["onSessionLost", "onInterrupted", "assume", "keepAlive"],
+] as (keyof DeliveryFlags & keyof OutboxOptions)[];
+
 export function optionsFrom(flags: DeliveryFlags, target: readonly string[]): OutboxOptions {
-  const {
-    db,
-    cwd,
-    concurrency,
-    maxAttempts,
-    retarget,
-    auth,
-    mode,
-    config,
-    timeout,
-    idleTimeout,
-    onSessionLost,
-  } = flags;
-  const [command, ...args] = target;
   const chosen = flags.approveAll ? "approve-all" : flags.approveReads ? "approve-reads" : undefined;
   return {
-    ...{
-      db,
-      cwd,
-      concurrency,
-      maxAttempts,
-      retarget,
-      auth,
-      mode,
-      config,
-      timeout,
-      idleTimeout,
-      onSessionLost,
-    },
-    agent: command === undefined ? undefined : { command, args },
+    ...Object.fromEntries(AS_THEY_ARE.map((name) => [name, flags[name]])),
+    ...targetFrom(flags, target),
     permissions: flags.denyAll ? "deny-all" : chosen,
     mcpServers: flags.mcpConfig === undefined ? undefined : readMcpConfig(flags.mcpConfig),
+    verify: flags.verify === undefined ? undefined : verifyCommand(flags.verify),
   };
 }
 
@@ -123,7 +175,7 @@ export async function withOutbox(
   }
 }
 
-function positiveNumber(text: string): number {
+export function positiveNumber(text: string): number {
   if (/^\d*\.?\d+$/.test(text) && Number(text) > 0) return Number(text);
   throw new InvalidArgumentError("Expected a number above 0.");
 }
@@ -137,4 +189,10 @@ function configPair(text: string, earlier: Record<string, string> = {}): Record<
   const at = text.indexOf("=");
   if (at < 1) throw new InvalidArgumentError("Expected ID=VALUE.");
   return { ...earlier, [text.slice(0, at)]: text.slice(at + 1) };
+}
+
+function assumptions(text: string, earlier: Assumption[] = []): Assumption[] {
+  const given = text.split(",").map((word) => word.trim() as Assumption);
+  if (given.every((word) => ASSUMPTION_NAMES.includes(word))) return [...earlier, ...given];
+  throw new InvalidArgumentError(`Expected some of ${ASSUMPTION_NAMES.join(", ")}.`);
 }

@@ -3,7 +3,8 @@ import { createReadStream } from "node:fs";
 import { AcpRetryError, hasCode, messageOf } from "../core/errors.js";
 import type { InboxEntry } from "../inbox/entry.js";
 import { readInbox } from "../inbox/read.js";
-import { type Batch, warn } from "./batch.js";
+import type { Batch } from "./batch.js";
+import { warn } from "./terminal.js";
 
 const ERRORS_SHOWN = 10;
 /** Lines that are being stored at once, and so share a commit. */

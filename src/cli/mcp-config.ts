@@ -2,7 +2,8 @@ import { readFileSync } from "node:fs";
 import type { McpServer } from "@agentclientprotocol/sdk";
 import { z } from "zod";
 import { AcpRetryError, messageOf } from "../core/errors.js";
-import { check, mcpServerSchema } from "../library/options.js";
+import { check } from "../library/check.js";
+import { mcpServerSchema } from "../library/options.js";
 
 const object = z.record(z.string(), z.unknown());
 

@@ -7,6 +7,7 @@ import { addPrune } from "./commands/prune.js";
 import { addResolve } from "./commands/resolve.js";
 import { addRun } from "./commands/run.js";
 import { addSend } from "./commands/send.js";
+import { addServe } from "./commands/serve.js";
 import { addShow } from "./commands/show.js";
 import { addStatus } from "./commands/status.js";
 
@@ -25,11 +26,20 @@ Exit codes:
   6    a prompt is held, or blocked by one
   130  interrupted`;
 
-/** Gives the program, and the words that are its own. For `run` and `send`, those after `--` are the agent's. */
+const TAKE_A_TARGET = ["run", "send", "serve"];
+
+/** The first word that is neither a flag nor the value of one. */
+function commandIn(words: readonly string[]): string | undefined {
+  return words.find(
+    (word, at) => !word.startsWith("-") && !["--db", "--format"].includes(words[at - 1] ?? ""),
+  );
+}
+
+/** Gives the program, and the words that are its own. For a command with a target, those after `--` are the agent's. */
 export function buildProgram(argv: readonly string[]): { program: Command; words: string[] } {
   const dashes = argv.indexOf("--");
   const own = dashes < 0 ? [...argv] : argv.slice(0, dashes);
-  const takesTarget = own.includes("run") || own.includes("send");
+  const takesTarget = TAKE_A_TARGET.includes(commandIn(own) ?? "");
   const target = takesTarget && dashes >= 0 ? argv.slice(dashes + 1) : [];
 
   const program = new Command("acp-retry")
@@ -47,6 +57,7 @@ export function buildProgram(argv: readonly string[]): { program: Command; words
     .exitOverride();
   addRun(program, target);
   addSend(program, target);
+  addServe(program, target);
   for (const add of [addStatus, addShow, addResolve, addCancel, addPrune, addDemo]) add(program);
   return { program, words: takesTarget ? own : [...argv] };
 }

@@ -27,6 +27,10 @@ export function log(text: string, paint: (text: string) => string = String): voi
   process.stderr.write(`${paint(harmless(text))}\n`);
 }
 
+export function warn(message: string): void {
+  log(`warning: ${message}`, colorsFor(process.stderr).yellow);
+}
+
 /** The escapes that `harmless` adds are JSON's own, so the value is unchanged. */
 export function printJson(value: unknown): void {
   print(JSON.stringify(value));

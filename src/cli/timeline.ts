@@ -13,7 +13,13 @@ export function describeEvent(event: TimelineEvent): string {
     case "stored":
       return "stored";
     case "attempt":
-      return `attempt ${event.number}, in session ${oneLine(event.sessionId)}`;
+      return `attempt ${event.number}${event.followUp ? " (a follow-up)" : ""}, in session ${oneLine(event.sessionId)}`;
+    case "ledger":
+      return event.state === "foreign"
+        ? "the ledger that it went to is not there"
+        : `the ledger says: ${event.state}`;
+    case "verified":
+      return `verify says: ${event.answer}`;
     case "evidence":
       return `evidence ${event.reason}: ${EVIDENCE[event.reason].meaning}`;
     case "trouble":

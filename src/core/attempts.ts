@@ -12,10 +12,11 @@ import {
   withPrompt,
   withTrouble,
 } from "./change.js";
-import type { Change, OpenTurn, Session, Subject } from "./model.js";
+import type { LedgerState } from "./ledger.js";
+import type { Attempt, Change, Session, Subject } from "./model.js";
 import type { Finding } from "./replay.js";
 import { phaseOf } from "./states.js";
-import { type Classification, isSafe, type Trouble } from "./verdicts.js";
+import { type Classification, isSafe, type Reason, type Trouble } from "./verdicts.js";
 
 /** How an attempt ended. `trouble` on an answer means that we, not the agent, cut the work short. */
 export type Ending =
@@ -30,23 +31,60 @@ export interface RetryPolicy {
   readonly random: number;
 }
 
+/** All that is settled about an attempt before it is written. */
+export interface Plan {
+  readonly session: Session;
+  readonly agent: string | null;
+  readonly since: number;
+  readonly protocol: number;
+  readonly ledger: string | null;
+  /** Both are used unless the attempt only repeats one that was proven safe. */
+  readonly freshKey: string;
+  readonly preface: string | null;
+}
+
 /** Must be durable before the first byte is written, or a crash would leave a sent prompt `queued`. */
-export function beginAttempt(subject: Subject, session: Session, openTurn: OpenTurn): Change {
-  const { attempts, state } = subject.prompt;
+export function beginAttempt(subject: Subject, plan: Plan): Change {
+  const { attempts, state, forgiven } = subject.prompt;
   // The user may have cancelled it while its session was being set up.
   if (state !== "queued") return begin(subject);
-  let change = withPrompt(move(begin(subject), "send"), {
-    attempts: [
-      ...attempts,
-      { sessionId: session.id, startedAt: openTurn.since, evidence: "no-evidence", finished: false },
-    ],
-    trouble: null,
-    stopReason: null,
-    denied: 0,
+  const { session, since, protocol, ledger } = plan;
+  const last = attempts.length > forgiven ? attempts.at(-1) : undefined;
+  const repeats = last !== undefined && isSafe(last.evidence) && last.sessionId === session.id;
+  const { key, preface } = repeats ? last : { key: plan.freshKey, preface: plan.preface };
+  const attempt: Attempt = {
+    ...{ sessionId: session.id, startedAt: since, key, protocol, ledger, preface, evidence: "no-evidence" },
+    ...{ finished: false, answered: false, noticed: false, cancelSent: false, spoiled: null },
+  };
+  const number = attempts.length + 1;
+  const fresh = { attempts: [...attempts, attempt], trouble: null, stopReason: null, denied: 0 };
+  let change = withPrompt(move(begin(subject), "send"), fresh);
+  change = note(change, {
+    type: "attempt",
+    number,
+    sessionId: session.id,
+    ...(preface !== null && { followUp: true }),
   });
-  change = note(change, { type: "attempt", number: attempts.length + 1, sessionId: session.id });
-  change = withConversation(change, { session, openTurn, obstacle: null });
+  const ref = ledger === null ? {} : { ref: { ledger, sessionId: session.id, key, attempt: number } };
+  const openTurn = { agent: plan.agent, since, ...ref };
+  change = withConversation(change, { session, sessionKey: null, openTurn, obstacle: null });
   return attempts.length > 0 ? { ...change, text: null } : change;
+}
+
+/** Takes in what the attempt's ledger says of it. One that the ledger has is in flight again, to be rejoined. */
+export function takeStatus(subject: Subject, state: LedgerState | "foreign", policy: RetryPolicy): Change {
+  const phase = phaseOf(subject.prompt.state);
+  if (phase !== "in-flight" && phase !== "held") return begin(subject);
+  const change = note(begin(subject), { type: "ledger", state });
+  if (state === "foreign") return change;
+  if (state === "pruned") return withEvidence(withLastAttempt(change, { answered: true }), "acknowledged");
+  if (state === "absent") {
+    // A ledger that denies a turn which we have seen at work has lost records, and its word is worth nothing.
+    if (lastEvidence(change.prompt) !== "no-evidence") return withLastAttempt(change, { answered: true });
+    return proveSafe(withConversation(withCause(change), { openTurn: null }), "ledger-absent", policy);
+  }
+  const noticed = withLastAttempt(change, { noticed: true });
+  return phase === "held" ? withConversation(move(noticed, "rejoin"), { parkedBy: null }) : noticed;
 }
 
 /**
@@ -66,7 +104,9 @@ export function endAttempt(start: Change, ending: Ending, policy: RetryPolicy): 
     case "answered":
       return takeAnswer(start, ending.stopReason, ending.trouble);
     case "failed": {
-      const change = withTrouble(withEvidence(start, ending.claim.reason), ending.trouble);
+      const { reason, retryAfterMs } = ending.claim;
+      const trouble = { ...ending.trouble, ...(retryAfterMs !== undefined && { retryAfterMs }) };
+      const change = withTrouble(withEvidence(start, reason), trouble);
       return retryIfSafe(change, ending.claim, policy);
     }
     case "cut":
@@ -74,17 +114,38 @@ export function endAttempt(start: Change, ending: Ending, policy: RetryPolicy): 
   }
 }
 
-function retryIfSafe(change: Change, claim: Classification | null, policy: RetryPolicy): Change {
+/** For evidence that comes after the attempt has ended. */
+export function proveSafe(change: Change, reason: Reason, policy: RetryPolicy): Change {
+  const proven = withPrompt(withEvidence(change, reason), { advice: null });
+  return retryIfSafe(withConversation(proven, { parkedBy: null }), { transient: true }, policy);
+}
+
+function retryIfSafe(
+  change: Change,
+  claim: Pick<Classification, "transient"> | null,
+  policy: RetryPolicy,
+): Change {
   const { prompt } = change;
   if (!isSafe(lastEvidence(prompt))) return change;
   if (prompt.cancelRequested) return move(change, "cancel");
-  // An attempt that never left is the agent's failure to start, and costs the prompt nothing.
-  if (claim === null || prompt.trouble?.cause === "auth-required") return move(change, "prove-safe");
+  const cause = prompt.trouble?.cause;
+  // A failure to start or to log in, and a crash of our own, are not the prompt's fault.
+  if (claim === null || cause === "auth-required" || cause === "client-crashed")
+    return move(change, "prove-safe");
   const failures = sends(prompt.attempts.slice(prompt.forgiven));
-  if (!claim.transient || failures >= policy.maxAttempts) return move(change, "reject");
-  const { random, now } = policy;
-  const wait = backoffMs({ failures, random, afterAgentError: true, retryAfterMs: claim.retryAfterMs });
-  return withPrompt(move(change, "prove-safe"), { dueAt: now + wait });
+  if (!claim.transient || failures >= policy.maxAttempts) return giveUp(change);
+  const wait = backoffMs({
+    failures,
+    random: policy.random,
+    afterAgentError: cause === "agent-error",
+    retryAfterMs: prompt.trouble?.retryAfterMs,
+  });
+  return withPrompt(move(change, "prove-safe"), { dueAt: policy.now + wait });
+}
+
+/** A follow-up that cannot be sent leaves the turn before it unfinished, so the conversation must not go on. */
+function giveUp(change: Change): Change {
+  return move(change, change.prompt.continuing ? "interrupt" : "reject");
 }
 
 function takeAnswer(start: Change, stopReason: string, trouble: Trouble | null): Change {
@@ -104,17 +165,24 @@ function takeAnswer(start: Change, stopReason: string, trouble: Trouble | null):
 /** A queued prompt that can never be sent as it is. */
 export function refuse(subject: Subject, trouble: Trouble): Change {
   if (subject.prompt.state !== "queued") return begin(subject);
-  return move(withTrouble(begin(subject), trouble), "reject");
+  return giveUp(withTrouble(begin(subject), trouble));
 }
 
 const CLIENT_CRASHED: Trouble = { cause: "client-crashed", detail: "acp-retry was killed during the turn" };
+
+/** A turn that was found in flight has no trouble on record, since nobody was there to see it end. */
+function withCause(change: Change): Change {
+  return change.prompt.trouble === null ? withTrouble(change, CLIENT_CRASHED) : change;
+}
 
 /** The verdict on a turn that failed without proof of safety. Absence from a replay changes nothing. */
 export function hold(subject: Subject, finding: Finding | null): Change {
   let change = begin(subject);
   const phase = phaseOf(subject.prompt.state);
   if (phase !== "in-flight" && phase !== "held") return change;
-  if (subject.prompt.trouble === null) change = withTrouble(change, CLIENT_CRASHED);
+  change = withCause(change);
+  const last = change.prompt.attempts.at(-1);
+  if (last?.noticed && last.evidence === "no-evidence") change = withEvidence(change, "acknowledged");
   if (finding !== null) change = note(change, { type: "replay", finding });
   if (finding === "present") change = withEvidence(change, "replay-present");
   if (change.prompt.state === "sending") return move(change, "doubt");

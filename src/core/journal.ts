@@ -3,6 +3,8 @@ import type { Action, TimelineEvent } from "./model.js";
 /** One thing that a turn did or may have done, put together from its lines in the journal. */
 export interface Deed {
   readonly attempt: number;
+  readonly id: string;
+  readonly signature: string | null;
   readonly kind: string;
   readonly title: string;
   readonly seenAt: number;
@@ -17,6 +19,10 @@ export function isRead(kind: string): boolean {
   return READING_KINDS.has(kind);
 }
 
+export function isWrite(kind: string): boolean {
+  return !isRead(kind) && kind !== "think";
+}
+
 export function deedsIn(timeline: readonly TimelineEvent[]): Deed[] {
   const deeds: Deed[] = [];
   const latest = new Map<string, number>();
@@ -26,14 +32,18 @@ export function deedsIn(timeline: readonly TimelineEvent[]): Deed[] {
     if (event.type !== "action") continue;
     const id = `${attempt}:${event.id}`;
     let index = latest.get(id) ?? deeds.length;
-    // An agent may ask for several things under one id, and each grant is a deed.
-    if (event.status === "granted" && deeds[index]?.grantedAt != null) index = deeds.length;
+    // An agent may ask for several things under one id. A ledger asks again for the same thing.
+    const granted = deeds[index]?.grantedAt == null ? null : deeds[index];
+    const isSame = granted?.signature === (event.signature ?? null) && granted.status !== "completed";
+    if (event.status === "granted" && granted && !isSame) index = deeds.length;
     latest.set(id, index);
     const known = deeds[index];
     // An agent reports a denied call as failed, and the denial is the better account of it.
     const refused = known?.status === "denied" || known?.status === "withdrawn";
     deeds[index] = {
       attempt,
+      id: event.id,
+      signature: event.signature ?? known?.signature ?? null,
       kind: event.kind,
       title: event.title,
       seenAt: known?.seenAt ?? event.at,
@@ -46,6 +56,6 @@ export function deedsIn(timeline: readonly TimelineEvent[]): Deed[] {
 
 /** A failed command may have acted before it failed, so only a read or a refusal is ruled out. */
 export function mayHaveActed({ kind, status, grantedAt }: Deed): boolean {
-  if (isRead(kind) || kind === "think") return false;
+  if (!isWrite(kind)) return false;
   return grantedAt !== null || (status !== "denied" && status !== "withdrawn");
 }

@@ -1,4 +1,5 @@
 // What the outbox stores. These shapes are part of the file format: change them only with a migration.
+import type { LedgerState } from "./ledger.js";
 import type { State } from "./states.js";
 import type { Reason, Trouble } from "./verdicts.js";
 
@@ -11,10 +12,29 @@ export interface Block {
 export interface Attempt {
   readonly sessionId: string;
   readonly startedAt: number;
+  /** Its key on the wire. The caller's own key never leaves the outbox. */
+  readonly key: string;
+  readonly protocol: number;
+  /** The id of the ledger that it went to. */
+  readonly ledger: string | null;
+  /** For a follow-up, the text that went in front of the prompt. */
+  readonly preface: string | null;
   readonly evidence: Reason;
   /** The agent answered the turn with a stop reason, so the session's history should hold it. */
   readonly finished: boolean;
+  /** The turn's end has been heard, or its ledger cannot tell it: there is nothing left to rejoin. */
+  readonly answered: boolean;
+  /** Its ledger has said that it took it. A safe refusal can still follow, so it counts only in a hold. */
+  readonly noticed: boolean;
+  readonly cancelSent: boolean;
+  /** Why a normal end would no longer mean that the work was done. */
+  readonly spoiled: Trouble | null;
 }
+
+/** What would have settled a held prompt. */
+export type Advice = "continue" | "assume" | "verify" | "max-attempts" | "run-again";
+
+export type Verification = "done" | "not-done" | "unknown";
 
 export interface Prompt {
   readonly key: string;
@@ -24,8 +44,13 @@ export interface Prompt {
   readonly fingerprint: string;
   readonly state: State;
   readonly attempts: readonly Attempt[];
-  /** How many attempts came before the last `resolve --resend`, and so are outside the present budget. */
+  /** How many attempts came before the user last queued it again, and so are outside the present budget. */
   readonly forgiven: number;
+  /** Its next attempt is a follow-up. */
+  readonly continuing: boolean;
+  /** How many attempts the guard disregards, on the word of the user or of `verify`. */
+  readonly unguarded: number;
+  readonly advice: Advice | null;
   readonly trouble: Trouble | null;
   readonly stopReason: string | null;
   readonly denied: number;
@@ -48,6 +73,8 @@ export interface Session {
   readonly settings: Settings;
   /** It has a finished turn, and so a history that would be lost with it. */
   readonly finished: boolean;
+  /** The agent has changed its mode, and may have stopped asking. */
+  readonly modeChanged?: boolean;
 }
 
 /** A turn that may still be running. Nothing more is sent in its conversation until it is over. */
@@ -55,6 +82,15 @@ export interface OpenTurn {
   /** The mark of the agent's processes. Null for an agent behind a stream, which we cannot see. */
   readonly agent: string | null;
   readonly since: number;
+  /** Where a ledger can be asked about it. */
+  readonly ref?: TurnRef;
+}
+
+export interface TurnRef {
+  readonly ledger: string;
+  readonly sessionId: string;
+  readonly key: string;
+  readonly attempt: number;
 }
 
 /** The part of a conversation that delivery changes. The store keeps its head and its lease. */
@@ -65,6 +101,8 @@ export interface Conversation {
   /** `pinned`: a prompt named the folder itself. Otherwise it came from the `cwd` option. */
   readonly folder: { readonly path: string; readonly pinned: boolean } | null;
   readonly session: Session | null;
+  /** The wire key of a session that has been asked for and is not yet stored. */
+  readonly sessionKey: string | null;
   readonly openTurn: OpenTurn | null;
   /** Why its unsent prompts cannot go. */
   readonly obstacle: Trouble | null;
@@ -72,7 +110,7 @@ export interface Conversation {
   readonly parkedBy: number | null;
 }
 
-export type Resolution = "resend" | "done" | "drop";
+export type Resolution = "resend" | "continue" | "done" | "drop";
 
 /** One line of the action journal. Lines with the same `id` in one attempt are about one action. */
 export interface Action {
@@ -80,13 +118,20 @@ export interface Action {
   readonly kind: string;
   readonly title: string;
   readonly status: "granted" | "denied" | "withdrawn" | "pending" | "in_progress" | "completed" | "failed";
-  /** What exactly was granted. */
-  readonly input?: unknown;
+  /** In a grant, a digest of what exactly was asked for. Equal actions have equal ones. */
+  readonly signature?: string;
 }
 
 export type Happening =
   | { readonly type: "stored" }
-  | { readonly type: "attempt"; readonly number: number; readonly sessionId: string }
+  | {
+      readonly type: "attempt";
+      readonly number: number;
+      readonly sessionId: string;
+      readonly followUp?: true;
+    }
+  | { readonly type: "ledger"; readonly state: LedgerState | "foreign" }
+  | { readonly type: "verified"; readonly answer: Verification }
   | { readonly type: "evidence"; readonly reason: Reason }
   | ({ readonly type: "trouble" } & Trouble)
   | ({ readonly type: "action" } & Action)

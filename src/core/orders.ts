@@ -4,7 +4,7 @@ import { AcpRetryError } from "./errors.js";
 import type { Change, Prompt, Resolution, Subject } from "./model.js";
 import { canMove, phaseOf } from "./states.js";
 
-export const RESOLUTIONS: readonly Resolution[] = ["resend", "done", "drop"];
+export const RESOLUTIONS: readonly Resolution[] = ["resend", "continue", "done", "drop"];
 
 /** Why the prompt cannot be resolved in this way, or null if it can. */
 export function barTo(prompt: Prompt, resolution: Resolution): string | null {
@@ -12,7 +12,7 @@ export function barTo(prompt: Prompt, resolution: Resolution): string | null {
     const also = resolution === "resend" ? " or rejected" : "";
     return `it is ${prompt.state}, not held${also}`;
   }
-  if (resolution !== "resend") return null;
+  if (resolution === "done" || resolution === "drop") return null;
   if (prompt.cancelRequested) return "it was cancelled, which bars a resend";
   if (prompt.pruned) return "its content was pruned; send it under a new key";
   return null;
@@ -23,7 +23,10 @@ export function resolve(subject: Subject, resolution: Resolution): Change {
   const bar = barTo(prompt, resolution);
   if (bar !== null) throw new AcpRetryError("wrong-state", `cannot resolve ${prompt.key}: ${bar}`);
   let change = move(note(begin(subject), { type: "resolved", resolution }), resolution);
-  if (resolution === "resend") change = withPrompt(change, { forgiven: prompt.attempts.length, dueAt: 0 });
+  const again = { forgiven: prompt.attempts.length, dueAt: 0, advice: null };
+  if (resolution === "continue") change = withPrompt(change, { ...again, continuing: true });
+  if (resolution === "resend")
+    change = withPrompt(change, { ...again, continuing: false, unguarded: again.forgiven });
   // The open turn stays: the user's word settles the prompt, and does not stop the old agent.
   return withConversation(change, { parkedBy: null });
 }

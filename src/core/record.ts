@@ -1,5 +1,6 @@
 import { sends } from "./change.js";
-import type { Subject } from "./model.js";
+import type { Deed } from "./journal.js";
+import type { Action, Block, Subject } from "./model.js";
 import { phaseOf, type State } from "./states.js";
 import { type Cause, leastSafe, type Reason, type Trouble, type Verdict, verdictFor } from "./verdicts.js";
 
@@ -25,6 +26,19 @@ export interface PromptRecord {
   readonly attempts: number;
   /** How many permission requests of its last attempt were denied. */
   readonly denied: number;
+}
+
+/** A record with what was asked, and what the agent may have done about it. */
+export interface Account extends PromptRecord {
+  /** ACP content blocks. Null once it is pruned. */
+  readonly prompt: readonly Block[] | null;
+  readonly actions: readonly {
+    readonly attempt: number;
+    readonly kind: string;
+    readonly title: string;
+    readonly status: Action["status"];
+    readonly granted: boolean;
+  }[];
 }
 
 /** A prompt with all that decides how it stands. */
@@ -65,6 +79,17 @@ export function recordOf(standing: Standing): PromptRecord {
     attempts: sends(prompt.attempts),
     denied: prompt.denied,
   };
+}
+
+export function accountOf(
+  standing: Standing,
+  prompt: readonly Block[] | null,
+  deeds: readonly Deed[],
+): Account {
+  const actions = deeds.map(({ attempt, kind, title, status, grantedAt }) => {
+    return { attempt, kind, title, status, granted: grantedAt !== null };
+  });
+  return { ...recordOf(standing), prompt, actions };
 }
 
 /**

@@ -6,7 +6,10 @@ export const STATES = {
   accepted: { phase: "in-flight", meaning: "The agent is known to have the prompt, and the turn is open." },
   "in-doubt": { phase: "held", meaning: "The turn failed, and nothing shows whether the agent took it." },
   interrupted: { phase: "held", meaning: "The agent took the prompt, and the turn did not end normally." },
-  completed: { phase: "final", meaning: "The agent ended that very turn normally, or the user said so." },
+  completed: {
+    phase: "final",
+    meaning: "The agent ended that very turn normally, or the user or `verify` said so.",
+  },
   cancelled: { phase: "final", meaning: "The user withdrew it. Nothing was rolled back." },
   rejected: { phase: "final", meaning: "Proven safe, but refused for good or out of attempts." },
 } as const;
@@ -21,28 +24,48 @@ export const MOVES = {
   reject: "it is safe, but refused for good or out of attempts",
   doubt: "the turn failed with no evidence",
   finish: "the turn ended with `end_turn`",
-  interrupt: "the turn ended in any other way",
+  interrupt: "the turn ended in any other way, or its follow-up cannot be sent",
   cancel: "the user cancelled, and no attempt can still act",
+  rejoin: "its ledger has the turn, so the same key joins or replays it",
+  continue: "`resolve --continue`, or the policy `continue` allows a follow-up",
   resend: "`resolve --resend`",
-  done: "`resolve --done`",
+  done: "`resolve --done`, or `verify` said `done`",
   drop: "`resolve --drop`",
 } as const;
 
 export type Move = keyof typeof MOVES;
 
-/** The state table. Only `prove-safe` and the user's own `resend` lead back to `queued`. */
+/** The state table. Only `prove-safe`, a follow-up and the user's own `resend` lead back to `queued`. */
 export const TRANSITIONS: Readonly<Record<State, Partial<Record<Move, State>>>> = {
-  queued: { send: "sending", reject: "rejected", cancel: "cancelled" },
+  queued: { send: "sending", reject: "rejected", interrupt: "interrupted", cancel: "cancelled" },
   sending: {
     incorporate: "accepted",
     "prove-safe": "queued",
     reject: "rejected",
+    interrupt: "interrupted",
     cancel: "cancelled",
     doubt: "in-doubt",
   },
   accepted: { finish: "completed", interrupt: "interrupted", cancel: "cancelled" },
-  "in-doubt": { incorporate: "interrupted", resend: "queued", done: "completed", drop: "cancelled" },
-  interrupted: { resend: "queued", done: "completed", drop: "cancelled" },
+  "in-doubt": {
+    incorporate: "interrupted",
+    "prove-safe": "queued",
+    reject: "rejected",
+    interrupt: "interrupted",
+    cancel: "cancelled",
+    rejoin: "sending",
+    continue: "queued",
+    resend: "queued",
+    done: "completed",
+    drop: "cancelled",
+  },
+  interrupted: {
+    rejoin: "accepted",
+    continue: "queued",
+    resend: "queued",
+    done: "completed",
+    drop: "cancelled",
+  },
   completed: {},
   cancelled: {},
   rejected: { resend: "queued", cancel: "cancelled" },

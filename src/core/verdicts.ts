@@ -76,6 +76,7 @@ export interface Trouble {
   readonly detail: string;
   /** The agent's last lines, when it died or would not start. */
   readonly stderr?: readonly string[];
+  readonly retryAfterMs?: number;
 }
 
 /** Whether a failed prompt may be sent again, and whether that is worth it. The two are separate. */

@@ -7,8 +7,10 @@ import { type PromptRecord, recordOf } from "../core/record.js";
 import { STATE_NAMES, type State } from "../core/states.js";
 import { parseEntry } from "../inbox/entry.js";
 import type { Engine } from "../outbox/engine.js";
-import { openEngine, warnerOf } from "./open-engine.js";
-import { check, type OutboxOptions } from "./options.js";
+import { warnerOf } from "./callbacks.js";
+import { check } from "./check.js";
+import { openEngine } from "./open-engine.js";
+import type { OutboxOptions } from "./options.js";
 
 export interface PromptInput {
   /** Names this prompt in this outbox, for good. */

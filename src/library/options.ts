@@ -2,8 +2,11 @@ import type { McpServer, SessionNotification, Stream } from "@agentclientprotoco
 import { closest, distance } from "fastest-levenshtein";
 import { z } from "zod";
 import type { FileHandlers, PermissionPolicy, TerminalHandlers } from "../acp/client-options.js";
+import { ASSUMPTION_NAMES, type Assumption } from "../core/assumptions.js";
 import { AcpRetryError } from "../core/errors.js";
 import type { PromptRecord } from "../core/record.js";
+import { callable, check } from "./check.js";
+import type { Verify } from "./verifier.js";
 
 export interface OutboxOptions {
   /** A SQLite file, or ":memory:" for an outbox that ends with the process. Default: `.acp-retry/outbox.db`. */
@@ -15,11 +18,19 @@ export interface OutboxOptions {
   agent?:
     | { command: string; args?: readonly string[]; env?: Readonly<Record<string, string | undefined>> }
     | (() => Stream | Promise<Stream>);
+  /** In place of `agent`, the address of one that is running: `unix:PATH`, `ws://…` or `http://…`. */
+  connect?: string;
+  /** The bearer token for `connect`. Default: the variable ACP_RETRY_TOKEN. */
+  token?: string;
+  /** Runs the agent's command behind a server of its own, so that a turn goes on when this process dies. */
+  keepAlive?: boolean;
+  /** The version of ACP to ask for. An agent that lacks 2 is spoken to in 1. Default: 1. */
+  protocol?: 1 | 2;
   /** The folder of conversations that name none. Default: the current one. */
   cwd?: string;
   /** How many conversations are worked on at once. Default: 1. */
   concurrency?: number;
-  /** How often a prompt is sent while each refusal is proven safe. Default: 5. */
+  /** How often a prompt is sent, follow-ups included. Default: 5. */
   maxAttempts?: number;
   /** Moves an outbox that belongs to another agent over to this one. */
   retarget?: boolean;
@@ -36,6 +47,11 @@ export interface OutboxOptions {
   idleTimeout?: number;
   /** "new" lets a conversation go on in a fresh session, without its history. Default: "hold". */
   onSessionLost?: "hold" | "new";
+  /** "continue" sends a follow-up in place of an interrupted prompt, where that is safe. Default: "hold". */
+  onInterrupted?: "hold" | "continue";
+  /** Facts about the agent that you vouch for. */
+  assume?: readonly Assumption[];
+  verify?: Verify;
   fs?: FileHandlers;
   terminal?: TerminalHandlers;
   /** Each live update of a turn, with the key of its prompt. Replay is never passed on. */
@@ -46,7 +62,6 @@ export interface OutboxOptions {
   onWarning?: (message: string) => void;
 }
 
-const callable = z.custom((value) => typeof value === "function", "expected a function");
 const word = z.string().min(1);
 const pairs = z.array(z.object({ name: z.string(), value: z.string() }));
 const command = z.strictObject({
@@ -67,6 +82,10 @@ const optionsSchema = z
   .object({
     db: word,
     agent: z.union([callable, command], "expected {command, args?, env?} or a function that gives a Stream"),
+    connect: word,
+    token: word,
+    keepAlive: z.boolean(),
+    protocol: z.literal([1, 2]),
     cwd: word,
     concurrency: z.int().positive(),
     maxAttempts: z.int().positive(),
@@ -82,6 +101,9 @@ const optionsSchema = z
     timeout: z.number().positive(),
     idleTimeout: z.number().positive(),
     onSessionLost: z.enum(["hold", "new"]),
+    onInterrupted: z.enum(["hold", "continue"]),
+    assume: z.array(z.enum(ASSUMPTION_NAMES)),
+    verify: callable,
     fs: z.object({ readTextFile: callable.optional(), writeTextFile: callable.optional() }),
     terminal: z.object({
       createTerminal: callable,
@@ -105,14 +127,4 @@ export function checkOptions(options: OutboxOptions): void {
   const near = closest(unknown, known);
   const hint = distance(unknown, near) <= 3 ? `; did you mean ${near}?` : "";
   throw new AcpRetryError("bad-input", `options.${unknown}: no such option${hint}`);
-}
-
-export function check<T>(schema: z.ZodType<T>, value: unknown, name: string): T {
-  const parsed = schema.safeParse(value);
-  if (parsed.success) return parsed.data;
-  const [issue] = parsed.error.issues;
-  throw new AcpRetryError(
-    "bad-input",
-    `${[name, ...(issue?.path ?? [])].map(String).join(".")}: ${issue?.message}`,
-  );
 }

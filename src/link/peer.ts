@@ -1,6 +1,7 @@
 import { messageOf } from "../core/errors.js";
 import type { Message } from "./link.js";
 
+export const INVALID_REQUEST = -32600;
 export const METHOD_NOT_FOUND = -32601;
 export const INVALID_PARAMS = -32602;
 export const INTERNAL_ERROR = -32603;
@@ -84,7 +85,7 @@ export class Peer {
   }
 }
 
-function rpcErrorOf(error: unknown): RpcError {
+export function rpcErrorOf(error: unknown): RpcError {
   const { code, message, data } = Object(error) as Message;
   return new RpcError(
     Number.isInteger(code) ? (code as number) : INTERNAL_ERROR,

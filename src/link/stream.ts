@@ -96,5 +96,7 @@ class StreamLink implements Link {
 }
 
 function failure(error: unknown): string {
-  return `the connection to the agent failed (${messageOf(error)})`;
+  // A WebSocket fails with an event that holds the error, and `fetch` with an error whose cause says more.
+  const { error: inner, cause } = Object(error) as { error?: unknown; cause?: unknown };
+  return `the connection to the agent failed (${messageOf(inner ?? cause ?? error)})`;
 }

@@ -34,6 +34,21 @@ export class Agent {
     return this.greeted && this.retirement === null && this.connection.open;
   }
 
+  /** From now on it waits for the turn before it is stopped, unless `begin` fails or gives false. */
+  async admit(turn: Turn, begin: () => Promise<boolean>): Promise<boolean> {
+    let begun = false;
+    this.turns.add(turn);
+    try {
+      begun = await begin();
+      return begun;
+    } finally {
+      if (!begun) {
+        turn.detach();
+        this.turns.delete(turn);
+      }
+    }
+  }
+
   down(trouble: Trouble): void {
     for (const turn of this.turns) {
       const age = seconds(this.context.clock.now() - turn.since);

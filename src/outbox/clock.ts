@@ -1,7 +1,11 @@
+import { randomUUID } from "node:crypto";
+
 /** Time and chance, passed in so that delivery can run under a simulated clock. */
 export interface Clock {
   now(): number;
   random(): number;
+  /** A name that nobody else has or can guess. */
+  uniqueId(): string;
   /** Gives a function that calls the timer off. */
   after(ms: number, fire: () => void): () => void;
 }
@@ -12,6 +16,7 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 export const systemClock: Clock = {
   now: Date.now,
   random: Math.random,
+  uniqueId: randomUUID,
   after(ms: number, fire: () => void): () => void {
     const timer = setTimeout(fire, Math.min(ms, LONGEST_TIMER_MS));
     return () => clearTimeout(timer);

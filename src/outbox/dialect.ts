@@ -1,5 +1,6 @@
 // The port between delivery, which is written once, and the protocol that an agent speaks.
-import type { Action, Block, Settings } from "../core/model.js";
+import type { LedgerState } from "../core/ledger.js";
+import type { Action, Block, Settings, TurnRef } from "../core/model.js";
 import type { Chunk } from "../core/replay.js";
 import type { Classification, Trouble } from "../core/verdicts.js";
 import type { Fate, StopOptions } from "../link/link.js";
@@ -17,7 +18,15 @@ export class AgentFault extends Error {
 
 export type Answer =
   | { readonly type: "answered"; readonly stopReason: string }
-  | { readonly type: "failed"; readonly claim: Classification; readonly trouble: Trouble };
+  | {
+      readonly type: "failed";
+      readonly claim: Classification;
+      readonly trouble: Trouble;
+      /** Set by a ledger whose agent died: whether what the turn started may still be at work. */
+      readonly mayGoOn?: boolean | undefined;
+    };
+
+export type Request = Omit<Action, "status">;
 
 /** What a dialect tells delivery about a turn, and asks of it. */
 export interface TurnListener {
@@ -26,17 +35,44 @@ export interface TurnListener {
   readonly closing: AbortSignal;
   /** Any message about the session. `active`: one that only work on this prompt can cause. */
   heard(active: boolean): void;
-  said(text: string): void;
+  /** A ledger has said that it took the prompt. */
+  noticed(): void;
+  /** The agent has said that the prompt is in the conversation. */
+  acknowledged(): void;
+  /** Counts an update of the turn. False for one that the caller got before a rejoin. */
+  isNews(): boolean;
+  /** `whole` replaces the text so far. */
+  said(text: string, whole?: boolean): void;
   reported(action: Action): void;
-  settingsChanged(changes: Settings): void;
+  settingsChanged(changes: Settings, isMode: boolean): void;
+  /** Takes in a request before anyone rules on it. True if the guard has denied it, as a repeat. */
+  bars(request: Request): Promise<boolean>;
   /** Commits the grant. The agent may be told only if this gives true. */
-  grant(action: Omit<Action, "status">): Promise<boolean>;
-  /** `unwanted` says why, if the denial is not the user's choice and so leaves the work undone. */
-  deny(action: Omit<Action, "status">, unwanted: string | null): void;
-  withdraw(action: Omit<Action, "status">): void;
+  grant(request: Request, always?: boolean): Promise<boolean>;
+  /** Commits the denial. `unwanted` says why, if it is not the user's choice and so leaves the work undone. */
+  deny(request: Request, unwanted: string | null): Promise<void>;
+  withdraw(request: Request): Promise<void>;
   /** The agent's silence does not count while we owe it an answer. */
   owing<T>(answer: Promise<T>): Promise<T>;
   answered(answer: Answer): void;
+  /** The answer is out of reach on this connection, though the link may be up. */
+  cut(trouble: Trouble): void;
+}
+
+/** An attempt, as it goes on the wire. */
+export interface Outgoing {
+  readonly sessionId: string;
+  readonly content: readonly Block[];
+  readonly key: string;
+  readonly attempt: number;
+  /** For a follow-up, the key of the attempt that it continues. */
+  readonly follows: string | null;
+}
+
+/** `complete`: it is known where the replay ended, so that what it lacks, the history lacks. */
+export interface Replay {
+  readonly chunks: Chunk[];
+  readonly complete: boolean;
 }
 
 export interface OpenedTurn {
@@ -59,8 +95,9 @@ export interface Connection {
   readonly mark: string | null;
   readonly open: boolean;
   readonly inputClosed: boolean;
-  /** These three are known once `greet` is done. */
-  readonly canReplay: boolean;
+  /** These four are known once `greet` is done. */
+  readonly protocol: number;
+  readonly ledger: string | null;
   readonly canReopen: boolean;
   readonly canClose: boolean;
   lastWords(): string[];
@@ -68,15 +105,18 @@ export interface Connection {
   greet(): Promise<void>;
   /** Why the agent cannot take this prompt, if it cannot. */
   objection(content: readonly Block[], cwd: string): string | null;
-  newSession(cwd: string): Promise<string>;
+  /** With a ledger, the same key gives the same session. */
+  newSession(cwd: string, key: string | null): Promise<string>;
   /** Gives the history, or null if it was reopened without a replay. */
-  reopenSession(id: string, cwd: string, need: ReplayNeed): Promise<Chunk[] | null>;
+  reopenSession(id: string, cwd: string, need: ReplayNeed): Promise<Replay | null>;
   /** Applies the remembered settings, then the user's own, and gives those now in force. */
   restore(id: string, remembered: Settings): Promise<Settings>;
   /** Best effort: it never throws. */
   closeSession(id: string): Promise<void>;
   /** Null if no byte was written. */
-  startTurn(id: string, content: readonly Block[], listener: TurnListener): OpenedTurn | null;
+  startTurn(outgoing: Outgoing, listener: TurnListener): OpenedTurn | null;
+  /** Asks the ledger. `foreign` if it is not the one that the attempt went to, or there is none. */
+  status(ref: TurnRef): Promise<LedgerState | "foreign">;
   stop(options: StopOptions): Promise<Fate>;
 }
 

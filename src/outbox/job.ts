@@ -1,5 +1,8 @@
-import type { Conversation, Decision, Prompt } from "../core/model.js";
-import type { Standing } from "../core/record.js";
+import type { Assumption } from "../core/assumptions.js";
+import type { RetryPolicy } from "../core/attempts.js";
+import { type Deed, deedsIn } from "../core/journal.js";
+import type { Attempt, Conversation, Decision, Prompt, Verification } from "../core/model.js";
+import type { Account, Standing } from "../core/record.js";
 import type { Claim, Lease, Store } from "../store/store.js";
 import type { Clock } from "./clock.js";
 import type { Target } from "./dialect.js";
@@ -13,6 +16,10 @@ export interface Policy {
   readonly turnMs: number | null;
   readonly idleMs: number;
   readonly onSessionLost: "hold" | "new";
+  readonly onInterrupted: "hold" | "continue";
+  readonly assume: readonly Assumption[];
+  /** Asks the user's own system. It gives `unknown` in place of any failure. */
+  readonly verify: ((account: Account, signal: AbortSignal) => Promise<Verification>) | null;
 }
 
 /** What every part of a run is given. */
@@ -28,7 +35,7 @@ export interface Context {
 /** One prompt, being worked on under its conversation's lease. */
 export class Job {
   readonly lease: Lease;
-  private standing: Standing;
+  standing: Standing;
 
   constructor(
     readonly context: Context,
@@ -44,6 +51,23 @@ export class Job {
 
   get conversation(): Conversation {
     return this.standing.conversation;
+  }
+
+  /** The last attempt. Only for a prompt that has one. */
+  get attempt(): Attempt {
+    return this.prompt.attempts.at(-1) as Attempt;
+  }
+
+  get retryPolicy(): RetryPolicy {
+    const { clock, policy } = this.context;
+    return { maxAttempts: policy.maxAttempts, now: clock.now(), random: clock.random() };
+  }
+
+  /** Of all its attempts. */
+  async deeds(): Promise<Deed[]> {
+    return this.prompt.attempts.length === 0
+      ? []
+      : deedsIn(await this.context.store.timeline(this.prompt.key));
   }
 
   /** What to call the conversation in a message. */

@@ -19,3 +19,7 @@ export const POLL_MS = 250;
 export const HEARTBEAT_MS = 5_000;
 /** Only matters for an owner that is frozen or out of sight. A dead one on this host is replaced at once. */
 export const LEASE_MS = 30_000;
+/** Rejoins in a row that bring nothing new. A link that dies at the same message each time never will. */
+export const REJOIN_TRIES = 5;
+/** How long `verify` may take. */
+export const VERIFY_MS = 60_000;

@@ -1,17 +1,18 @@
 // Getting a conversation's session back in a new agent.
 import { backoffMs } from "../core/backoff.js";
+import { contentOf } from "../core/follow-up.js";
 import type { Session } from "../core/model.js";
-import { type Chunk, type EarlierTurn, isReset } from "../core/replay.js";
+import { type EarlierTurn, isReset } from "../core/replay.js";
 import { isSafe, type Trouble } from "../core/verdicts.js";
 import type { Agent } from "./agent.js";
 import { pause } from "./clock.js";
-import { AgentFault } from "./dialect.js";
+import { AgentFault, type Replay } from "./dialect.js";
 import type { Job } from "./job.js";
 import { LOAD_TRIES } from "./limits.js";
 import type { Supervisor } from "./supervisor.js";
 
 export type Reopened =
-  | { readonly type: "open"; readonly agent: Agent; readonly history: Chunk[] | null }
+  | { readonly type: "open"; readonly agent: Agent; readonly replay: Replay | null }
   | { readonly type: "lost"; readonly trouble: Trouble }
   | { readonly type: "run-ended" };
 
@@ -29,7 +30,7 @@ export async function earlierTurns(job: Job, session: Session): Promise<EarlierT
       const known = content ?? (prompt.fingerprint === job.prompt.fingerprint ? own : null);
       return (judged ? prompt.attempts.slice(0, -1) : prompt.attempts)
         .filter((attempt) => attempt.sessionId === session.id && !isSafe(attempt.evidence))
-        .map(({ startedAt, finished }) => ({ startedAt, finished, content: known, answer: text }));
+        .map((attempt) => ({ ...attempt, content: known && contentOf(attempt, known), answer: text }));
     })
     .sort((a, b) => a.startedAt - b.startedAt);
 }
@@ -48,24 +49,26 @@ export async function reopen(
     const agent = await supervisor.ready();
     if (agent === null) return { type: "run-ended" };
     if (agent.sessions.get(job.conversation.id)?.id === session.id)
-      return { type: "open", agent, history: null };
-    if (!agent.connection.canReopen) return lost(session, "the agent cannot load sessions");
+      return { type: "open", agent, replay: null };
+    // A ledger may have the session open, whatever its agent can do.
+    if (!agent.connection.canReopen && agent.connection.ledger === null)
+      return lost(session, "the agent cannot load sessions");
     try {
       const earlier = await earlierTurns(job, session);
       const need = { wanted, expected: session.finished || earlier.some(({ answer }) => answer !== null) };
-      const history = await agent.connection.reopenSession(session.id, session.cwd, need);
-      if (history !== null && isReset(history, earlier)) {
+      const replay = await agent.connection.reopenSession(session.id, session.cwd, need);
+      if (replay !== null && isReset(replay.chunks, earlier)) {
         return lost(session, "it came back without its history");
       }
       agent.sessions.set(job.conversation.id, { id: session.id, restored: false });
-      return { type: "open", agent, history };
+      return { type: "open", agent, replay };
     } catch (error) {
       if (!(error instanceof AgentFault)) throw error;
       if (error.trouble.cause === "auth-required") supervisor.loginRefused(error.trouble, agent);
       else if (!agent.dismissed) failures++;
       // A load that timed out may still be replaying, into what would be the next prompt's answer.
       if (error.trouble.cause === "timeout") void agent.retire();
-      if (failures === LOAD_TRIES) return lost(session, error.trouble.detail);
+      if (failures === LOAD_TRIES || error.permanent) return lost(session, error.trouble.detail);
       const wait = backoffMs({ failures: Math.max(failures, 1), random: clock.random() });
       await pause(clock, LEAST_LOAD_WAIT_MS + wait, supervisor.run.ending);
     }

@@ -3,6 +3,7 @@ import { AcpRetryError, hasCode } from "../core/errors.js";
 import type { Trouble } from "../core/verdicts.js";
 import { fateOf, ownProcess } from "../link/host.js";
 import type { Store } from "../store/store.js";
+import { warnOfWithdrawn } from "./assumed.js";
 import { pause } from "./clock.js";
 import { Dispatcher } from "./dispatcher.js";
 import type { Context } from "./job.js";
@@ -29,7 +30,9 @@ export class Run implements RunControl {
   static async join(context: Context): Promise<Run> {
     const { store, target, policy } = context;
     await evictTheDead(store, null);
-    return new Run(context, await store.joinRun(ownProcess(), target.name, policy.retarget, LEASE_MS));
+    const id = await store.joinRun(ownProcess(), target.name, policy.retarget, LEASE_MS);
+    await warnOfWithdrawn(context);
+    return new Run(context, id);
   }
 
   private constructor(

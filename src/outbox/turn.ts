@@ -1,47 +1,51 @@
 import type { Ending } from "../core/attempts.js";
-import { begin, note, withConversation, withEvidence, withPrompt } from "../core/change.js";
-import type { Action, Block, Change, Decision, Settings } from "../core/model.js";
+import { begin, withConversation, withEvidence, withLastAttempt } from "../core/change.js";
+import type { Action, Decision, Settings } from "../core/model.js";
 import type { Trouble } from "../core/verdicts.js";
 import { seconds } from "./clock.js";
-import type { Answer, Connection, OpenedTurn, TurnListener } from "./dialect.js";
+import { Deadlines } from "./deadlines.js";
+import type { Answer, Connection, OpenedTurn, Outgoing, Request, TurnListener } from "./dialect.js";
 import type { Job } from "./job.js";
 import { CANCEL_MS, CHECKPOINT_MS, TOOL_SILENCE_FACTOR } from "./limits.js";
-
-type Timer = "silence" | "turn" | "cancel" | "checkpoint";
+import { TurnJournal } from "./turn-journal.js";
 
 const LINK_CLOSED: Trouble = { cause: "link-closed", detail: "the link to the agent was closed" };
 const CANCELLED: Trouble = { cause: "stopped-early", detail: "it was cancelled with a request open" };
 
-/** One attempt on the wire: it keeps the deadlines and the journal, and gathers how the attempt ended. */
+/** One attempt on one connection: it keeps the deadlines, and gathers how the attempt ended. */
 export class Turn implements TurnListener {
   readonly key: string;
-  readonly since: number;
   /** Resolves when there is nothing left to wait for. The turn still listens until `detach`. */
   readonly quiet: Promise<void>;
+  readonly journal: TurnJournal;
   text = "";
   active = false;
-  readonly openTools = new Set<string>();
+  wasNoticed = false;
+  updates = 0;
+  answer: Answer | null = null;
 
   private opened: OpenedTurn | null = null;
-  private answer: Answer | null = null;
   /** The first thing that cut the turn short: a deadline, a dead link or a stop. */
   private trouble: Trouble | null = null;
-  /** Set once a normal end would no longer mean that the work was done. */
-  private spoiled: Trouble | null = null;
   private debts = 0;
   private detached = false;
   private readonly closer = new AbortController();
-  private readonly timers = new Map<Timer, () => void>();
+  private readonly deadlines: Deadlines<"silence" | "turn" | "cancel" | "checkpoint">;
   private goQuiet: () => void = () => {};
 
   constructor(
     private readonly job: Job,
     private readonly connection: Connection,
+    /** When the attempt began, which for a rejoin is before now. */
+    readonly since: number,
     /** A write that failed. The run cannot go on without its store or its lease. */
     private readonly fail: (error: unknown) => void,
+    /** How many of its updates the caller has had, before a rejoin. */
+    private readonly shown: number = 0,
   ) {
     this.key = job.prompt.key;
-    this.since = job.context.clock.now();
+    this.deadlines = new Deadlines(job.context.clock);
+    this.journal = new TurnJournal(job, (decide) => this.commit(decide), fail);
     this.quiet = new Promise((resolve) => {
       this.goQuiet = resolve;
     });
@@ -56,28 +60,42 @@ export class Turn implements TurnListener {
     return this.trouble !== null;
   }
 
+  /** The longer of what has arrived and what is stored, since a rejoin starts again from the first word. */
+  get bestText(): string | null {
+    const stored = this.job.standing.text;
+    return this.answer === null && (stored?.length ?? 0) >= this.text.length ? stored : this.text;
+  }
+
   /** Writes the prompt. The attempt must be committed by now. */
-  start(sessionId: string, content: readonly Block[]): boolean {
-    if (!this.closing.aborted) this.opened = this.connection.startTurn(sessionId, content, this);
+  start(outgoing: Outgoing): boolean {
+    if (!this.closing.aborted) this.opened = this.connection.startTurn(outgoing, this);
     if (this.opened === null) {
       this.close();
       return false;
     }
     const { turnMs } = this.job.context.policy;
+    // Counted from now also in a rejoin, or a turn that ended in time would time out as it is replayed.
     if (turnMs !== null)
-      this.arm("turn", turnMs, () => this.timeOut(`the turn took over ${seconds(turnMs)}`));
+      this.deadlines.set("turn", turnMs, () => this.timeOut(`the turn took over ${seconds(turnMs)}`));
     this.watchSilence();
+    if (this.job.prompt.cancelRequested || this.job.attempt.cancelSent) this.cancel();
     return true;
   }
 
   /** Asks the agent to end the turn, and gives it a short time to do so. */
   cancel(): void {
     if (this.closing.aborted) return;
-    this.opened?.cancel();
+    this.deadlines.clear("silence", "turn");
+    // Commit, then write: a cancel can erase the turn from the history, and a later look at that must know.
+    const { spoiled } = this.journal;
+    void this.commit((subject) => withLastAttempt(begin(subject), { cancelSent: true, spoiled })).then(
+      (durable) => {
+        if (durable && this.answer === null) this.opened?.cancel();
+      },
+    );
     this.closer.abort();
-    this.disarm("silence", "turn");
     const detail = `the agent did not confirm the cancel within ${seconds(CANCEL_MS)}`;
-    this.arm("cancel", CANCEL_MS, () => this.cut({ cause: "timeout", detail }));
+    this.deadlines.set("cancel", CANCEL_MS, () => this.cut({ cause: "timeout", detail }));
   }
 
   /** Stops waiting for an answer. */
@@ -87,9 +105,9 @@ export class Turn implements TurnListener {
   }
 
   detach(): void {
-    this.detached = true;
     this.close();
-    this.disarm("checkpoint");
+    this.detached = true;
+    this.deadlines.clear("checkpoint");
     this.opened?.detach();
   }
 
@@ -97,76 +115,91 @@ export class Turn implements TurnListener {
     const trouble = this.trouble ?? LINK_CLOSED;
     if (this.opened === null) return { type: "not-sent", trouble };
     if (this.answer === null) return { type: "cut", trouble };
-    if (this.answer.type === "answered") return { ...this.answer, trouble: this.spoiled };
-    return { ...this.answer, trouble: this.trouble ?? this.answer.trouble };
+    if (this.answer.type === "answered") return { ...this.answer, trouble: this.journal.spoiled };
+    const { spoiled } = this.journal;
+    const ours = spoiled?.cause === "stopped-early" ? null : spoiled;
+    return { ...this.answer, trouble: ours ?? this.trouble ?? this.answer.trouble };
   }
 
   heard(active: boolean): void {
     this.watchSilence();
     if (!active || this.active) return;
     this.active = true;
-    this.record((subject) => withEvidence(begin(subject), "activity-seen"));
+    void this.commit((subject) => withEvidence(begin(subject), "activity-seen"));
   }
 
-  said(text: string): void {
-    this.text += text;
-    if (this.timers.has("checkpoint")) return;
-    this.arm("checkpoint", CHECKPOINT_MS, () => this.record((s) => ({ ...begin(s), text: this.text })));
+  noticed(): void {
+    this.wasNoticed = true;
+  }
+
+  acknowledged(): void {
+    this.active = true;
+    void this.commit((subject) => withEvidence(begin(subject), "acknowledged"));
+  }
+
+  isNews(): boolean {
+    return ++this.updates > this.shown;
+  }
+
+  said(text: string, whole: boolean = false): void {
+    this.text = whole ? text : this.text + text;
+    if (this.deadlines.has("checkpoint")) return;
+    this.deadlines.set("checkpoint", CHECKPOINT_MS, () =>
+      this.commit((s) => ({ ...begin(s), text: this.bestText })),
+    );
   }
 
   reported(action: Action): void {
     const over = action.status === "completed" || action.status === "failed";
     // A stopping agent reports the commands that it kills as completed.
     const doubtful = over && (this.closing.aborted || this.connection.inputClosed);
-    if (!over) this.openTools.add(action.id);
-    else if (!doubtful) this.openTools.delete(action.id);
+    this.journal.report(
+      doubtful ? { ...action, status: "in_progress" } : action,
+      this.updates > this.shown || this.shown === 0,
+    );
     this.watchSilence();
-    this.journal(doubtful ? { ...action, status: "in_progress" } : action);
   }
 
-  settingsChanged(changes: Settings): void {
-    this.record((subject) => {
+  settingsChanged(changes: Settings, isMode: boolean): void {
+    void this.commit((subject) => {
       const { session } = subject.conversation;
       if (session === null) return begin(subject);
       const config = { ...session.settings.config, ...changes.config };
       const settings = { ...session.settings, ...changes, config };
-      return withConversation(begin(subject), { session: { ...session, settings } });
+      return withConversation(begin(subject), {
+        session: { ...session, settings, ...(isMode && { modeChanged: true }) },
+      });
     });
   }
 
-  async grant(action: Omit<Action, "status">): Promise<boolean> {
-    if (this.closing.aborted) return false;
-    try {
-      await this.job.change((subject) => {
-        const barred = subject.prompt.cancelRequested || this.closing.aborted;
-        return barred ? begin(subject) : journalled(begin(subject), { ...action, status: "granted" });
-      });
-    } catch (error) {
-      this.fail(error);
-      return false;
-    }
+  bars(request: Request): Promise<boolean> {
+    return this.journal.bars(request);
+  }
+
+  async grant(request: Request, always: boolean = false): Promise<boolean> {
+    this.heard(true);
+    const granted = await this.journal.grant(request, always, () => this.closing.aborted);
     // A cancel from another process may have reached the store ahead of our next look at it.
     if (this.job.prompt.cancelRequested) this.cancel();
-    if (this.closing.aborted) return false;
-    this.openTools.add(action.id);
     this.watchSilence();
-    return true;
+    return granted && !this.closing.aborted;
   }
 
-  deny(action: Omit<Action, "status">, unwanted: string | null): void {
-    if (unwanted !== null) this.spoiled ??= { cause: "permission-denied", detail: unwanted };
-    this.openTools.delete(action.id);
-    this.record((subject) => {
-      const counted = withPrompt(begin(subject), { denied: subject.prompt.denied + 1 });
-      return journalled(counted, { ...action, status: "denied" });
-    });
+  deny(request: Request, unwanted: string | null): Promise<void> {
+    return this.journal.deny(
+      request,
+      unwanted === null ? null : { cause: "permission-denied", detail: unwanted },
+    );
   }
 
-  withdraw(action: Omit<Action, "status">): void {
+  async withdraw(request: Request): Promise<void> {
     if (this.answer !== null) return;
-    if (this.closing.aborted) this.spoiled ??= this.trouble ?? CANCELLED;
-    this.openTools.delete(action.id);
-    this.journal({ ...action, status: "withdrawn" });
+    // Over a dead link our answer reaches nobody, and a ledger will ask again.
+    const isHeard = this.connection.ledger === null || this.connection.open;
+    await this.journal.withdraw(
+      request,
+      this.closing.aborted && isHeard ? (this.trouble ?? CANCELLED) : null,
+    );
   }
 
   async owing<T>(answer: Promise<T>): Promise<T> {
@@ -181,11 +214,12 @@ export class Turn implements TurnListener {
   }
 
   answered(answer: Answer): void {
-    // Closing its input makes an agent abort its commands, and then answer as if all were well.
-    const { inputClosed } = this.connection;
-    if (inputClosed) this.spoiled = this.trouble ?? LINK_CLOSED;
-    if (!inputClosed || (answer.type === "answered" && answer.stopReason !== "cancelled"))
-      this.answer = answer;
+    // Closing its input makes an agent abort its commands, and then answer as if all were well. A ledger
+    // keeps that from its agent, and gives the same answer again on the next connection.
+    const { inputClosed, ledger } = this.connection;
+    const isStop = answer.type === "answered" && answer.stopReason !== "cancelled";
+    if (inputClosed && ledger === null) this.journal.spoiled = this.trouble ?? LINK_CLOSED;
+    if (!inputClosed || (ledger === null && isStop)) this.answer = answer;
     // Whatever follows the answer belongs to no turn. After an error we listen on, since work may go on.
     if (answer.type === "answered") this.opened?.detach();
     this.close();
@@ -193,49 +227,33 @@ export class Turn implements TurnListener {
 
   private timeOut(detail: string): void {
     this.trouble ??= { cause: "timeout", detail };
-    this.spoiled = this.trouble;
+    this.journal.spoiled = this.trouble;
     this.cancel();
   }
 
   private watchSilence(): void {
-    this.disarm("silence");
+    this.deadlines.clear("silence");
     if (this.closing.aborted || this.debts > 0) return;
-    const ms = this.job.context.policy.idleMs * (this.openTools.size > 0 ? TOOL_SILENCE_FACTOR : 1);
-    this.arm("silence", ms, () => this.timeOut(`the agent was silent for ${seconds(ms)}`));
+    const ms = this.job.context.policy.idleMs * (this.journal.open.size > 0 ? TOOL_SILENCE_FACTOR : 1);
+    this.deadlines.set("silence", ms, () => this.timeOut(`the agent was silent for ${seconds(ms)}`));
   }
 
   private close(): void {
     this.closer.abort();
-    this.disarm("silence", "turn", "cancel");
+    this.deadlines.clear("silence", "turn", "cancel");
     this.goQuiet();
   }
 
-  private journal(action: Action): void {
-    this.record((subject) => journalled(begin(subject), action));
-  }
-
   /** Writes are applied in the order made, so these land before the ending does. */
-  private record(decide: Decision): void {
+  private async commit(decide: Decision): Promise<boolean> {
     // A handler of the caller's can end long after the turn, when the lease is no longer ours.
-    if (!this.detached) this.job.change(decide).catch(this.fail);
-  }
-
-  private arm(timer: Timer, ms: number, fire: () => void): void {
-    const callOff = this.job.context.clock.after(ms, () => {
-      this.timers.delete(timer);
-      fire();
-    });
-    this.timers.set(timer, callOff);
-  }
-
-  private disarm(...timers: Timer[]): void {
-    for (const timer of timers) {
-      this.timers.get(timer)?.();
-      this.timers.delete(timer);
+    if (this.detached) return false;
+    try {
+      await this.job.change(decide);
+      return true;
+    } catch (error) {
+      this.fail(error);
+      return false;
     }
   }
-}
-
-function journalled(change: Change, action: Action): Change {
-  return note(change, { type: "action", ...action });
 }

@@ -6,6 +6,7 @@ import {
   rejoin,
   type Submission,
 } from "../core/admission.js";
+import type { Assumption } from "../core/assumptions.js";
 import { AcpRetryError } from "../core/errors.js";
 import type { Block, Conversation, Decision, Prompt, TimelineEvent } from "../core/model.js";
 import type { Standing } from "../core/record.js";
@@ -113,7 +114,12 @@ export class LocalStore implements Store {
             cause: prompt.trouble.cause,
             detail: "the details were pruned",
           };
-          this.tables.updatePrompt({ ...prompt, trouble, pruned: true });
+          const attempts = prompt.attempts.map((each) => ({
+            ...each,
+            preface: each.preface && "",
+            spoiled: null,
+          }));
+          this.tables.updatePrompt({ ...prompt, attempts, trouble, pruned: true });
           this.tables.erase(prompt.position);
         }
         return prompts.length;
@@ -234,7 +240,10 @@ export class LocalStore implements Store {
           `process ${rival.process.pid} is delivering this outbox to another agent: ${rival.target}`,
         );
       }
-      if (retarget && this.tables.setting("target") !== null) this.tables.setSetting("target", target);
+      if (retarget && (this.tables.setting("target") ?? target) !== target) {
+        this.tables.setSetting("target", target);
+        this.tables.setSetting("refuted", null);
+      }
       this.tables.setSetting("halt", null);
       return this.tables.insertRun({ process, target, expiresAt: this.now() + leaseMs });
     });
@@ -278,6 +287,20 @@ export class LocalStore implements Store {
 
   setHalt(halt: Trouble | null): Promise<void> {
     return this.tables.write(() => this.tables.setSetting("halt", halt && JSON.stringify(halt)));
+  }
+
+  refuted(): Promise<Assumption[]> {
+    return this.tables.read(() => this.refutedNow());
+  }
+
+  refute(assumption: Assumption): Promise<void> {
+    return this.tables.write(() => {
+      this.tables.setSetting("refuted", JSON.stringify([...new Set([...this.refutedNow(), assumption])]));
+    });
+  }
+
+  private refutedNow(): Assumption[] {
+    return JSON.parse(this.tables.setting("refuted") ?? "[]") as Assumption[];
   }
 
   saveAgent(agent: AgentRow): Promise<void> {

@@ -1,4 +1,5 @@
 import type { Submission } from "../core/admission.js";
+import type { Assumption } from "../core/assumptions.js";
 import type { Block, Decision, TimelineEvent } from "../core/model.js";
 import type { Standing } from "../core/record.js";
 import type { State } from "../core/states.js";
@@ -75,6 +76,9 @@ export interface Store {
   /** Ties the outbox to the first target that answers. */
   bindTarget(target: string): Promise<void>;
   setHalt(halt: Trouble | null): Promise<void>;
+  /** The assumptions that the target has been seen to break. A new target starts with none. */
+  refuted(): Promise<Assumption[]>;
+  refute(assumption: Assumption): Promise<void>;
 
   saveAgent(agent: AgentRow): Promise<void>;
   removeAgent(mark: string): Promise<void>;

@@ -21,6 +21,8 @@ export interface RunRow extends Omit<Run, "expired"> {
   readonly expiresAt: number;
 }
 
+export type Setting = "target" | "halt" | "refuted";
+
 /** Plain rows in this process, with no rules of their own. `LocalStore` makes a `Store` of them. */
 export interface Tables {
   /** Runs `work` whole or not at all, and resolves once it is durable. */
@@ -67,6 +69,6 @@ export interface Tables {
   saveAgent(agent: AgentRow): void;
   removeAgent(mark: string): void;
 
-  setting(name: "target" | "halt"): string | null;
-  setSetting(name: "target" | "halt", value: string | null): void;
+  setting(name: Setting): string | null;
+  setSetting(name: Setting, value: string | null): void;
 }

@@ -5,6 +5,7 @@ import { begin, withEvidence } from "../../src/core/change.js";
 
 export const SESSION = { id: "s1", cwd: "/project", settings: { config: {} }, finished: false };
 export const TURN = { agent: "mark", since: 1_000 };
+export const PLAN = { ...TURN, protocol: 1, ledger: null, preface: null };
 export const POLICY = { maxAttempts: 3, now: 5_000, random: 0.5 };
 export const EXITED = { cause: "agent-exited", detail: "the agent exited" };
 
@@ -41,7 +42,13 @@ export const refused = (fields = {}) =>
 export const NOT_SENT = { type: "not-sent", trouble: EXITED };
 export const CUT = { type: "cut", trouble: EXITED };
 
-export const send = (subject) => beginAttempt(subject, subject.conversation.session ?? SESSION, TURN);
+export const send = (subject, plan = {}) =>
+  beginAttempt(subject, {
+    ...PLAN,
+    session: subject.conversation.session ?? SESSION,
+    freshKey: `key ${subject.prompt.attempts.length + 1}`,
+    ...plan,
+  });
 export const act = (subject) => withEvidence(begin(subject), "activity-seen");
 export const end = (subject, ending, policy = POLICY) => endAttempt(begin(subject), ending, policy);
 

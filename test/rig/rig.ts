@@ -12,7 +12,7 @@ import { booksIn } from "./books.mjs";
 export const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 const AGENT = fileURLToPath(new URL("scripted-agent.mjs", import.meta.url));
 /** Only ends a test that would otherwise hang. */
-const PATIENCE_MS = 90_000;
+const PATIENCE_MS = Number(process.env.TEST_PATIENCE_MS ?? 90_000);
 
 export async function until(what, holds) {
   for (const end = Date.now() + PATIENCE_MS; !(await holds()); await delay(10)) {
@@ -46,7 +46,7 @@ export function rig(t, script = {}) {
     warnings: [],
     effects: () => books.lines("effects"),
     received: (method) => books.lines("received").filter((message) => message.method === method),
-    sent: () => self.received("session/prompt").map(({ params }) => params.prompt[0].text),
+    sent: () => self.received("session/prompt").map(({ params }) => params.prompt.at(-1).text),
     starts: () => self.received("initialize").length,
     mark: (name) => books.add("marks", name),
     marked: (name) => until(`the mark ${name}`, () => books.lines("marks").includes(name)),

@@ -1,11 +1,12 @@
-// An ACP v1 agent that follows FOLDER/script.json, and keeps its own books there: scripted-agent.mjs FOLDER
+// An ACP agent that follows FOLDER/script.json, and keeps its own books there: scripted-agent.mjs FOLDER
 // It speaks raw JSON-RPC, so that it can break the rules as real agents do.
 import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
-import { createInterface } from "node:readline";
 import { booksIn } from "./books.mjs";
 import { replayOf } from "./replay-styles.mjs";
 import { runSteps } from "./steps.mjs";
+import { openTransport } from "./transport.mjs";
+import { toV2, v2Turn } from "./v2.mjs";
 
 const books = booksIn(process.argv[2]);
 const script = () => JSON.parse(books.text("script.json"));
@@ -14,8 +15,11 @@ const awaited = new Map();
 let lastId = 0;
 let loggedIn = false;
 
+let isV2 = false;
+const transport = await openTransport(books, script, receive);
+
 function send(message) {
-  process.stdout.write(`${script().banner ?? ""}${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
+  transport.send({ jsonrpc: "2.0", ...(isV2 ? toV2(message) : message) });
 }
 
 function request(method, params) {
@@ -60,11 +64,19 @@ const base = {
 const fail = (code, message) => Promise.reject({ code, message });
 
 const methods = {
-  initialize: () => ({
-    protocolVersion: script().protocolVersion ?? 1,
-    agentCapabilities: script().capabilities ?? { loadSession: true },
-    authMethods: [{ id: "api-key", name: "API key" }],
-  }),
+  initialize({ protocolVersion: asked }) {
+    const protocolVersion = script().protocolVersion ?? Math.min(asked, script().newestProtocol ?? 2);
+    isV2 = protocolVersion === 2;
+    const method = { name: "API key" };
+    if (isV2) {
+      const authMethods = [{ ...method, methodId: "api-key", type: "agent" }];
+      const capabilities = { session: { mcp: { stdio: {} } } };
+      return { protocolVersion, info: { name: "scripted", version: "1" }, capabilities, authMethods };
+    }
+    const agentCapabilities = script().capabilities ?? { loadSession: true };
+    return { protocolVersion, agentCapabilities, authMethods: [{ ...method, id: "api-key" }] };
+  },
+  "auth/login": () => methods.authenticate(),
   authenticate() {
     loggedIn = true;
   },
@@ -86,7 +98,13 @@ const methods = {
         setTimeout(session.update, lateReplayMs * (at + 1), update);
     return stateOf(session);
   },
-  "session/resume": ({ sessionId }) => stateOf(openSession(sessionId)),
+  async "session/resume"({ sessionId, replayFrom }) {
+    const state = replayFrom ? await methods["session/load"]({ sessionId }) : stateOf(openSession(sessionId));
+    const { update } = sessions.get(sessionId);
+    if (replayFrom && !script().omitsReplayComplete) update({ sessionUpdate: "replay_complete" });
+    if (isV2) update({ sessionUpdate: "state_update", state: "idle", stopReason: "end_turn" });
+    return state;
+  },
   "session/close": ({ sessionId }) => void sessions.delete(sessionId),
   "session/set_mode"({ sessionId, modeId }) {
     sessions.get(sessionId).mode = modeId;
@@ -96,10 +114,11 @@ const methods = {
     return { configOptions: stateOf(session).configOptions };
   },
   "session/cancel": ({ sessionId }) => sessions.get(sessionId)?.cancel?.(),
-  async "session/prompt"({ sessionId, prompt }) {
+  async "session/prompt"({ sessionId, prompt }, id) {
     const session = sessions.get(sessionId);
     const text = prompt.map((block) => block.text ?? "").join("");
-    const name = text.slice(0, 100);
+    // A follow-up has a preface, and the agent does what its last block asks.
+    const name = (prompt.at(-1).text ?? "").slice(0, 100);
     if (session === undefined) return fail(-32602, "No such session");
     if (session.busy) books.add("overlaps", name);
     if (session.busy) return fail(-32603, "Busy");
@@ -107,7 +126,15 @@ const methods = {
     const cancelled = new Promise((resolve) => Object.assign(session, { cancel: resolve }));
     try {
       const steps = stepsFor(name, script().turn ?? ["save", "act", "say"]);
-      return await runSteps(steps, { ...base, session, name, text, cancelled });
+      const turn = {
+        ...base,
+        session,
+        name,
+        text,
+        cancelled,
+        toolId: `call-${name}${script().freshToolIds ? `-${randomUUID()}` : ""}`,
+      };
+      return await (isV2 ? v2Turn(steps, turn, id) : runSteps(steps, turn));
     } finally {
       session.busy = false;
     }
@@ -117,8 +144,8 @@ const methods = {
 async function handle({ id, method, params }) {
   try {
     if (method !== "session/prompt") await runSteps(stepsFor(method), { ...base, name: method });
-    const result = await (methods[method] ?? (() => fail(-32601, "Method not found")))(params);
-    if (id !== undefined) send({ id, result: result ?? {} });
+    const result = await (methods[method] ?? (() => fail(-32601, "Method not found")))(params, id);
+    if (id !== undefined && result !== "sent") send({ id, result: result ?? {} });
   } catch (error) {
     if (error instanceof Error) throw error;
     if (id !== undefined) send({ id, error });
@@ -128,9 +155,12 @@ async function handle({ id, method, params }) {
 books.add("pids", process.pid);
 process.stdout.on("error", () => {});
 process.stderr.on("error", () => {});
-createInterface({ input: process.stdin }).on("line", (line) => {
-  const message = JSON.parse(line);
-  books.add("received", line.length > 100_000 ? { method: message.method, length: line.length } : message);
+
+function receive(message) {
+  const { length } = JSON.stringify(message);
+  books.add("received", length > 100_000 ? { method: message.method, length } : message);
   if (message.method === undefined) awaited.get(message.id)?.(message);
   else void handle(message);
-});
+}
+
+transport.start();

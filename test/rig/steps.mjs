@@ -10,8 +10,8 @@ const PERMISSION_OPTIONS = ["allow_always", "allow_once", "reject_always", "reje
 }));
 
 const forever = () => new Promise(() => setInterval(() => {}, 60_000));
-const toolCallOf = ({ name }, kind = "execute") => ({
-  toolCallId: `call-${name}`,
+const toolCallOf = ({ name, toolId }, kind = "execute") => ({
+  toolCallId: toolId,
   title: `run ${name}`,
   kind,
 });
@@ -20,6 +20,7 @@ const speak = ({ session }, text) =>
 
 /** Waits for its output to leave, so that what was said before the death is not lost with it. */
 async function afterOutput(end) {
+  await new Promise(setImmediate);
   await new Promise((resolve) => process.stdout.write("", resolve));
   end();
   await forever();
@@ -42,7 +43,11 @@ const STEPS = {
     speak(turn, text);
   },
   "say-megabytes": (turn, amount) => speak(turn, "x".repeat(Number(amount) * 1_000_000)),
-  tool(turn, status) {
+  update: ({ session }, json) => session.update(JSON.parse(json)),
+  /** On v2, inserts the prompt now. Otherwise that comes with the first step that is not a failure. */
+  insert: (turn) => turn.insert?.(),
+  tool(turn, given) {
+    const status = turn.denied && given === "completed" ? "failed" : given;
     turn.session.update({ sessionUpdate: "tool_call", ...toolCallOf(turn), status });
   },
   usage: ({ session }) => session.update({ sessionUpdate: "usage_update", used: 1, size: 2 }),
@@ -50,8 +55,8 @@ const STEPS = {
     const { sessionId } = turn.session;
     const params = { sessionId, toolCall: toolCallOf(turn, kind), options: PERMISSION_OPTIONS };
     const { result } = await turn.request("session/request_permission", params);
-    turn.books.add("answers", { name: turn.name, ...result.outcome });
-    turn.denied = !result.outcome.optionId?.startsWith("allow");
+    turn.books.add("answers", { name: turn.name, ...result?.outcome });
+    turn.denied = !result?.outcome.optionId?.startsWith("allow");
   },
   async call({ books, request, session }, json) {
     const [method, params] = JSON.parse(json);
@@ -116,6 +121,7 @@ const STEPS = {
 export async function runSteps(steps, turn) {
   for (const step of steps) {
     const [, name, argument] = /^([^:]+)(?::(.*))?$/s.exec(step);
+    turn.before?.(name);
     const result = await STEPS[name](turn, argument);
     if (result !== undefined) return result;
   }

@@ -3,6 +3,7 @@ import { test } from "node:test";
 import Database from "better-sqlite3";
 import { AcpRetryError } from "../../src/core/errors.js";
 import { GroupCommit } from "../../src/store/sqlite/group-commit.js";
+import { OUTBOX } from "../../src/store/sqlite/migrations.js";
 import { openDatabase } from "../../src/store/sqlite/open-database.js";
 import { allKeys, newPath, openAt, prompts } from "./stores.js";
 
@@ -92,7 +93,7 @@ test("every connection, not only the first, logs ahead and syncs each commit", a
   const path = newPath();
   const FULL = 2;
   for (const opening of ["create", "reopen"]) {
-    const db = await openDatabase(path);
+    const db = await openDatabase(path, OUTBOX);
     const modes = ["journal_mode", "synchronous"].map((name) => db.pragma(name, { simple: true }));
     db.close();
     assert.deepEqual(modes, ["wal", FULL], opening);

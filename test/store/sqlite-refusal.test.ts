@@ -5,12 +5,12 @@ import { dirname, join } from "node:path";
 import { test } from "node:test";
 import Database from "better-sqlite3";
 import { openStore } from "../../src/store/open-store.js";
-import { APPLICATION_ID, MIGRATIONS } from "../../src/store/sqlite/migrations.js";
+import { OUTBOX } from "../../src/store/sqlite/migrations.js";
 import { newPath, openAt, prompts } from "./stores.js";
 
 const WAL = "PRAGMA journal_mode = WAL;";
 const THEIRS = "CREATE TABLE orders (body); INSERT INTO orders VALUES ('theirs');";
-const NEWER = `${WAL} PRAGMA application_id = ${APPLICATION_ID}; PRAGMA user_version = ${MIGRATIONS.length + 1};`;
+const NEWER = `${WAL} PRAGMA application_id = ${OUTBOX.applicationId}; PRAGMA user_version = ${OUTBOX.migrations.length + 1};`;
 /** More than the cache holds, so that the file is written and its journal is needed. */
 const HALF_DONE = "PRAGMA cache_size = 1; BEGIN; INSERT INTO orders VALUES (zeroblob(200000));";
 

@@ -14,7 +14,8 @@ Look at "acp-retry show KEY", and at your own system, first: a resend can make t
 
 Examples:
   acp-retry resolve ticket-4711 --done       (the refund went through)
-  acp-retry resolve ticket-4711 --resend     (it did not)`;
+  acp-retry resolve ticket-4711 --resend     (it did not)
+  acp-retry resolve ticket-4711 --continue   (part of the work is done)`;
 
 export function addResolve(program: Command): void {
   const command = program
@@ -22,6 +23,7 @@ export function addResolve(program: Command): void {
     .description("settle a held prompt on your word")
     .argument("<key>")
     .option("--resend", "queue it again, with a fresh budget of attempts; also for a rejected one")
+    .option("--continue", "queue a follow-up, which tells the agent what it did and asks it to finish")
     .option("--done", "mark it completed")
     .option("--drop", "mark it cancelled")
     .addHelpText("after", HELP);
@@ -29,7 +31,7 @@ export function addResolve(program: Command): void {
     const flags = command.optsWithGlobals<ResolveFlags>();
     const [resolution, another] = RESOLUTIONS.filter((word) => flags[word]);
     if (resolution === undefined || another !== undefined) {
-      throw new AcpRetryError("bad-input", "give exactly one of --resend, --done and --drop");
+      throw new AcpRetryError("bad-input", "give exactly one of --resend, --continue, --done and --drop");
     }
     return withOutbox(flags, "error", async (engine) => {
       const standing = await engine.resolve(key, resolution);

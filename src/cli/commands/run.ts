@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { AcpRetryError } from "../../core/errors.js";
 import { statesIn } from "../../core/states.js";
 import { Batch } from "../batch.js";
-import { addDeliveryFlags, type DeliveryFlags } from "../flags.js";
+import { addDeliveryFlags, type DeliveryFlags, requireTarget } from "../flags.js";
 import { readInboxFile, streamInbox } from "../inbox-input.js";
 
 const HELP = `
@@ -13,6 +13,7 @@ Running the same inbox again is safe: a key that is done is only printed.
 Examples:
   acp-retry run inbox.jsonl --approve-all -- gemini --acp
   producer | acp-retry run - --format json --concurrency 4 -- opencode acp
+  acp-retry run inbox.jsonl --keep-alive --on-interrupted continue --verify ./is-done -- gemini --acp
   acp-retry run -- gemini --acp        (no inbox: deliver what is open)`;
 
 export function addRun(program: Command, target: readonly string[]): void {
@@ -20,24 +21,22 @@ export function addRun(program: Command, target: readonly string[]): void {
     .description("store an inbox, deliver all that is open, and print the results")
     .usage("[inbox] [options] -- <agent> [args...]")
     .argument("[inbox]", "a JSON Lines file, or - for stdin")
-    .allowExcessArguments(target.length === 0)
+    .allowExcessArguments()
     .addHelpText("after", HELP)
     .action((inbox: string | undefined, _own: unknown, command: Command) =>
-      run(inbox, command.optsWithGlobals<DeliveryFlags>(), target),
+      run(inbox, command.args.slice(1), command.optsWithGlobals<DeliveryFlags>(), target),
     );
 }
 
 async function run(
   inbox: string | undefined,
+  extra: readonly string[],
   flags: DeliveryFlags,
   target: readonly string[],
 ): Promise<void> {
-  if (target.length === 0) {
-    throw new AcpRetryError(
-      "bad-input",
-      "name the agent after --, as in: acp-retry run inbox.jsonl -- gemini --acp",
-    );
-  }
+  requireTarget(flags, target, "acp-retry run inbox.jsonl");
+  if (extra.length > 0)
+    throw new AcpRetryError("bad-input", `run takes one inbox, and ${extra[0]} is a second`);
   if (inbox === "-") return Batch.run(flags, target, streamInbox);
   if (inbox === undefined) return Batch.run(flags, target, followAllOpen);
   const entries = await readInboxFile(inbox);

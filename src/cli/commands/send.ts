@@ -2,9 +2,10 @@ import type { Command } from "commander";
 import { recordOf } from "../../core/record.js";
 import { parseEntry } from "../../inbox/entry.js";
 import { openEngine } from "../../library/open-engine.js";
-import { Batch, warn } from "../batch.js";
-import { addDeliveryFlags, type DeliveryFlags, optionsFrom } from "../flags.js";
+import { Batch } from "../batch.js";
+import { addDeliveryFlags, type DeliveryFlags, hasTarget, optionsFrom } from "../flags.js";
 import { printResult } from "../results.js";
+import { warn } from "../terminal.js";
 
 interface SendFlags extends DeliveryFlags {
   readonly key: string;
@@ -31,7 +32,7 @@ export function addSend(program: Command, target: readonly string[]): void {
 
 async function send(prompt: string, flags: SendFlags, target: readonly string[]): Promise<void> {
   const entry = parseEntry({ key: flags.key, conversation: flags.conversation, prompt }, warn);
-  if (target.length > 0) {
+  if (hasTarget(flags, target)) {
     return Batch.run(flags, target, async (batch) => {
       await batch.engine.add([{ entry, origin: "" }]);
       batch.follow(entry.key);

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { deedsIn } from "../../core/journal.js";
 import type { Block } from "../../core/model.js";
-import { recordOf, troubleOf } from "../../core/record.js";
+import { accountOf, recordOf, troubleOf } from "../../core/record.js";
 import type { Engine } from "../../outbox/engine.js";
 import { clockTime, explain } from "../explain.js";
 import { type GlobalFlags, withOutbox } from "../flags.js";
@@ -37,13 +37,9 @@ async function show(engine: Engine, key: string, { db, format }: GlobalFlags): P
   if (format === "quiet") return printResult(record, format);
   if (format === "json") {
     return printJson({
-      ...record,
-      prompt: content,
+      ...accountOf(standing, content, deedsIn(events)),
       detail: troubleOf(standing)?.detail ?? null,
       timeline: events.map((event) => ({ at: new Date(event.at).toISOString(), text: describeEvent(event) })),
-      actions: deedsIn(events).map(({ attempt, kind, title, status, grantedAt }) => {
-        return { attempt, kind, title, status, granted: grantedAt !== null };
-      }),
     });
   }
   printHeadline(record);

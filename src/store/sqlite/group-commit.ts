@@ -63,7 +63,7 @@ export class GroupCommit {
 
   private explain(error: unknown): AcpRetryError {
     if (error instanceof AcpRetryError) return error;
-    if (!this.db.open) return new AcpRetryError("closed", "the outbox is closed");
+    if (!this.db.open) return new AcpRetryError("closed", `${this.db.name} is closed`);
     return new AcpRetryError("store-failed", `cannot use ${this.db.name}: ${messageOf(error)}`, {
       cause: error,
     });

@@ -3,7 +3,7 @@ import { dirname, resolve } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import type BetterSqlite3 from "better-sqlite3";
 import { AcpRetryError, messageOf } from "../../core/errors.js";
-import { APPLICATION_ID, MIGRATIONS } from "./migrations.js";
+import type { FileKind } from "./migrations.js";
 
 export type Database = BetterSqlite3.Database;
 type Driver = typeof BetterSqlite3;
@@ -17,14 +17,14 @@ const PAGE_BYTES = 4_096;
 const WAL_TRIES = 200;
 const WAL_RETRY_MS = 25;
 
-/** Opens or creates the outbox file, at the newest format. Any other file is refused untouched. */
-export async function openDatabase(given: string): Promise<Database> {
+/** Opens or creates the file, at the newest format. Any other file is refused untouched. */
+export async function openDatabase(given: string, kind: FileKind): Promise<Database> {
   const Driver = await loadDriver();
   const path = resolve(given);
   let db: Database | undefined;
   try {
     createIfMissing(path);
-    inspect(Driver, path);
+    inspect(Driver, path, kind);
     db = new Driver(path, { timeout: BUSY_TIMEOUT_MS });
     await switchToWal(db);
     db.pragma("synchronous = FULL");
@@ -32,12 +32,12 @@ export async function openDatabase(given: string): Promise<Database> {
     db.pragma("fullfsync = ON");
     // Overwrites pruned text. Only a VACUUM also clears the copies left where a row once stood in a page.
     db.pragma("secure_delete = ON");
-    migrate(db, path);
+    migrate(db, path, kind);
     return db;
   } catch (error) {
     db?.close();
     if (error instanceof AcpRetryError) throw error;
-    if (codeOf(error) === "SQLITE_NOTADB") throw notOurs(path);
+    if (codeOf(error) === "SQLITE_NOTADB") throw notOurs(path, kind);
     throw new AcpRetryError("store-failed", `cannot open ${path}: ${messageOf(error)}`, { cause: error });
   }
 }
@@ -73,33 +73,33 @@ function createIfMissing(path: string): void {
  * Looks through SQLite and not at the bytes: closing a descriptor of our own would drop the POSIX locks of
  * every other connection in this process.
  */
-function inspect(Driver: Driver, path: string): void {
+function inspect(Driver: Driver, path: string, kind: FileKind): void {
   const stat = statSync(path);
-  if (!stat.isFile() || (stat.size > 0 && stat.size < HEADER_BYTES)) throw notOurs(path);
+  if (!stat.isFile() || (stat.size > 0 && stat.size < HEADER_BYTES)) throw notOurs(path, kind);
   // A writable connection would fold a left-over log into the file. A read-only one would leave side files.
   const readonly = existsSync(`${path}-wal`) || existsSync(`${path}-journal`);
   const db = new Driver(path, { readonly, timeout: BUSY_TIMEOUT_MS });
   try {
-    db.transaction(() => formatOf(db, path))();
+    db.transaction(() => formatOf(db, path, kind))();
   } catch (error) {
     if (codeOf(error) !== "SQLITE_READONLY_ROLLBACK") throw error;
-    // An outbox has a journal only while its first page is written. The writable connection rolls that
+    // A file of ours has a journal only while its first page is written. The writable connection rolls that
     // back, and checks again.
-    if (stat.size > PAGE_BYTES) throw notOurs(path);
+    if (stat.size > PAGE_BYTES) throw notOurs(path, kind);
   } finally {
     db.close();
   }
 }
 
-function formatOf(db: Database, path: string): number {
+function formatOf(db: Database, path: string, kind: FileKind): number {
   const id = db.pragma("application_id", { simple: true });
   const format = db.pragma("user_version", { simple: true }) as number;
   const blank = id === 0 && format === 0 && db.prepare("SELECT 1 FROM sqlite_schema").get() === undefined;
-  if (!blank && id !== APPLICATION_ID) throw notOurs(path);
-  if (format > MIGRATIONS.length) {
+  if (!blank && id !== kind.applicationId) throw notOurs(path, kind);
+  if (format > kind.migrations.length) {
     throw new AcpRetryError(
       "store-refused",
-      `${path} has format ${format}, from a newer acp-retry; this one reads up to ${MIGRATIONS.length}. ` +
+      `${path} has format ${format}, from a newer acp-retry; this one reads up to ${kind.migrations.length}. ` +
         "Upgrade acp-retry. The file was not changed.",
     );
   }
@@ -118,18 +118,18 @@ async function switchToWal(db: Database): Promise<void> {
   }
 }
 
-function migrate(db: Database, path: string): void {
-  if (db.transaction(() => formatOf(db, path))() === MIGRATIONS.length) return;
+function migrate(db: Database, path: string, kind: FileKind): void {
+  if (db.transaction(() => formatOf(db, path, kind))() === kind.migrations.length) return;
   db.transaction(() => {
     // Read again under the write lock: another process may have migrated meanwhile.
-    for (const sql of MIGRATIONS.slice(formatOf(db, path))) db.exec(sql);
-    db.pragma(`application_id = ${APPLICATION_ID}`);
-    db.pragma(`user_version = ${MIGRATIONS.length}`);
+    for (const sql of kind.migrations.slice(formatOf(db, path, kind))) db.exec(sql);
+    db.pragma(`application_id = ${kind.applicationId}`);
+    db.pragma(`user_version = ${kind.migrations.length}`);
   }).immediate();
 }
 
-function notOurs(path: string): AcpRetryError {
-  return new AcpRetryError("store-refused", `${path} is not an acp-retry outbox. It was not changed.`);
+function notOurs(path: string, kind: FileKind): AcpRetryError {
+  return new AcpRetryError("store-refused", `${path} is not an acp-retry ${kind.noun}. It was not changed.`);
 }
 
 function codeOf(error: unknown): unknown {

@@ -1,4 +1,3 @@
-import type BetterSqlite3 from "better-sqlite3";
 import type { Block, Prompt, TimelineEvent } from "../../core/model.js";
 import { type State, statesIn } from "../../core/states.js";
 import type { AgentRow } from "../store.js";
@@ -13,6 +12,7 @@ import {
   promptColumns,
   promptFrom,
 } from "./rows.js";
+import { type Statements, statementsOf } from "./statements.js";
 
 /** State names are our own constants, so they can stand in the SQL, where the planner sees them. */
 function listOf(states: readonly State[]): string {
@@ -25,11 +25,12 @@ const WORKABLE = `head IS NOT NULL AND coalesce(owner, :run) = :run AND coalesce
 
 export class SqliteTables implements Tables {
   private readonly commits: GroupCommit;
-  private readonly statements = new Map<string, BetterSqlite3.Statement>();
+  private readonly sql: Statements;
   private dataVersion: number | null = null;
 
   constructor(private readonly db: Database) {
     this.commits = new GroupCommit(db);
+    this.sql = statementsOf(db);
   }
 
   write<T>(work: () => T): Promise<T> {
@@ -49,12 +50,6 @@ export class SqliteTables implements Tables {
   async close(): Promise<void> {
     this.commits.flush();
     this.db.close();
-  }
-
-  private sql(text: string): BetterSqlite3.Statement {
-    const statement = this.statements.get(text) ?? this.db.prepare(text);
-    this.statements.set(text, statement);
-    return statement;
   }
 
   private value<T>(text: string, ...parameters: unknown[]): T | null {

@@ -1,0 +1,249 @@
+import { statSync } from "node:fs";
+import type { LedgerState } from "../core/ledger.js";
+import type { Block, Settings, TurnRef } from "../core/model.js";
+import type { Trouble } from "../core/verdicts.js";
+import type { Fate, Link, LinkListener, StopOptions } from "../link/link.js";
+import type { RpcError } from "../link/peer.js";
+import type { Clock } from "../outbox/clock.js";
+import {
+  AgentFault,
+  type Connection,
+  type OpenedTurn,
+  type Outgoing,
+  type Replay,
+  type ReplayNeed,
+  type TurnListener,
+} from "../outbox/dialect.js";
+import { CANCEL_MS, START_MS } from "../outbox/limits.js";
+import type { ClientOptions } from "./client-options.js";
+import { ClientServices } from "./client-services.js";
+import {
+  EXTENSION,
+  errorData,
+  fieldsOf,
+  metaIn,
+  reopenedMeta,
+  STATUS,
+  statusResult,
+  withMeta,
+} from "./extension.js";
+import type { Greeting } from "./greeting.js";
+import { greetingFrom, initializeParams, loginTrouble, serversFor, unsupportedIn } from "./handshake.js";
+import { LiveTurn } from "./live-turn.js";
+import { ReplayReader } from "./replay-reader.js";
+import { sessionState } from "./schemas.js";
+import { Sessions } from "./sessions.js";
+import { AUTH_REQUIRED } from "./verdict-of.js";
+import { describe, Wire } from "./wire.js";
+
+export interface ConnectionParts {
+  readonly mark: string | null;
+  readonly openLink: (listener: LinkListener) => Link;
+  readonly options: ClientOptions;
+  readonly clock: Clock;
+  readonly down: (trouble: Trouble) => void;
+}
+
+const UNGREETED: Greeting = {
+  ...{ protocol: 1, ledger: null, canLoad: false, canResume: false, canClose: false },
+  ...{ takes: {}, mcp: {}, loginMethods: [] },
+};
+
+/** ACP, in the version that was agreed, spoken to one start of an agent. */
+export class AcpConnection implements Connection {
+  readonly mark: string | null;
+  private readonly wire: Wire;
+  private readonly services: ClientServices;
+  private readonly sessions = new Sessions();
+  private readonly options: ClientOptions;
+  private readonly clock: Clock;
+  private greeting: Greeting = UNGREETED;
+  /** Those of an agent behind a server, which passes them on. */
+  private relayedWords: string[] = [];
+
+  constructor({ mark, openLink, options, clock, down }: ConnectionParts) {
+    this.mark = mark;
+    this.options = options;
+    this.clock = clock;
+    this.services = new ClientServices(options, clock);
+    this.wire = new Wire(openLink, clock, {
+      notification: (method, params) => this.sessions.notified(method, params),
+      request: async (method, params, withdrawn) => {
+        const turn = await this.sessions.requested(method, params);
+        return this.services.answer(method, params, turn, withdrawn);
+      },
+      troubleOf: (error, method) => this.troubleOf(error, method),
+      warn: options.warn,
+      down,
+    });
+  }
+
+  get open(): boolean {
+    return this.wire.link.open;
+  }
+
+  get inputClosed(): boolean {
+    return this.wire.link.inputClosed;
+  }
+
+  get protocol(): number {
+    return this.greeting.protocol;
+  }
+
+  get ledger(): string | null {
+    return this.greeting.ledger;
+  }
+
+  get canReopen(): boolean {
+    return this.greeting.canLoad || this.greeting.canResume;
+  }
+
+  get canClose(): boolean {
+    return this.greeting.canClose;
+  }
+
+  lastWords(): string[] {
+    return [...this.wire.link.lastWords(), ...this.relayedWords];
+  }
+
+  async greet(): Promise<void> {
+    const { options, wire } = this;
+    this.greeting = greetingFrom(await wire.call("initialize", initializeParams(options), START_MS), options);
+    if (options.auth !== null) await wire.call(this.loginMethod, { methodId: options.auth }, START_MS);
+  }
+
+  private get loginMethod(): string {
+    return this.protocol === 1 ? "authenticate" : "auth/login";
+  }
+
+  objection(content: readonly Block[], cwd: string): string | null {
+    if (this.options.isLocal && !isFolder(cwd)) return `its folder ${cwd} does not exist`;
+    return unsupportedIn(content, this.greeting);
+  }
+
+  async newSession(cwd: string, key: string | null): Promise<string> {
+    const params = { cwd, mcpServers: serversFor(this.greeting, this.options.mcpServers) };
+    const result = await this.wire.call(
+      "session/new",
+      key === null ? params : withMeta(params, { key }),
+      START_MS,
+    );
+    const state = sessionState.parse(result);
+    const id = state.sessionId;
+    if (id === undefined)
+      throw new AgentFault({ cause: "start-failed", detail: "the agent gave no session id" });
+    if (this.sessions.find(id)?.turn)
+      throw new AgentFault({ cause: "start-failed", detail: `session ${id} is in use` });
+    this.sessions.reset(id).settings.learn(state, false);
+    return id;
+  }
+
+  async reopenSession(sessionId: string, cwd: string, need: ReplayNeed): Promise<Replay | null> {
+    const { canLoad, canResume, protocol, ledger } = this.greeting;
+    const replays = canLoad && (need.wanted || !canResume);
+    const method = replays && protocol === 1 ? "session/load" : "session/resume";
+    const replayFrom = replays && protocol >= 2 ? { replayFrom: { type: "start" } } : {};
+    const params = {
+      sessionId,
+      cwd,
+      mcpServers: serversFor(this.greeting, this.options.mcpServers),
+      ...replayFrom,
+    };
+    const due = !replays ? "none" : need.expected ? "some" : "any";
+    const reader = new ReplayReader(this.clock, this.options.idleMs, due, protocol);
+    const session = this.sessions.reset(sessionId);
+    session.replay = reader;
+    let attached = false;
+    const unwatch = this.wire.watch((fault) => reader.fail(fault));
+    this.wire.peer.request(method, ledger === null ? params : withMeta(params, { attach: true }), (reply) => {
+      if ("error" in reply)
+        return reader.fail(new AgentFault(this.troubleOf(reply.error, method), !this.canReopen));
+      const state = sessionState.parse(reply.result);
+      if ((state.sessionId ?? sessionId) !== sessionId) {
+        return reader.fail(
+          new AgentFault({ cause: "session-lost", detail: "the agent opened another in its place" }),
+        );
+      }
+      attached = reopenedMeta.safeParse(metaIn(reply.result)).success;
+      session.settings.learn(state, attached);
+      reader.answered(attached);
+    });
+    try {
+      const replay = await reader.replay;
+      return replays && !attached ? replay : null;
+    } finally {
+      unwatch();
+      session.replay = null;
+    }
+  }
+
+  restore(id: string, remembered: Settings): Promise<Settings> {
+    const call = (method: string, params: object): Promise<unknown> =>
+      this.wire.call(method, params, START_MS);
+    return this.sessions.of(id).settings.restore(remembered, this.options, { call, protocol: this.protocol });
+  }
+
+  async closeSession(sessionId: string): Promise<void> {
+    this.sessions.forget(sessionId);
+    if (this.canClose) await this.wire.call("session/close", { sessionId }, CANCEL_MS).catch(() => {});
+  }
+
+  startTurn(outgoing: Outgoing, listener: TurnListener): OpenedTurn | null {
+    const { peer } = this.wire;
+    const { greeting, options } = this;
+    const session = this.sessions.of(outgoing.sessionId);
+    const troubleOf = (error: RpcError): Trouble => this.troubleOf(error, "the prompt");
+    const turn = new LiveTurn(outgoing, listener, { greeting, options, busy: session.busy, troubleOf });
+    if (
+      !peer.request(
+        "session/prompt",
+        turn.promptParams,
+        (reply) => session.turn === turn && turn.reply(reply),
+      )
+    )
+      return null;
+    session.turn = turn;
+    return {
+      cancel: () => peer.notify("session/cancel", turn.cancelParams),
+      detach(): void {
+        if (session.turn === turn) session.turn = null;
+      },
+    };
+  }
+
+  async status({ ledger, ...params }: TurnRef): Promise<LedgerState | "foreign"> {
+    if (ledger !== this.ledger) return "foreign";
+    const { data } = statusResult.safeParse(await this.wire.call(STATUS, params, START_MS));
+    return data?.ledgerId === ledger ? data.state : "foreign";
+  }
+
+  async stop(options: StopOptions): Promise<Fate> {
+    const [fate, handlersDone] = await Promise.all([
+      this.wire.link.stop(options),
+      this.services.stop(options),
+    ]);
+    return fate === "gone" && !handlersDone ? "unseen" : fate;
+  }
+
+  private troubleOf(error: RpcError, method: string): Trouble {
+    if (error.code === AUTH_REQUIRED || method === this.loginMethod)
+      return loginTrouble(describe(error), this.greeting);
+    const relayed = errorData.safeParse(fieldsOf(error.data)[EXTENSION]).data;
+    if (relayed?.cause !== "start-failed") {
+      return {
+        cause: "agent-error",
+        detail: `the agent answered ${method} with an error (${describe(error)})`,
+      };
+    }
+    this.relayedWords = relayed.stderr ?? [];
+    return { cause: "start-failed", detail: error.message };
+  }
+}
+
+function isFolder(path: string): boolean {
+  try {
+    return statSync(path).isDirectory();
+  } catch {
+    return false;
+  }
+}

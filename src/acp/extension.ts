@@ -1,0 +1,85 @@
+// The retry-safety extension on the wire. spec/schema.json is generated from these schemas.
+import { z } from "zod";
+import { LEDGER_STATES } from "../core/ledger.js";
+import { CAUSES, type Cause, EVIDENCE, type Reason, VERDICTS, type Verdict } from "../core/verdicts.js";
+
+export const EXTENSION = "acp-retry";
+export const EXTENSION_VERSION = 1;
+export const ACCEPTED = "_acp-retry/accepted";
+export const STATUS = "_acp-retry/status";
+/** For the errors that we make. Never -32603, which clients retry blindly. */
+export const VERDICT_ERROR = -32090;
+
+const key = z.string().min(1).max(255).describe("Random, and the same on every retry.");
+const attempt = z.int().positive().describe("Counts the sends under one key, and never resets.");
+const ledgerId = z.string().min(1).describe("Random, and new whenever the ledger's records are lost.");
+const version = z.int().positive();
+
+export const clientCapability = z.object({ version });
+export const agentCapability = z.object({ version, ledgerId });
+export const newSessionMeta = z.object({ key });
+export const reopenMeta = z.object({
+  attach: z.literal(true).describe("A session that is open in the agent need not be loaded or replayed."),
+});
+export const reopenedMeta = z.object({
+  attached: z
+    .literal(true)
+    .describe("It was open. The current mode and options in this result may be stale."),
+});
+export const promptMeta = z.object({
+  key,
+  attempt,
+  ledgerId: ledgerId.optional().describe("The ledger that it is meant for. Any other refuses it."),
+  follows: key.optional().describe("The key of the interrupted prompt that this one continues."),
+});
+export const cancelMeta = z.object({ key });
+export const acceptedParams = z.object({ sessionId: z.string(), key });
+export const statusParams = z.object({ sessionId: z.string(), key, attempt });
+export const statusResult = z.object({
+  ledgerId,
+  state: z.enum(Object.keys(LEDGER_STATES) as (keyof typeof LEDGER_STATES)[]),
+});
+export const errorData = z.object({
+  verdict: z.enum(Object.keys(VERDICTS) as Verdict[]),
+  reason: z.enum(Object.keys(EVIDENCE) as Reason[]),
+  cause: z.enum(Object.keys(CAUSES) as Cause[]),
+  transient: z.boolean().describe("Whether the same call may work later, unaided."),
+  retryAfterMs: z.number().nonnegative().optional(),
+  mayGoOn: z.boolean().optional().describe("What the turn started was not seen to stop."),
+  stderr: z.array(z.string()).optional().describe("The last lines of an agent that died."),
+});
+export type ErrorData = z.infer<typeof errorData>;
+
+export type Fields = Record<string, unknown>;
+
+/** Any value, as an object to read fields from. */
+export function fieldsOf(value: unknown): Fields {
+  return typeof value === "object" && value !== null && !Array.isArray(value) ? (value as Fields) : {};
+}
+
+/** Our part of an object's `_meta`, not yet checked. */
+export function metaIn(holder: unknown): unknown {
+  return fieldsOf(fieldsOf(holder)._meta)[EXTENSION] ?? undefined;
+}
+
+export function withMeta(holder: unknown, meta: Fields): Fields {
+  const fields = fieldsOf(holder);
+  return { ...fields, _meta: { ...fieldsOf(fields._meta), [EXTENSION]: meta } };
+}
+
+export function sessionIdIn(params: unknown): string | undefined {
+  const { sessionId } = fieldsOf(params);
+  return typeof sessionId === "string" ? sessionId : undefined;
+}
+
+/** The same error with a verdict on it. Data that is no object moves to `details`, as the SDK names it. */
+export function withVerdict(error: unknown, verdict: ErrorData): Fields {
+  const { data, ...rest } = fieldsOf(error);
+  const kept =
+    data === undefined || data === null || fieldsOf(data) === data ? fieldsOf(data) : { details: data };
+  return { ...rest, data: { ...kept, [EXTENSION]: verdict } };
+}
+
+export function verdictError(message: string, verdict: ErrorData): Fields {
+  return withVerdict({ code: VERDICT_ERROR, message }, verdict);
+}

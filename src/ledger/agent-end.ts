@@ -1,0 +1,101 @@
+import { EXTENSION_VERSION, type Fields, fieldsOf, sessionIdIn, withMeta } from "../acp/extension.js";
+import { isBusyAfter } from "../acp/v2-turn.js";
+import { Calls } from "../link/calls.js";
+import type { Message } from "../link/link.js";
+import type { ClientEnd } from "./client-end.js";
+import type { HostedTurn } from "./hosted-turn.js";
+
+/** What the ledger knows of one session in its agent. */
+export interface SessionView {
+  /** The agent's result when it opened the session. Null while it is not open. */
+  opened: Fields | null;
+  /** Who gets the messages that belong to no keyed turn. Null while it is being loaded for nobody. */
+  client: ClientEnd | null;
+  turn: HostedTurn | null;
+  unkeyedPrompts: number;
+  /** On v2, whether it has foreground work. */
+  busy: boolean;
+}
+
+/** The agent behind a ledger: its open requests, what it said in `initialize`, and its sessions. */
+export class AgentEnd {
+  readonly calls: Calls;
+  private greeting: Fields = {};
+  private readonly sessions = new Map<string, SessionView>();
+  private readonly parents = new Map<string, string>();
+
+  constructor(readonly send: (message: Message) => void) {
+    this.calls = new Calls(send);
+  }
+
+  get isV2(): boolean {
+    return Number(this.greeting.protocolVersion) >= 2;
+  }
+
+  /** How a session can be opened again, if it can. */
+  get reopenMethod(): string | null {
+    const { loadSession, sessionCapabilities } = fieldsOf(this.greeting.agentCapabilities);
+    if (this.isV2 || fieldsOf(sessionCapabilities).resume) return "session/resume";
+    return loadSession === true ? "session/load" : null;
+  }
+
+  call(request: Message, origin: unknown = null): Promise<Message> {
+    return new Promise((resolve) => this.calls.make(request, origin, resolve));
+  }
+
+  /** Takes in the reply to `initialize`, and gives it with the extension's capability added. */
+  greeted(reply: Message, ledgerId: string): Message {
+    if (reply.result === undefined || reply.result === null) return reply;
+    this.greeting = fieldsOf(reply.result);
+    const field = this.isV2 ? "capabilities" : "agentCapabilities";
+    const capabilities = withMeta(this.greeting[field], { version: EXTENSION_VERSION, ledgerId });
+    return { ...reply, result: { ...this.greeting, [field]: capabilities } };
+  }
+
+  session(id: string): SessionView {
+    const view = this.sessions.get(id) ?? {
+      opened: null,
+      client: null,
+      turn: null,
+      unkeyedPrompts: 0,
+      busy: false,
+    };
+    this.sessions.set(id, view);
+    return view;
+  }
+
+  /** The session that a message is about. A sub-agent's messages belong to its parent. */
+  find(params: unknown): SessionView | undefined {
+    const id = sessionIdIn(params) ?? "";
+    return this.sessions.get(this.parents.get(id) ?? id);
+  }
+
+  /** Keeps up with a `session/update`. */
+  follow(params: unknown): void {
+    const id = sessionIdIn(params) ?? "";
+    const update = fieldsOf(fieldsOf(params).update);
+    const view = this.sessions.get(id);
+    if (view !== undefined) view.busy = isBusyAfter(update, view.busy);
+    const child = update.sessionUpdate === "subagent_update" ? sessionIdIn(update) : undefined;
+    if (child !== undefined && !this.sessions.has(child)) this.parents.set(child, this.parents.get(id) ?? id);
+  }
+
+  /** Keeps up with the agent's reply to a client's request. */
+  learn({ method, params }: Message, { result }: Message, client: ClientEnd): void {
+    const opens = ["session/new", "session/load", "session/resume", "session/fork"].includes(String(method));
+    const id = (opens ? sessionIdIn(result) : undefined) ?? sessionIdIn(params);
+    if (id === undefined) return;
+    const view = this.session(id);
+    if (opens && result !== undefined) Object.assign(view, { opened: fieldsOf(result), client });
+    if (method === "session/close" || method === "session/delete") view.opened = null;
+    this.tidy(id);
+  }
+
+  /** Forgets a session that is not open and not in use, so that a client cannot fill memory with ids. */
+  tidy(id: string): void {
+    const view = this.sessions.get(id);
+    if (view === undefined || view.opened !== null || view.turn !== null || view.unkeyedPrompts > 0) return;
+    this.sessions.delete(id);
+    for (const [child, parent] of this.parents) if (parent === id) this.parents.delete(child);
+  }
+}

@@ -1,0 +1,214 @@
+import { type Fields, fieldsOf, sessionIdIn, withMeta, withVerdict } from "../acp/extension.js";
+import { isActivity } from "../acp/updates.js";
+import { type TurnEnd, V2Turn } from "../acp/v2-turn.js";
+import { verdictOf } from "../acp/verdict-of.js";
+import { type Entry, type Loss, type Recording, release, stateAfterTurn } from "../core/ledger.js";
+import type { Message } from "../link/link.js";
+import type { EntryId, LedgerStore } from "../store/ledger-store.js";
+import { ABANDONED_MS, POLL_MS } from "./limits.js";
+import { type Line, TurnLog } from "./turn-log.js";
+
+export const CANCELLED_ANSWER: Message = { result: { outcome: { outcome: "cancelled" } } };
+
+const ABANDONED: Loss = { cause: "timeout", detail: "no client came back for the turn", mayGoOn: false };
+
+export interface TurnHost {
+  readonly store: LedgerStore;
+  toAgent(message: Message): void;
+  warn(error: unknown): void;
+  /** The turn was told to end. If it does not, the agent is stuck. */
+  cancelled(turn: HostedTurn): void;
+  /** Its end is durable. */
+  ended(turn: HostedTurn): void;
+}
+
+export interface Watcher {
+  wake(): void;
+  /** The request on that line needs no answer any more. */
+  withdraw(line: number): void;
+}
+
+/** A keyed turn that runs in this process's agent. It goes on, and is recorded, whether or not a client watches. */
+export class HostedTurn {
+  readonly log: TurnLog;
+  readonly watchers = new Set<Watcher>();
+  /** The agent's own ids of its open permission requests, by line. */
+  readonly asks = new Map<number, unknown>();
+  /** A safe refusal. It is told to those who wait, and is not recorded. */
+  refusal: Message | null = null;
+  private v2: V2Turn | null = null;
+  private active = false;
+  private cancelSent = false;
+  private abandoned = false;
+  private lastNews = Date.now();
+  private poll: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly host: TurnHost,
+    readonly id: EntryId,
+    readonly recording: Recording,
+  ) {
+    this.log = new TurnLog(host.store, id, recording.log, () => this.tell(), host.warn);
+  }
+
+  /** `busy` is null on v1. On v2 it is whether the session already has foreground work. */
+  start(busy: boolean | null): void {
+    this.watchStore();
+    if (busy === null) return;
+    this.v2 = new V2Turn(busy);
+    // The agent will not say it again, and a client that joins later must see the change to idle as a change.
+    if (busy && this.recording.whole)
+      this.log.add({ notify: stateUpdate(this.id, { state: "running" }) }, "soon");
+  }
+
+  notification(message: Message): void {
+    const update = message.method === "session/update" ? fieldsOf(fieldsOf(message.params).update) : {};
+    const end = sessionIdIn(message.params) === this.id.sessionId ? (this.v2?.take(update) ?? null) : null;
+    this.active ||= isActivity(update.sessionUpdate);
+    if (end === null) {
+      this.log.add(
+        { notify: message },
+        String(update.sessionUpdate).startsWith("tool_call") ? "now" : "soon",
+      );
+    } else {
+      const failure = end.error === undefined ? {} : { error: incorporated(end.error) };
+      const params = { ...fieldsOf(message.params), update: { ...update, ...failure } };
+      this.finish({ notify: { ...message, params } }, end.stopReason);
+    }
+  }
+
+  /** Any request shows that the handler is at work, also one that is not recorded. */
+  sawRequest(): void {
+    this.active = true;
+  }
+
+  ask({ id, ...request }: Message): void {
+    if (this.cancelSent) {
+      this.host.toAgent({ ...CANCELLED_ANSWER, jsonrpc: "2.0", id });
+      return;
+    }
+    this.asks.set(this.log.length, id);
+    this.log.add({ ask: request }, "now");
+  }
+
+  /** The first answer wins, so the agent hears of one grant however often the request was asked. */
+  answer(line: number, answer: Message): void {
+    if (!this.asks.has(line)) return;
+    const id = this.asks.get(line);
+    this.asks.delete(line);
+    this.lastNews = Date.now();
+    this.host.toAgent({ ...answer, jsonrpc: "2.0", id });
+    for (const watcher of this.watchers) watcher.withdraw(line);
+    if (!this.log.isEnding) this.host.store.answer(this.log.name, line, answer).catch(this.host.warn);
+  }
+
+  reply({ result, error }: Message): void {
+    if (this.log.isEnding) return;
+    if (error !== undefined && error !== null) {
+      this.fail(error);
+      return;
+    }
+    const { stopReason, messageId } = fieldsOf(result);
+    const line = { reply: { result } };
+    if (this.v2 === null) {
+      this.finish(line, typeof stopReason === "string" ? stopReason : null);
+      return;
+    }
+    if (typeof messageId !== "string") {
+      this.finish(line, null);
+      return;
+    }
+    const end: TurnEnd | null = this.v2.insert(messageId);
+    if (!this.recording.whole) this.finish(line, "end_turn");
+    else if (end !== null) this.finish(line, end.stopReason);
+    else this.log.add(line, "first");
+  }
+
+  /** It reaches the agent once, however often it is called. */
+  cancel(): void {
+    if (this.cancelSent || this.log.isEnding) return;
+    this.cancelSent = true;
+    const { sessionId, key } = this.id;
+    this.host.toAgent({ jsonrpc: "2.0", method: "session/cancel", params: withMeta({ sessionId }, { key }) });
+    this.dropAsks();
+    this.host.cancelled(this);
+  }
+
+  /** The agent is gone. */
+  lose(loss: Loss): void {
+    this.end((entry) => ({ ...entry, state: "interrupted", loss }));
+  }
+
+  private fail(error: unknown): void {
+    const { verdict, cause, transient, retryAfterMs } = verdictOf(error);
+    if (verdict !== "safe-to-resend" || this.active || this.v2?.begun) {
+      this.finish({ reply: { error: incorporated(error) } }, null);
+      return;
+    }
+    const claim = { verdict, reason: "agent-rejected", cause: cause ?? "agent-error", transient } as const;
+    this.refusal = {
+      error: withVerdict(error, { ...claim, ...(retryAfterMs !== undefined && { retryAfterMs }) }),
+    };
+    this.end(release);
+  }
+
+  private finish(line: Line, stopReason: string | null): void {
+    // We cut the work short, so whatever the agent says now, the turn was not completed.
+    if (this.abandoned) {
+      this.lose(ABANDONED);
+      return;
+    }
+    this.log.add(line, "first");
+    this.end((entry) => ({ ...entry, state: stateAfterTurn(stopReason) }));
+  }
+
+  private end(decide: (entry: Entry) => Entry): void {
+    clearTimeout(this.poll);
+    this.log.end(decide);
+    this.dropAsks();
+  }
+
+  private dropAsks(): void {
+    for (const line of [...this.asks.keys()]) this.answer(line, CANCELLED_ANSWER);
+  }
+
+  private tell(): void {
+    this.lastNews = Date.now();
+    if (this.log.final !== null) this.host.ended(this);
+    for (const watcher of [...this.watchers]) watcher.wake();
+  }
+
+  /** A client of another process sends its cancel and its answers through the store. */
+  private watchStore(): void {
+    // Unreferenced: an agent on stdio whose client has left exits when it has only an answer to wait for.
+    this.poll = setTimeout(async () => {
+      await this.readStore().catch(this.host.warn);
+      if (!this.log.isEnding) this.watchStore();
+    }, POLL_MS).unref();
+  }
+
+  private async readStore(): Promise<void> {
+    const { store } = this.host;
+    if (this.watchers.size > 0) this.lastNews = Date.now();
+    this.abandoned ||= Date.now() - this.lastNews > ABANDONED_MS;
+    if (this.abandoned || (await store.read(this.id)).cancelRequested) this.cancel();
+    if (this.asks.size === 0) return;
+    for (const [line, answer] of await store.answers(this.log.name)) this.answer(line, answer as Message);
+  }
+}
+
+function incorporated(error: unknown): Fields {
+  const { cause, transient, retryAfterMs } = verdictOf(error);
+  return withVerdict(error, {
+    verdict: "incorporated",
+    reason: "acknowledged",
+    cause: cause ?? "agent-error",
+    transient,
+    ...(retryAfterMs !== undefined && { retryAfterMs }),
+  });
+}
+
+export function stateUpdate({ sessionId }: EntryId, state: Fields): Message {
+  const update = { sessionUpdate: "state_update", ...state };
+  return { jsonrpc: "2.0", method: "session/update", params: { sessionId, update } };
+}

@@ -1,0 +1,109 @@
+import { randomUUID } from "node:crypto";
+import { messageOf } from "../core/errors.js";
+import type { Entry, Loss } from "../core/ledger.js";
+import { fateOf, ownProcess } from "../link/host.js";
+import { type AgentTrace, stopOrphan } from "../link/process-tree.js";
+import type { EntryId, LedgerStore, Owner } from "../store/ledger-store.js";
+import type { HostedTurn } from "./hosted-turn.js";
+import { PRUNE_EVERY_MS } from "./limits.js";
+
+const NO_HURRY = new AbortController().signal;
+const UNRECORDED: Loss = { cause: "link-closed", detail: "the ledger lost track of the turn", mayGoOn: true };
+
+/** A ledger as one process uses it: its store, the turns that run here, and the owners of those that do not. */
+export class Ledger {
+  /** By the name of their log. A turn is here from before its record is committed until its end is. */
+  readonly hosted = new Map<string, HostedTurn>();
+  private readonly ours = new Set<string>();
+  private readonly looking = new Map<string, Promise<boolean>>();
+  private readonly pruning: NodeJS.Timeout;
+  private lastWarning = "";
+
+  static async over(
+    store: LedgerStore,
+    retainMs: number,
+    onWarning: (message: string) => void,
+  ): Promise<Ledger> {
+    await store.prune(Date.now() - retainMs);
+    const ledger = new Ledger(store, retainMs, onWarning);
+    await ledger.sweep();
+    return ledger;
+  }
+
+  private constructor(
+    readonly store: LedgerStore,
+    retainMs: number,
+    private readonly onWarning: (message: string) => void,
+  ) {
+    const prune = (): void => void store.prune(Date.now() - retainMs).catch(this.warn);
+    this.pruning = setInterval(prune, PRUNE_EVERY_MS).unref();
+  }
+
+  /** A write is made again until it works, which must not flood the log. */
+  readonly warn = (error: unknown): void => {
+    const message = messageOf(error);
+    if (message !== this.lastWarning) this.onWarning(message);
+    this.lastWarning = message;
+  };
+
+  /** Must be durable before a turn runs under it, or nobody could tell when that turn's owner is gone. */
+  async enrol(trace: AgentTrace | null, id: string = randomUUID()): Promise<string> {
+    this.ours.add(id);
+    await this.store.saveOwner({ id, process: ownProcess(), trace });
+    return id;
+  }
+
+  async retire(owner: string, loss: Loss): Promise<void> {
+    await this.store.dropOwner(owner, loss);
+    this.ours.delete(owner);
+  }
+
+  /** The entry, once it is settled whether a turn that it calls running still has an owner. */
+  async current(id: EntryId): Promise<Entry> {
+    const entry = await this.store.read(id);
+    const { state, recording } = entry;
+    if (state !== "running" || recording === null || this.hosted.has(recording.log)) return entry;
+    if (this.ours.has(recording.owner)) {
+      // Its commit reached the disk though it was reported as failed, so it never ran. Or it has just ended.
+      const isLost = (now: Entry): boolean => now.state === "running" && now.recording?.log === recording.log;
+      return this.store.change(id, (now) =>
+        isLost(now) ? { ...now, state: "interrupted", loss: UNRECORDED } : now,
+      );
+    }
+    await this.sweep();
+    return this.store.read(id);
+  }
+
+  /** Interrupts the turns of owners that are gone. Gives the owners that are out of sight. */
+  async sweep(): Promise<Set<string>> {
+    const others = (await this.store.owners()).filter(({ id }) => !this.ours.has(id));
+    const seen = await Promise.all(others.map((owner) => this.lookAt(owner)));
+    return new Set(others.filter((_owner, at) => !seen[at]).map(({ id }) => id));
+  }
+
+  private lookAt(owner: Owner): Promise<boolean> {
+    const look = this.looking.get(owner.id) ?? this.reap(owner).finally(() => this.looking.delete(owner.id));
+    this.looking.set(owner.id, look);
+    return look;
+  }
+
+  private async reap({ id, process, trace }: Owner): Promise<boolean> {
+    const fate = await fateOf(process);
+    if (fate !== "gone") return fate === "alive";
+    // The agent of a dead `serve` works on. Every command of its gets the grace period.
+    const agent =
+      trace === null ? "unseen" : await stopOrphan(trace as AgentTrace, { busySince: 0, hurry: NO_HURRY });
+    if (agent === "alive") return true;
+    const loss: Loss =
+      trace === null
+        ? { cause: "link-closed", detail: "the agent's process ended during the turn", mayGoOn: true }
+        : { cause: "link-closed", detail: "the server ended during the turn", mayGoOn: agent !== "gone" };
+    await this.store.dropOwner(id, loss);
+    return true;
+  }
+
+  close(): Promise<void> {
+    clearInterval(this.pruning);
+    return this.store.close();
+  }
+}

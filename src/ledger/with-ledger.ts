@@ -1,0 +1,155 @@
+import { resolve } from "node:path";
+import type { Stream } from "@agentclientprotocol/sdk";
+import { z } from "zod";
+import { parseDuration } from "../core/duration.js";
+import type { Loss } from "../core/ledger.js";
+import { warnerOf } from "../library/callbacks.js";
+import { callable, check } from "../library/check.js";
+import type { Message } from "../link/link.js";
+import { DEFAULT_LEDGER, openLedgerStore } from "../store/open-store.js";
+import { ClientEnd } from "./client-end.js";
+import { Gateway } from "./gateway.js";
+import { Ledger } from "./ledger.js";
+import { DEFAULT_RETAIN } from "./limits.js";
+import { refusalFor } from "./refusals.js";
+
+export interface LedgerOptions {
+  /** The ledger's file. Several processes may share it. Default: `.acp-retry/ledger.db`. */
+  db?: string;
+  /** Who is at the other end, as your transport has authenticated it. Callers do not share keys. */
+  caller?: string;
+  /** How long a turn can be replayed after its end, such as "30d". Its key is kept for good. Default: "7d". */
+  retain?: string;
+  /** Default: `process.emitWarning`. */
+  onWarning?: (message: string) => void;
+}
+
+const optionsSchema = z
+  .strictObject({ db: z.string().min(1), caller: z.string(), retain: z.string(), onWarning: callable })
+  .partial();
+
+const AGENT_CLOSED: Loss = { cause: "link-closed", detail: "the agent closed its connection", mayGoOn: true };
+
+interface Shared {
+  readonly opened: Promise<{ ledger: Ledger; owner: string }>;
+  users: number;
+}
+
+/** The connections of one process share a ledger, so that one can join another's turn without a delay. */
+const shared = new Map<string, Shared>();
+
+/**
+ * Gives an agent the retry-safety extension: connect the agent to the stream that this returns. A keyed prompt
+ * then runs at most once, and its turn goes on when the client's connection closes.
+ */
+export function withLedger(stream: Stream, options: LedgerOptions = {}): Stream {
+  check(optionsSchema, options, "options");
+  const retainMs = parseDuration(options.retain ?? DEFAULT_RETAIN);
+  const warn = warnerOf(options);
+  const db = options.db ?? DEFAULT_LEDGER;
+  const place = resolve(db);
+  const use = shared.get(place) ?? { opened: open(db, retainMs, warn), users: 0 };
+  shared.set(place, use);
+  use.users++;
+  const connection = new LedgerConnection(stream, options.caller ?? "", use.opened);
+  connection.done
+    .then(async () => {
+      if (--use.users > 0) return;
+      shared.delete(place);
+      const { ledger, owner } = await use.opened;
+      await ledger.retire(owner, AGENT_CLOSED).finally(() => ledger.close());
+    })
+    .catch((error) => warn(String(error)));
+  return connection.inner as unknown as Stream;
+}
+
+async function open(db: string, retainMs: number, warn: (message: string) => void): Shared["opened"] {
+  const ledger = await Ledger.over(await openLedgerStore(db), retainMs, warn);
+  return { ledger, owner: await ledger.enrol(null) };
+}
+
+class LedgerConnection {
+  readonly inner: { readable: ReadableStream<Message>; writable: WritableStream<Message> };
+  /** Resolves when the client has left and its turns have ended. */
+  readonly done: Promise<void>;
+  private readonly client: ClientEnd;
+  private readonly reader: ReadableStreamDefaultReader<unknown>;
+  private readonly gateway: Promise<Gateway>;
+  private input: ReadableStreamDefaultController<Message> | null = null;
+  private onTurnEnded: () => void = () => {};
+
+  constructor(outer: Stream, caller: string, opened: Shared["opened"]) {
+    const writer = (outer.writable as WritableStream<unknown>).getWriter();
+    this.reader = outer.readable.getReader();
+    const close = (): void => void Promise.allSettled([writer.close(), this.reader.cancel()]);
+    this.client = new ClientEnd({ write: (message) => writer.write(message), close }, caller, Infinity);
+    this.gateway = opened.then(({ ledger, owner }) => {
+      const events = { cancelled: (): void => {}, ended: (): void => this.onTurnEnded() };
+      const gateway = new Gateway(ledger, owner, (message) => this.input?.enqueue(message), events);
+      gateway.join(this.client);
+      return gateway;
+    });
+    this.inner = {
+      readable: new ReadableStream({
+        start: (controller) => {
+          this.input = controller;
+        },
+        cancel: () => this.agentClosed(),
+      }),
+      writable: new WritableStream({
+        write: (message) => this.fromAgent(message),
+        close: () => this.agentClosed(),
+        abort: () => this.agentClosed(),
+      }),
+    };
+    this.done = this.live();
+  }
+
+  private async fromAgent(message: Message): Promise<void> {
+    const gateway = await this.gateway;
+    gateway.fromAgent(message);
+    // Outside a keyed turn, a slow client slows the agent down, as it would without us.
+    if (this.client.congested && gateway.turns.size === 0) await this.client.drained();
+  }
+
+  private async agentClosed(): Promise<void> {
+    this.input = null;
+    const gateway = await this.gateway.catch(() => null);
+    await gateway?.caughtUp();
+    gateway?.lose(AGENT_CLOSED);
+    if (gateway) await this.turnsEnded(gateway);
+    await this.client.drained();
+    this.client.leave();
+  }
+
+  private async live(): Promise<void> {
+    const gateway = await this.gateway.catch((error: unknown) => refusalFor("unreadable", error));
+    for (;;) {
+      const next = await this.reader.read().catch(() => null);
+      if (next === null || next.done) break;
+      const message = next.value as Message;
+      if (gateway instanceof Gateway) gateway.fromClient(this.client, message);
+      else if (typeof message.method === "string") this.client.reply(message.id, gateway);
+    }
+    this.client.leave();
+    if (gateway instanceof Gateway) {
+      await gateway.caughtUp();
+      await this.turnsEnded(gateway);
+    }
+    this.input?.close();
+    this.input = null;
+  }
+
+  private async turnsEnded(gateway: Gateway): Promise<void> {
+    while (gateway.turns.size > 0) {
+      await new Promise<void>((resolve) => {
+        const before = this.onTurnEnded;
+        this.onTurnEnded = (): void => {
+          this.onTurnEnded = (): void => {};
+          before();
+          resolve();
+        };
+      });
+    }
+  }
+}

@@ -1,0 +1,38 @@
+import type { Route } from "../acp/target.js";
+import { AcpRetryError } from "../core/errors.js";
+import { nameOf, parseAddress, TOKEN_VARIABLE } from "../link/address.js";
+import { dial } from "../link/dial.js";
+import { dialKeptAlive } from "../serve/keep-alive.js";
+import { shellWord } from "../shell-word.js";
+import { DEFAULT_DB, IN_MEMORY } from "../store/open-store.js";
+import type { OutboxOptions } from "./options.js";
+
+/** Null if the options name no agent. */
+export function routeOf(options: OutboxOptions): Route | null {
+  const { agent, connect, keepAlive, db = DEFAULT_DB } = options;
+  if (agent !== undefined && connect !== undefined)
+    throw refusal("give an agent or an address to connect to, not both");
+  if (keepAlive) checkKeepAlive(options);
+  if (connect !== undefined) {
+    const address = parseAddress(connect);
+    const token = options.token ?? (process.env[TOKEN_VARIABLE] || null);
+    return { name: nameOf(address), way: () => dial(address, token) };
+  }
+  if (agent === undefined) return null;
+  if (typeof agent === "function") return { name: "(a stream)", way: agent };
+  const command = { command: agent.command, args: agent.args ?? [], env: agent.env ?? {} };
+  const name = [command.command, ...command.args].map(shellWord).join(" ");
+  return { name, way: keepAlive ? () => dialKeptAlive(db, command) : command };
+}
+
+function checkKeepAlive({ agent, db, fs, terminal }: OutboxOptions): void {
+  if (typeof agent !== "object") throw refusal("keep-alive needs an agent's command");
+  if (db === IN_MEMORY) throw refusal("keep-alive needs an outbox that outlives this process");
+  if (fs ?? terminal)
+    throw refusal("keep-alive rules out file and terminal handlers, which end with this process");
+  if (process.platform === "win32") throw refusal("keep-alive needs Unix sockets; run serve on a WebSocket");
+}
+
+function refusal(message: string): AcpRetryError {
+  return new AcpRetryError("bad-input", message);
+}

@@ -1,0 +1,47 @@
+import type { Message } from "./link.js";
+
+interface Call {
+  readonly origin: unknown;
+  readonly originalId: unknown;
+  readonly onReply: (reply: Message) => void;
+}
+
+/** The requests that are open toward one peer, for a relay that passes on those of others. */
+export class Calls {
+  private readonly open = new Map<unknown, Call>();
+  private made = 0;
+
+  constructor(private readonly send: (message: Message) => void) {}
+
+  get size(): number {
+    return this.open.size;
+  }
+
+  /** A request keeps its own id unless that is taken, so that what passes through is unchanged. */
+  make(request: Message, origin: unknown, onReply: Call["onReply"]): void {
+    let { id } = request;
+    while (id === undefined || this.open.has(id)) id = `acp-retry:${++this.made}`;
+    this.open.set(id, { origin, originalId: request.id, onReply });
+    this.send({ jsonrpc: "2.0", ...request, id });
+  }
+
+  /** False if it answers no open request. */
+  take(reply: Message): boolean {
+    const call = this.open.get(reply.id);
+    this.open.delete(reply.id);
+    call?.onReply(reply);
+    return call !== undefined;
+  }
+
+  /** The id under which a request of that origin went out, if it is still open. */
+  idOf(origin: unknown, originalId: unknown): unknown {
+    for (const [id, call] of this.open)
+      if (call.origin === origin && call.originalId === originalId) return id;
+    return undefined;
+  }
+
+  /** Gives each open request the same reply. */
+  endAll(reply: Message): void {
+    for (const id of [...this.open.keys()]) this.take({ ...reply, jsonrpc: "2.0", id });
+  }
+}

@@ -1,0 +1,117 @@
+// Sees one turn through on one connection, be it a first send or a rejoin.
+import { type Ending, endAttempt } from "../core/attempts.js";
+import { begin, withConversation, withEvidence, withLastAttempt } from "../core/change.js";
+import { contentOf } from "../core/follow-up.js";
+import type { Deed } from "../core/journal.js";
+import type { Block } from "../core/model.js";
+import { isSafe } from "../core/verdicts.js";
+import type { Fate } from "../link/link.js";
+import type { Agent } from "./agent.js";
+import { standingAssumptions, withdraw } from "./assumed.js";
+import type { Outgoing } from "./dialect.js";
+import type { Job } from "./job.js";
+import type { Supervisor } from "./supervisor.js";
+import type { Turn } from "./turn.js";
+
+export interface Attendance {
+  readonly agent: Agent;
+  readonly turn: Turn;
+  readonly content: readonly Block[];
+  readonly deeds: readonly Deed[];
+  /** For a rejoin, what is known of the agent that first had the turn. Null for a first send. */
+  readonly rejoining: Fate | null;
+}
+
+/** The attempt must be committed, and the turn among the agent's. A prompt that stays in flight needs recovery. */
+export async function attend(job: Job, supervisor: Supervisor, attendance: Attendance): Promise<Ending> {
+  const { agent, turn, rejoining } = attendance;
+  let fate: Fate;
+  try {
+    turn.journal.recall(attendance.deeds);
+    if (turn.start(outgoingOf(job, attendance.content))) {
+      agent.prompted = true;
+      supervisor.started(job.conversation.id);
+    }
+    await turn.quiet;
+    fate = await bringToEnd(job, attendance);
+    await turn.journal.withdrawals;
+  } finally {
+    turn.detach();
+    agent.turns.delete(turn);
+  }
+  let ending = await withAssumptions(job, turn);
+  // That the repeat never left says nothing about the attempt.
+  if (ending.type === "not-sent" && rejoining !== null) ending = { type: "cut", trouble: ending.trouble };
+  await conclude(job, turn, ending, fate);
+  if (ending.type === "answered") supervisor.loginAccepted();
+  else if (ending.trouble.cause === "auth-required" && rejoining === null)
+    supervisor.loginRefused(ending.trouble, agent);
+  return ending;
+}
+
+function outgoingOf({ prompt: { attempts }, attempt }: Job, content: readonly Block[]): Outgoing {
+  const before = attempts.findLast(({ key, evidence }) => key !== attempt.key && !isSafe(evidence));
+  return {
+    sessionId: attempt.sessionId,
+    content: contentOf(attempt, content),
+    key: attempt.key,
+    attempt: attempts.length,
+    follows: attempt.preface === null ? null : (before?.key ?? null),
+  };
+}
+
+/** Makes sure that the turn's work is over, and gives what is known of it. An error only ends the request. */
+async function bringToEnd(job: Job, { agent, turn, rejoining }: Attendance): Promise<Fate> {
+  const { answer, journal } = turn;
+  const { connection } = agent;
+  if (turn.ending().type === "not-sent") return rejoining ?? "gone";
+  if (answer === null || (turn.wasCut && connection.mark !== null)) {
+    const fate = await agent.retire();
+    // The end of this agent says nothing of a turn that it only relayed from another.
+    return rejoining ?? fate;
+  }
+  if (answer.type === "failed" && answer.mayGoOn !== undefined) {
+    return rejoining === "gone" || !answer.mayGoOn ? "gone" : "unseen";
+  }
+  const toolIsOpen = journal.open.size > 0;
+  const mayGoOn =
+    answer.type === "answered"
+      ? answer.stopReason !== "end_turn" && toolIsOpen
+      : !isSafe(answer.claim.reason) || turn.active;
+  if (!mayGoOn || rejoining === "gone") return "gone";
+  if (connection.mark === null) {
+    // It cannot be stopped from here, so its word is all that there is. A load will show what it kept.
+    if (!turn.active) agent.sessions.delete(job.conversation.id);
+    return toolIsOpen ? "unseen" : "gone";
+  }
+  if (connection.canReopen) return agent.retire();
+  // A restart would lose all its sessions, so that waits until this conversation has more to send.
+  return answer.type === "failed" && toolIsOpen ? "alive" : "gone";
+}
+
+/** On v2 an error answer means "not inserted", but only the user can say that an agent keeps to that. */
+async function withAssumptions({ attempt, context, prompt }: Job, turn: Turn): Promise<Ending> {
+  const ending = turn.ending();
+  const isBareError = ending.type === "failed" && ending.claim.reason === "no-evidence";
+  if (!isBareError || attempt.protocol < 2 || attempt.ledger !== null) return ending;
+  if (turn.active)
+    await withdraw(context, "v2-conformant", `it took ${prompt.key}, and answered with an error`);
+  if (turn.active || turn.wasCut || !(await standingAssumptions(context)).has("v2-conformant")) return ending;
+  return { ...ending, claim: { ...ending.claim, verdict: "safe-to-resend", reason: "agent-rejected" } };
+}
+
+function conclude(job: Job, turn: Turn, ending: Ending, fate: Fate): Promise<void> {
+  const policy = job.retryPolicy;
+  const text = turn.bestText === "" && ending.type !== "answered" ? null : turn.bestText;
+  return job.change((subject) => {
+    const { openTurn } = subject.conversation;
+    const noticed = turn.wasNoticed || job.attempt.noticed;
+    let change = withLastAttempt(begin(subject), { answered: turn.answer !== null, noticed });
+    if (turn.active) change = withEvidence(change, "activity-seen");
+    if (fate === "gone") change = withConversation(change, { openTurn: null });
+    // What slipped out of sight is not in the agent's trace, so a later look at that would prove nothing.
+    if (fate === "unseen" && openTurn !== null)
+      change = withConversation(change, { openTurn: { ...openTurn, agent: null } });
+    return { ...endAttempt(change, ending, policy), text };
+  });
+}

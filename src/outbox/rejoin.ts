@@ -1,0 +1,82 @@
+// Asking a ledger about an attempt, and picking up the turn where it has one.
+import { takeStatus } from "../core/attempts.js";
+import { backoffMs } from "../core/backoff.js";
+import { withConversation } from "../core/change.js";
+import type { LedgerState } from "../core/ledger.js";
+import type { TurnRef } from "../core/model.js";
+import { phaseOf } from "../core/states.js";
+import type { Fate } from "../link/link.js";
+import type { Agent } from "./agent.js";
+import { attend } from "./attend.js";
+import { pause } from "./clock.js";
+import { AgentFault } from "./dialect.js";
+import type { Job } from "./job.js";
+import { POLL_MS, REJOIN_TRIES } from "./limits.js";
+import type { Supervisor } from "./supervisor.js";
+import { Turn } from "./turn.js";
+
+interface Status {
+  readonly agent: Agent;
+  readonly state: LedgerState | "foreign";
+}
+
+/**
+ * Gives up without a word when the ledger cannot be reached or cannot tell, and the prompt is then held.
+ * `shown` is how many of the turn's updates the caller has had.
+ */
+export async function rejoin(job: Job, supervisor: Supervisor, oldAgent: Fate, shown: number): Promise<void> {
+  const { store, clock } = job.context;
+  const { ledger, sessionId, key, startedAt } = job.attempt;
+  const ref = { ledger: ledger as string, sessionId, key, attempt: job.prompt.attempts.length };
+  const content = (await store.content(job.prompt.key)) ?? [];
+  for (let seen = shown, fruitless = 0; fruitless < REJOIN_TRIES; ) {
+    if (fruitless > 0)
+      await pause(clock, backoffMs({ failures: fruitless, random: clock.random() }), supervisor.run.ending);
+    const status = await ask(job, supervisor, ref);
+    if (status === null) return;
+    const { agent, state } = status;
+    const deeds = await job.deeds();
+    const turn = new Turn(job, agent.connection, startedAt, supervisor.run.fail, seen);
+    const policy = job.retryPolicy;
+    const joins = await agent.admit(turn, async () => {
+      await job.change((subject) => {
+        const change = takeStatus(subject, state, policy);
+        // It runs, so it is not in the agent that we stopped. That was only the way to it.
+        const openTurn = { agent: null, since: startedAt, ref };
+        return state === "running" ? withConversation(change, { openTurn }) : change;
+      });
+      return state !== "foreign" && !job.attempt.answered && phaseOf(job.prompt.state) === "in-flight";
+    });
+    if (!joins) return;
+    const rejoining = state === "running" ? "unseen" : oldAgent;
+    const ending = await attend(job, supervisor, { agent, turn, content, deeds, rejoining });
+    if (ending.type !== "cut" || (ending.trouble.cause === "timeout" && agent.dismissed)) return;
+    fruitless = turn.updates > seen ? 0 : fruitless + 1;
+    seen = Math.max(seen, turn.updates);
+  }
+}
+
+/** Waits for a turn that the user has resolved and that may still run. A ledger refuses a prompt that comes too soon. */
+export async function ledgerHasEnded(job: Job, supervisor: Supervisor, ref: TurnRef): Promise<void> {
+  const { clock, policy } = job.context;
+  const deadline = clock.now() + policy.idleMs;
+  while ((await ask(job, supervisor, ref))?.state === "running" && clock.now() < deadline) {
+    await pause(clock, POLL_MS, supervisor.run.ending);
+  }
+}
+
+async function ask(job: Job, supervisor: Supervisor, ref: TurnRef): Promise<Status | null> {
+  const { clock } = job.context;
+  for (let failures = 1; failures <= REJOIN_TRIES; failures++) {
+    const agent = await supervisor.ready();
+    if (agent === null) return null;
+    try {
+      return { agent, state: await agent.connection.status(ref) };
+    } catch (error) {
+      if (!(error instanceof AgentFault)) throw error;
+      if (error.trouble.cause === "timeout") void agent.retire();
+      await pause(clock, backoffMs({ failures, random: clock.random() }), supervisor.run.ending);
+    }
+  }
+  return null;
+}

@@ -1,0 +1,108 @@
+import { begin, note, withLastAttempt, withPrompt } from "../core/change.js";
+import { guard, guardedDeeds } from "../core/follow-up.js";
+import { type Deed, isWrite } from "../core/journal.js";
+import type { Action, Change, Decision } from "../core/model.js";
+import type { Trouble } from "../core/verdicts.js";
+import { withdraw } from "./assumed.js";
+import type { Request } from "./dialect.js";
+import type { Job } from "./job.js";
+
+/** Commits a decision. Gives false if the store or the lease has failed, or the turn is over. */
+export type Commit = (decide: Decision) => Promise<boolean>;
+
+/** The actions of one attempt: what was asked for, granted and reported, and which are still open. */
+export class TurnJournal {
+  readonly open = new Set<string>();
+  /** Set once a normal end would no longer mean that the work was done. */
+  spoiled: Trouble | null = null;
+  /** Resolves once the assumptions that this turn has broken are withdrawn. */
+  withdrawals: Promise<void> = Promise.resolve();
+  /** The turn has had a tool call or a request. */
+  used = false;
+  private readonly asked = new Set<string>();
+  private guarded: readonly Deed[] = [];
+
+  constructor(
+    private readonly job: Job,
+    private readonly commit: Commit,
+    private readonly fail: (error: unknown) => void,
+  ) {}
+
+  /** Picks up from the store, since a rejoined turn does not ask again for what has been answered. */
+  recall(deeds: readonly Deed[]): void {
+    const { prompt, attempt } = this.job;
+    this.guarded = guardedDeeds(prompt, deeds);
+    this.spoiled = attempt.spoiled;
+    for (const { id, attempt: number, grantedAt, status } of deeds) {
+      if (number !== prompt.attempts.length) continue;
+      if (grantedAt !== null || status === "denied" || status === "withdrawn") this.asked.add(id);
+      if (status === "granted" || status === "in_progress") this.open.add(id);
+    }
+  }
+
+  report(action: Action, isNews: boolean): void {
+    const { id, kind, status, title } = action;
+    this.used = true;
+    if (status === "completed" || status === "failed") this.open.delete(id);
+    else this.open.add(id);
+    if (!isNews) return;
+    void this.commit((subject) => journalled(begin(subject), action));
+    // Only now: some agents announce a call as running before they ask.
+    if (status === "completed" && isWrite(kind) && !this.asked.has(id))
+      this.stopsAsking(`it ran "${title}" unasked`);
+  }
+
+  async bars(request: Request): Promise<boolean> {
+    this.used = true;
+    this.asked.add(request.id);
+    const ruling = guard(this.guarded, request);
+    if (ruling === "free") return false;
+    const detail = `the agent asked again for "${request.title}", and it is not known whether that took effect`;
+    await this.deny(request, ruling === "done" ? null : { cause: "action-unconfirmed", detail });
+    return true;
+  }
+
+  /** `isClosing` is read inside the transaction, so that no grant is recorded after a cancel. */
+  async grant(request: Request, always: boolean, isClosing: () => boolean): Promise<boolean> {
+    if (always) this.stopsAsking(`"${request.title}" was allowed for always`);
+    let granted = false;
+    const committed = await this.commit((subject) => {
+      granted = !subject.prompt.cancelRequested && !isClosing();
+      return granted ? journalled(begin(subject), { ...request, status: "granted" }) : begin(subject);
+    });
+    if (committed && granted) this.open.add(request.id);
+    return committed && granted;
+  }
+
+  async deny(request: Request, spoils: Trouble | null): Promise<void> {
+    await this.refuse({ ...request, status: "denied" }, spoils);
+  }
+
+  async withdraw(request: Request, spoils: Trouble | null): Promise<void> {
+    await this.refuse({ ...request, status: "withdrawn" }, spoils);
+  }
+
+  /** Durable before the agent hears of it: after a crash of ours, a rejoin must not call the turn completed. */
+  private refuse({ signature: _, ...action }: Action, spoils: Trouble | null): Promise<boolean> {
+    this.spoiled ??= spoils;
+    this.open.delete(action.id);
+    return this.commit((subject) => {
+      const denied = subject.prompt.denied + Number(action.status === "denied");
+      const change = withLastAttempt(withPrompt(begin(subject), { denied }), { spoiled: this.spoiled });
+      return journalled(change, action);
+    });
+  }
+
+  private stopsAsking(why: string): void {
+    const { context } = this.job;
+    if (context.policy.assume.includes("asks-before-acting")) {
+      this.withdrawals = this.withdrawals
+        .then(() => withdraw(context, "asks-before-acting", why))
+        .catch(this.fail);
+    }
+  }
+}
+
+function journalled(change: Change, action: Action): Change {
+  return note(change, { type: "action", ...action });
+}

@@ -1,0 +1,164 @@
+import { type Fields, fieldsOf, metaIn, verdictError } from "../acp/extension.js";
+import type { Trouble } from "../core/verdicts.js";
+import type { ClientEnd } from "../ledger/client-end.js";
+import { Gateway } from "../ledger/gateway.js";
+import type { HostedTurn } from "../ledger/hosted-turn.js";
+import type { Ledger } from "../ledger/ledger.js";
+import { type AgentCommand, spawnLink } from "../link/child.js";
+import type { Link, Message } from "../link/link.js";
+import { type AgentTrace, newTrace } from "../link/process-tree.js";
+import { seconds, systemClock, within } from "../outbox/clock.js";
+import { CANCEL_MS, DRAIN_MS, START_MS } from "../outbox/limits.js";
+
+const STUCK: Trouble = {
+  cause: "timeout",
+  detail: `the agent was stopped, as it did not confirm a cancel within ${seconds(CANCEL_MS)}`,
+};
+
+export interface Surroundings {
+  readonly ledger: Ledger;
+  readonly command: AgentCommand;
+  /** Aborts when the server must stop now. */
+  readonly hurry: AbortSignal;
+  warn(message: string): void;
+  turnEnded(): void;
+}
+
+/** One start of the agent behind `serve`, shared by all clients. When it ends, so do their connections. */
+export class ServedAgent {
+  readonly gateway: Gateway;
+  private readonly link: Link;
+  private readonly stuck = new Set<HostedTurn>();
+  private greeting: Promise<Message> | null = null;
+  private retirement: Promise<void> | null = null;
+  private stopped = false;
+  private reportDown: (trouble: Trouble) => void = () => {};
+  private readonly down = new Promise<Trouble>((resolve) => {
+    this.reportDown = resolve;
+  });
+  private onTurnEnded: () => void = () => {};
+
+  static async start(around: Surroundings): Promise<ServedAgent> {
+    // Old before new: the agent of a server that was killed may still be at work in one of the sessions.
+    await around.ledger.sweep();
+    const trace = newTrace();
+    return new ServedAgent(around, trace, await around.ledger.enrol(trace));
+  }
+
+  private constructor(
+    private readonly around: Surroundings,
+    trace: AgentTrace,
+    private readonly owner: string,
+  ) {
+    const { ledger, command } = around;
+    this.gateway = new Gateway(ledger, owner, (message) => void this.link.send(message), {
+      cancelled: (turn) => this.awaitCancel(turn),
+      ended: () => {
+        this.onTurnEnded();
+        around.turnEnded();
+      },
+    });
+    const listener = {
+      // An agent whose input is closed aborts its commands, and then answers as if all were well.
+      message: (message: Message): void => void (this.link.inputClosed || this.gateway.fromAgent(message)),
+      noise: (): void => {},
+      down: (trouble: Trouble): void => {
+        this.reportDown(trouble);
+        if (this.retirement === null) around.warn(trouble.detail);
+        void this.retire(trouble);
+      },
+    };
+    this.link = spawnLink(
+      command,
+      trace,
+      listener,
+      (grown) => void ledger.enrol(grown, owner).catch(ledger.warn),
+    );
+  }
+
+  /** False once it takes no more clients. */
+  get usable(): boolean {
+    return !this.stopped;
+  }
+
+  /** The agent hears only the first client's `initialize`. Later ones get the same answer. */
+  greet(params: unknown): Promise<Message> {
+    this.greeting ??= this.initialize(withoutServices(fieldsOf(params)));
+    return this.greeting;
+  }
+
+  private async initialize(params: Fields): Promise<Message> {
+    const { agent } = this.gateway;
+    const asked = agent.call({ method: "initialize", params }).then((reply) => ({ reply }));
+    const outcome = await within(systemClock, START_MS, Promise.race([asked, this.down]));
+    if (outcome !== undefined && "reply" in outcome && outcome.reply.result !== undefined) {
+      return agent.greeted(outcome.reply, this.around.ledger.store.id);
+    }
+    const silence = { detail: `the agent did not answer initialize within ${seconds(START_MS)}` };
+    const { detail } = outcome === undefined || "reply" in outcome ? silence : outcome;
+    await this.retire({ cause: "start-failed", detail });
+    if (outcome !== undefined && "reply" in outcome) return outcome.reply;
+    const notSent = { verdict: "safe-to-resend", reason: "not-sent", cause: "start-failed" } as const;
+    return { error: verdictError(detail, { ...notSent, transient: true, stderr: this.link.lastWords() }) };
+  }
+
+  fromClient(client: ClientEnd, message: Message): void {
+    const { turns } = this.gateway;
+    const key = fieldsOf(metaIn(message.params)).key;
+    // A new turn would only be cut. Its client is soon disconnected, and then learns that it is absent.
+    const isNew = message.method === "session/prompt" && ![...turns].some((turn) => turn.id.key === key);
+    if (this.retirement === null || !isNew) this.gateway.fromClient(client, message);
+  }
+
+  /** Lets its turns end, then stops it and all that it started. Those that are left are lost to `trouble`. */
+  retire(trouble: Trouble): Promise<void> {
+    this.retirement ??= this.drainAndStop(trouble).catch(this.around.ledger.warn);
+    return this.retirement;
+  }
+
+  private awaitCancel(turn: HostedTurn): void {
+    setTimeout(() => {
+      if (turn.log.isEnding) return;
+      this.stuck.add(turn);
+      this.onTurnEnded();
+      void this.retire(STUCK);
+    }, CANCEL_MS).unref();
+  }
+
+  private async drainAndStop(reason: Trouble): Promise<void> {
+    const { gateway, link } = this;
+    const { hurry, ledger } = this.around;
+    const drained = this.until(() => [...gateway.turns].every((turn) => this.stuck.has(turn)));
+    const trouble =
+      (await within(systemClock, DRAIN_MS, Promise.race([this.down, drained]), hurry)) ?? reason;
+    this.stopped = true;
+    for (const client of [...gateway.clients]) client.leave();
+    await gateway.caughtUp();
+    const times = [...gateway.turns].map((turn) => turn.recording.since);
+    const fate = await link.stop({ busySince: times.length === 0 ? null : Math.min(...times), hurry });
+    // Only now: `interrupted` tells a client that the turn can do no more.
+    const loss = { ...trouble, stderr: link.lastWords(), mayGoOn: fate !== "gone" };
+    gateway.lose(loss);
+    await within(
+      systemClock,
+      DRAIN_MS,
+      this.until(() => gateway.turns.size === 0),
+      hurry,
+    );
+    await ledger.retire(this.owner, loss);
+  }
+
+  private until(holds: () => boolean): Promise<undefined> {
+    return new Promise((resolve) => {
+      this.onTurnEnded = (): void => void (holds() && resolve(undefined));
+      this.onTurnEnded();
+    });
+  }
+}
+
+/** A turn must not need its client's files or terminals, since it goes on when that client is away. */
+function withoutServices(params: Fields): Fields {
+  if (params.clientCapabilities === undefined) return params;
+  const none = { fs: { readTextFile: false, writeTextFile: false }, terminal: false };
+  return { ...params, clientCapabilities: { ...fieldsOf(params.clientCapabilities), ...none } };
+}

@@ -1,0 +1,180 @@
+import { type Entry, type Loss, UNSEEN_KEY } from "../../core/ledger.js";
+import type { EntryId, KeyedSession, LedgerStore, LogPart, Owner } from "../ledger-store.js";
+import { GroupCommit } from "./group-commit.js";
+import type { Database } from "./open-database.js";
+import { type Statements, statementsOf } from "./statements.js";
+
+const PAGE_CHARACTERS = 1_000_000;
+/** Pruning goes in batches, so that another process never waits long for the write lock. */
+const PRUNE_BATCH = 200;
+
+interface EntryRow extends EntryId {
+  readonly body: string;
+}
+
+const ENTRY_COLUMNS = "caller, session_id AS sessionId, key, body";
+
+export class SqliteLedger implements LedgerStore {
+  readonly id: string;
+  private readonly commits: GroupCommit;
+  private readonly sql: Statements;
+
+  constructor(
+    private readonly db: Database,
+    private readonly now: () => number,
+  ) {
+    this.commits = new GroupCommit(db);
+    this.sql = statementsOf(db);
+    this.id = this.sql("SELECT id FROM ledger").pluck().get() as string;
+  }
+
+  change(
+    id: EntryId,
+    decide: (entry: Entry, rivals: readonly Entry[]) => Entry,
+    part?: LogPart,
+  ): Promise<Entry> {
+    return this.commits.write(() => {
+      const before = this.entry(id);
+      const rivals = this.sql(
+        `SELECT body FROM entries INDEXED BY entries_running
+         WHERE caller = ? AND session_id = ? AND key != ? AND owner IS NOT NULL`,
+      )
+        .pluck()
+        .all(id.caller, id.sessionId, id.key) as string[];
+      const after = decide(before, rivals.map(parse<Entry>));
+      if (part !== undefined) this.addLines(part);
+      if (after !== before) this.save(id, before, after);
+      return after;
+    });
+  }
+
+  read(id: EntryId): Promise<Entry> {
+    return this.commits.read(() => this.entry(id));
+  }
+
+  hasTurns(caller: string, sessionId: string): Promise<boolean> {
+    const query = "SELECT 1 FROM entries WHERE caller = ? AND session_id = ? AND state != 'absent'";
+    return this.commits.read(() => this.sql(query).get(caller, sessionId) !== undefined);
+  }
+
+  private entry({ caller, sessionId, key }: EntryId): Entry {
+    const body = this.sql("SELECT body FROM entries WHERE caller = ? AND session_id = ? AND key = ?")
+      .pluck()
+      .get(caller, sessionId, key);
+    return body === undefined ? UNSEEN_KEY : parse<Entry>(body as string);
+  }
+
+  private save({ caller, sessionId, key }: EntryId, before: Entry, entry: Entry): void {
+    const { state, recording } = entry;
+    const running = state === "running";
+    const endedAt = recording === null || running ? null : this.now();
+    this.sql("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)").run(
+      ...[caller, sessionId, key, state, running ? recording?.owner : null, endedAt, JSON.stringify(entry)],
+    );
+    if (before.recording === null || running) return;
+    this.sql("DELETE FROM answers WHERE log = ?").run(before.recording.log);
+    if (recording === null) this.sql("DELETE FROM lines WHERE log = ?").run(before.recording.log);
+  }
+
+  append(part: LogPart): Promise<void> {
+    return this.commits.write(() => this.addLines(part));
+  }
+
+  private addLines({ log, from, lines }: LogPart): void {
+    // Replaced, since a commit whose result was unknown is made again.
+    const insert = this.sql("INSERT OR REPLACE INTO lines VALUES (?, ?, ?)");
+    for (const [index, line] of lines.entries()) insert.run(log, from + index, line);
+  }
+
+  lines(log: string, from: number): Promise<string[]> {
+    return this.commits.read(() => {
+      const page: string[] = [];
+      let size = 0;
+      const query = this.sql("SELECT line FROM lines WHERE log = ? AND number >= ? ORDER BY number").pluck();
+      for (const line of query.iterate(log, from) as Iterable<string>) {
+        page.push(line);
+        size += line.length;
+        if (size >= PAGE_CHARACTERS) break;
+      }
+      return page;
+    });
+  }
+
+  answer(log: string, line: number, answer: unknown): Promise<void> {
+    return this.commits.write(() => {
+      this.sql("INSERT OR IGNORE INTO answers VALUES (?, ?, ?)").run(log, line, JSON.stringify(answer));
+    });
+  }
+
+  answers(log: string): Promise<Map<number, unknown>> {
+    return this.commits.read(() => {
+      const rows = this.sql("SELECT number, answer FROM answers WHERE log = ?").raw().all(log);
+      return new Map((rows as [number, string][]).map(([line, answer]) => [line, parse(answer)]));
+    });
+  }
+
+  session(caller: string, key: string): Promise<KeyedSession | null> {
+    return this.commits.read(() => this.keyedSession(caller, key));
+  }
+
+  private keyedSession(caller: string, key: string): KeyedSession | null {
+    const body = this.sql("SELECT body FROM sessions WHERE caller = ? AND key = ?").pluck().get(caller, key);
+    return body === undefined ? null : parse<KeyedSession>(body as string);
+  }
+
+  bindSession(caller: string, key: string, session: KeyedSession, replace: boolean): Promise<KeyedSession> {
+    return this.commits.write(() => {
+      const known = replace ? null : this.keyedSession(caller, key);
+      if (known !== null) return known;
+      this.sql("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?)").run(caller, key, JSON.stringify(session));
+      return session;
+    });
+  }
+
+  saveOwner(owner: Owner): Promise<void> {
+    return this.commits.write(() => {
+      this.sql("INSERT OR REPLACE INTO owners VALUES (?, ?)").run(owner.id, JSON.stringify(owner));
+    });
+  }
+
+  owners(): Promise<Owner[]> {
+    return this.commits.read(() =>
+      (this.sql("SELECT body FROM owners").pluck().all() as string[]).map(parse<Owner>),
+    );
+  }
+
+  dropOwner(id: string, loss: Loss): Promise<void> {
+    return this.commits.write(() => {
+      for (const row of this.sql(
+        `SELECT ${ENTRY_COLUMNS} FROM entries INDEXED BY entries_running WHERE owner = ?`,
+      ).all(id) as EntryRow[]) {
+        const entry = parse<Entry>(row.body);
+        this.save(row, entry, { ...entry, state: "interrupted", loss });
+      }
+      this.sql("DELETE FROM owners WHERE id = ?").run(id);
+    });
+  }
+
+  async prune(before: number): Promise<void> {
+    for (let pruned = PRUNE_BATCH; pruned === PRUNE_BATCH; ) {
+      pruned = await this.commits.write(() => {
+        const query = this.sql(`SELECT ${ENTRY_COLUMNS} FROM entries WHERE ended_at <= ? LIMIT ?`);
+        const rows = query.all(before, PRUNE_BATCH) as EntryRow[];
+        for (const row of rows) {
+          const entry = parse<Entry>(row.body);
+          this.save(row, entry, { ...entry, state: "pruned", recording: null, loss: null });
+        }
+        return rows.length;
+      });
+    }
+  }
+
+  async close(): Promise<void> {
+    this.commits.flush();
+    this.db.close();
+  }
+}
+
+function parse<T>(json: string): T {
+  return JSON.parse(json) as T;
+}
