@@ -67,7 +67,7 @@ export function beginAttempt(subject: Subject, plan: Plan): Change {
   });
   const ref = ledger === null ? {} : { ref: { ledger, sessionId: session.id, key, attempt: number } };
   const openTurn = { agent: plan.agent, since, ...ref };
-  change = withConversation(change, { session, sessionKey: null, openTurn, obstacle: null });
+  change = withConversation(change, { session, openTurn, obstacle: null });
   return attempts.length > 0 ? { ...change, text: null } : change;
 }
 

@@ -101,7 +101,7 @@ export interface Conversation {
   /** `pinned`: a prompt named the folder itself. Otherwise it came from the `cwd` option. */
   readonly folder: { readonly path: string; readonly pinned: boolean } | null;
   readonly session: Session | null;
-  /** The wire key of a session that has been asked for and is not yet stored. */
+  /** The wire key under which its session is asked for. A session that is lost takes its key with it. */
   readonly sessionKey: string | null;
   readonly openTurn: OpenTurn | null;
   /** Why its unsent prompts cannot go. */

@@ -88,7 +88,8 @@ export class HostedTurn {
       return;
     }
     this.asks.set(this.log.length, id);
-    this.log.add({ ask: request }, "now");
+    // Durable first, so that the log has all that led up to any action which is granted.
+    this.log.add({ ask: request }, "first");
   }
 
   /** The first answer wins, so the agent hears of one grant however often the request was asked. */

@@ -28,6 +28,7 @@ export async function findHome(job: Job, supervisor: Supervisor): Promise<Home |
     }
     if (session.finished)
       job.context.warn(`${job.label}: ${reopened.trouble.detail}. It goes on in a new one.`);
+    await job.change((subject) => withConversation(begin(subject), { sessionKey: null }));
   }
   const agent = await supervisor.ready();
   if (agent === null) return null;

@@ -63,7 +63,7 @@ export class Turn implements TurnListener {
   /** The longer of what has arrived and what is stored, since a rejoin starts again from the first word. */
   get bestText(): string | null {
     const stored = this.job.standing.text;
-    return this.answer === null && (stored?.length ?? 0) >= this.text.length ? stored : this.text;
+    return this.answer?.type !== "answered" && (stored?.length ?? 0) >= this.text.length ? stored : this.text;
   }
 
   /** Writes the prompt. The attempt must be committed by now. */

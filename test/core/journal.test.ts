@@ -23,7 +23,16 @@ test("the lines about one action make one deed, with its first sight, its grant 
     line("completed"),
   );
   assert.deepEqual(found, [
-    { attempt: 1, kind: "execute", title: "git push", seenAt: 1, grantedAt: 3, status: "completed" },
+    {
+      attempt: 1,
+      id: "t1",
+      signature: null,
+      kind: "execute",
+      title: "git push",
+      seenAt: 1,
+      grantedAt: 3,
+      status: "completed",
+    },
   ]);
 });
 

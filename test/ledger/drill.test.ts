@@ -35,8 +35,11 @@ for (const [name, host] of Object.entries(HOSTS)) {
       };
 
       it("one key sent three times, and again after a SIGKILL, is one effect and equal answers", async (t) => {
-        const { r, client, session, restart } = await begin(t);
-        const answers = await Promise.all([client.prompt(session, "a"), client.prompt(session, "a")]);
+        const { r, client, session, restart } = await begin(t, { a: [["await:go", "save", "act", "say"]] });
+        const both = Promise.all([client.prompt(session, "a"), client.prompt(session, "a")]);
+        assert.equal(await client.status(session, "a"), "running");
+        r.mark("go");
+        const answers = await both;
         assert.equal(client.text(), "did a", "two at once share one stream of updates");
         answers.push(await client.prompt(session, "a"));
         const later = await restart();

@@ -134,9 +134,9 @@ describe("what a rejoin must not forget", { concurrency: 3 }, () => {
   });
 
   it("a turn that was held because its server was away", async (t) => {
-    const r = rig(t, { a1: [["save", "act", "say", "mark:running", "hang"]] });
+    const r = rig(t, { a1: [["save", "say", "ask", "act", "mark:running", "hang"]] });
     const server = await serve(r);
-    const first = runOn(r, server, prompts("a1"));
+    const first = runOn(r, server, prompts("a1"), "--approve-all");
     await r.marked("running");
     server.child.kill("SIGKILL");
     assert.match((await first.done).stderr, /Its ledger can settle it: run again/);

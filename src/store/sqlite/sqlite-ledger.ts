@@ -53,7 +53,8 @@ export class SqliteLedger implements LedgerStore {
   }
 
   hasTurns(caller: string, sessionId: string): Promise<boolean> {
-    const query = "SELECT 1 FROM entries WHERE caller = ? AND session_id = ? AND state != 'absent'";
+    const query = `SELECT 1 FROM entries WHERE caller = ? AND session_id = ?
+      AND (owner IS NOT NULL OR ended_at IS NOT NULL OR state = 'pruned')`;
     return this.commits.read(() => this.sql(query).get(caller, sessionId) !== undefined);
   }
 
