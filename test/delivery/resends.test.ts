@@ -114,7 +114,10 @@ describe("a hold is no wider than its conversation", () => {
     assertHas(a2, { state: "queued", blockedBy: "a1", verdict: null });
     for (const record of [b1, solo]) assertHas(record, { state: "completed" });
     assert.equal(code, 6);
-    assert.match(stderr, /It blocks 1 prompt[\s\S]*Next: acp-retry resolve a1 --done \| --resend \| --drop/);
+    assert.match(
+      stderr,
+      /It blocks 1 prompt[\s\S]*Next: acp-retry resolve a1 --continue \| --done \| --resend \| --drop/,
+    );
     assert.deepEqual(r.effects(), ["a1", "b1", "solo"]);
   });
 });
