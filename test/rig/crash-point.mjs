@@ -1,6 +1,8 @@
 // Preloaded into the command, to SIGKILL it at its Nth step. A step is the moment before or after a COMMIT, or
 // before or after a write to the agent. CRASH_AT is N; the step at which it died is added to the file "crashes".
 import childProcess from "node:child_process";
+import { syncBuiltinESMExports } from "node:module";
+import net from "node:net";
 import Database from "better-sqlite3";
 import { booksIn } from "./books.mjs";
 
@@ -28,10 +30,20 @@ around(Database.prototype, "exec", (sql) =>
   sql === "COMMIT" ? "commit" : sql.includes("CREATE") && "migration",
 );
 
+const methodIn = (line) => JSON.parse(line).method ?? "an answer";
+
+const { connect } = net;
+net.connect = (...args) => {
+  const socket = connect(...args);
+  around(socket, "write", methodIn);
+  return socket;
+};
+
 const { spawn } = childProcess;
 childProcess.spawn = (...args) => {
   const child = spawn(...args);
   step("after spawn");
-  around(child.stdin, "write", (line) => JSON.parse(line).method ?? "an answer");
+  if (child.stdin) around(child.stdin, "write", methodIn);
   return child;
 };
+syncBuiltinESMExports();

@@ -42,7 +42,10 @@ const STEPS = {
     turn.books.add(turn.session.sessionId, { role: "agent", text });
     speak(turn, text);
   },
-  "say-megabytes": (turn, amount) => speak(turn, "x".repeat(Number(amount) * 1_000_000)),
+  async "say-megabytes"(turn, amount) {
+    speak(turn, "x".repeat(Number(amount) * 1_000_000));
+    await new Promise((resolve) => process.stdout.write("", resolve));
+  },
   update: ({ session }, json) => session.update(JSON.parse(json)),
   /** On v2, inserts the prompt now. Otherwise that comes with the first step that is not a failure. */
   insert: (turn) => turn.insert?.(),

@@ -1,0 +1,85 @@
+import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
+import { describe, it } from "node:test";
+import { assertHas, prompts, rig, until } from "../rig/rig.js";
+
+/** The servers whose command line names this test's folder, which only this test can have started. */
+function serversOf(r) {
+  const rows = spawnSync("ps", ["axww", "-o", "pid=,command="], { encoding: "utf8" }).stdout.split("\n");
+  return rows
+    .filter((row) => row.includes(" serve ") && row.includes(r.folder))
+    .map((row) => Number.parseInt(row, 10));
+}
+
+function keptAlive(t, script) {
+  t.after(() => {
+    for (const pid of serversOf(r)) process.kill(pid, "SIGKILL");
+  });
+  const r = rig(t, script);
+  return r;
+}
+
+describe("--keep-alive", { concurrency: 3 }, () => {
+  it("leaves nothing held and sends nothing twice over 100 SIGKILLs of run", async (t) => {
+    const r = keptAlive(t, {
+      turn: ["save", "say:one ", "tool:pending", "ask", "act", "tool:completed", "say:two"],
+    });
+    const preload = ["--import", new URL("../rig/crash-point.mjs", import.meta.url).href];
+    const keys = [];
+    const runOf = (options) =>
+      r.start(
+        ["run", r.inbox(prompts(...keys)), "--keep-alive", "--approve-all", "--format", "json", ...r.target],
+        options,
+      ).done;
+    await runOf();
+    // Each run has at least one prompt to send, and dies at one of its first steps, all round a turn.
+    for (let kills = 0; kills < 100; kills = r.books.lines("crashes").length) {
+      if (keys.length - r.effects().length < 2) keys.push(`${"abc"[keys.length % 3]}${keys.length}`);
+      await runOf({ node: preload, env: { CRASH_AT: 3 + ((kills * 7 + keys.length) % 23) } });
+    }
+    const { code, lines } = await runOf();
+    assert.equal(code, 0);
+    for (const record of lines()) assertHas(record, { state: "completed", text: "one two" });
+    assert.deepEqual([r.sent().sort(), r.effects().sort()], [keys.toSorted(), keys.toSorted()]);
+    const crashes = r.books.lines("crashes");
+    for (const where of [
+      "before session/prompt",
+      "after session/prompt",
+      "before an answer",
+      "after an answer",
+    ]) {
+      assert.ok(crashes.includes(where), where);
+    }
+    t.diagnostic(`${crashes.length} kills in ${keys.length} prompts, ${r.starts()} start of the agent`);
+  });
+
+  it("serves two runs that start at once, and ends by itself when idle", async (t) => {
+    const r = keptAlive(t);
+    const runs = await Promise.all(["a1", "b1"].map((key) => r.run(prompts(key), "--keep-alive")));
+    assert.deepEqual(
+      [runs.map(({ code }) => code), r.effects().sort()],
+      [
+        [0, 0],
+        ["a1", "b1"],
+      ],
+    );
+    assert.ok(serversOf(r).length > 0);
+    await until("the server to end", () => serversOf(r).length === 0);
+    assert.deepEqual(r.alive(), []);
+  });
+
+  it("finds a turn that ended while no run and no server was there", async (t) => {
+    const r = keptAlive(t, { a1: [["save", "mark:running", "await:go", "act", "say"]] });
+    const first = r.startRun(prompts("a1"), "--keep-alive");
+    await r.marked("running");
+    first.child.kill("SIGKILL");
+    r.mark("go");
+    await until("the server to end", () => serversOf(r).length === 0);
+    assertHas((await r.run(prompts("a1"), "--keep-alive")).a1, {
+      state: "completed",
+      text: "did a1",
+      attempts: 1,
+    });
+    assert.deepEqual(r.effects(), ["a1"]);
+  });
+});
