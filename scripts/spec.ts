@@ -1,5 +1,8 @@
-// Writes the generated parts of spec/ from src/core. With --check it only says whether they are current.
+// Writes the generated parts of spec/ from the source. With --check it only says whether they are current.
 import { readFileSync, writeFileSync } from "node:fs";
+import { z } from "zod";
+import * as extension from "../src/acp/extension.js";
+import { LEDGER_STATES } from "../src/core/ledger.js";
 import { MOVES, STATE_NAMES, STATES, TRANSITIONS } from "../src/core/states.js";
 import { CAUSES, EVIDENCE, VERDICTS } from "../src/core/verdicts.js";
 
@@ -34,6 +37,10 @@ const PARTS: Record<string, string> = {
     ["State", "Phase", "Meaning"],
     Object.entries(STATES).map(([state, { phase, meaning }]) => [code(state), phase, meaning]),
   ),
+  ledger: table(
+    ["`state`", "Meaning"],
+    Object.entries(LEDGER_STATES).map(([state, meaning]) => [code(state), meaning]),
+  ),
   moves: table(
     ["Move", "When"],
     Object.entries(MOVES).map(([move, when]) => [code(move), when]),
@@ -57,7 +64,30 @@ function withParts(page: string): string {
   );
 }
 
-const FILES: Record<string, (current: string) => string> = { "spec/README.md": withParts };
+/** A receiver ignores fields that it does not know, so the schema is that of what is accepted. */
+function schema(current: string): string {
+  const schemas = Object.entries(extension).filter(([, value]) => value instanceof z.ZodType);
+  const $defs = Object.fromEntries(
+    schemas.map(([name, value]) => {
+      const { $schema: _, ...definition } = z.toJSONSchema(value as z.ZodType, { io: "input" });
+      return [name[0].toUpperCase() + name.slice(1), definition];
+    }),
+  );
+  const wanted = {
+    $schema: "https://json-schema.org/draft/2020-12/schema",
+    title: "The acp-retry extension",
+    $defs,
+  };
+  // Compared as data, since the formatter lays it out.
+  return JSON.stringify(JSON.parse(current)) === JSON.stringify(wanted)
+    ? current
+    : `${JSON.stringify(wanted, null, 2)}\n`;
+}
+
+const FILES: Record<string, (current: string) => string> = {
+  "spec/README.md": withParts,
+  "spec/schema.json": schema,
+};
 
 for (const [path, generate] of Object.entries(FILES)) {
   const url = new URL(`../${path}`, import.meta.url);
