@@ -3,3 +3,5 @@ export type { PromptRecord } from "./core/record.js";
 export { type LedgerOptions, withLedger } from "./ledger/with-ledger.js";
 export { type Outbox, openOutbox, type PromptInput } from "./library/open-outbox.js";
 export type { OutboxOptions } from "./library/options.js";
+export type { RetryOptions } from "./proxy/open-proxy.js";
+export { withRetry } from "./proxy/with-retry.js";

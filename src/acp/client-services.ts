@@ -8,7 +8,7 @@ import type { ClientOptions, TerminalHandlers } from "./client-options.js";
 import type { LiveTurn } from "./live-turn.js";
 import { answerPermission, CANCELLED } from "./permissions.js";
 import * as schemas from "./schemas.js";
-import { shorten, signatureOf } from "./tool-calls.js";
+import { actionOfService } from "./tool-calls.js";
 
 /** The grace that the agent's own commands get, and as long again for the handlers to end them. */
 const TERMINAL_STOP_MS = 5_000;
@@ -53,15 +53,10 @@ export class ClientServices {
       return fs.readTextFile(params as acp.ReadTextFileRequest);
     }
     if (method === "fs/write_text_file" && fs.writeTextFile) {
-      const rawInput = parse(schemas.writeRequest, params);
-      return this.act(
-        turn,
-        { kind: "edit", title: `write ${rawInput.path}`, rawInput },
-        async (action, { listener }) => {
-          await fs.writeTextFile?.(params as acp.WriteTextFileRequest);
-          listener.reported({ ...action, status: "completed" });
-        },
-      );
+      return this.act(turn, method, params, async (action, { listener }) => {
+        await fs.writeTextFile?.(params as acp.WriteTextFileRequest);
+        listener.reported({ ...action, status: "completed" });
+      });
     }
     if (method.startsWith("terminal/") && terminal) return this.serveTerminal(terminal, method, params, turn);
     throw new RpcError(METHOD_NOT_FOUND, `Method not found: ${method}`);
@@ -74,10 +69,8 @@ export class ClientServices {
     turn: LiveTurn | undefined,
   ): Promise<unknown> {
     if (method === "terminal/create") {
-      const rawInput = parse(schemas.createTerminalRequest, params);
-      const title = [rawInput.command, ...(rawInput.args ?? [])].join(" ");
       const create = params as acp.CreateTerminalRequest;
-      return this.act(turn, { kind: "execute", title, rawInput }, async (action, live) => {
+      return this.act(turn, method, params, async (action, live) => {
         const created = await handlers.createTerminal(create);
         const request = { sessionId: create.sessionId, terminalId: created.terminalId };
         this.terminals.set(idOf(request), { request, action, turn: live });
@@ -107,15 +100,16 @@ export class ClientServices {
   /** Journal first, act second. What cannot be journalled is not done. */
   private async act<T>(
     turn: LiveTurn | undefined,
-    call: { kind: string; title: string; rawInput: unknown },
+    method: string,
+    params: unknown,
     work: (action: Omit<Action, "status">, turn: LiveTurn) => Promise<T>,
   ): Promise<T> {
     if (turn === undefined) throw new RpcError(INTERNAL_ERROR, "No turn is open in this session");
-    const action = { id: turn.tools.freshId(), kind: call.kind, title: shorten(call.title) };
-    const request = { ...action, signature: signatureOf(call) };
-    if (await turn.listener.bars(request))
+    const action = actionOfService(method, params, turn.tools);
+    if (action === undefined) throw new RpcError(INVALID_PARAMS, "Invalid params");
+    if (await turn.listener.bars(action))
       throw new RpcError(INTERNAL_ERROR, "It was done in an earlier attempt");
-    if (!(await turn.listener.grant(request))) {
+    if (!(await turn.listener.grant(action))) {
       await turn.listener.withdraw(action);
       throw new RpcError(INTERNAL_ERROR, "The turn is ending");
     }

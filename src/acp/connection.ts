@@ -52,9 +52,9 @@ const UNGREETED: Greeting = {
 /** ACP, in the version that was agreed, spoken to one start of an agent. */
 export class AcpConnection implements Connection {
   readonly mark: string | null;
-  private readonly wire: Wire;
+  protected readonly wire: Wire;
   private readonly services: ClientServices;
-  private readonly sessions = new Sessions();
+  protected readonly sessions = new Sessions();
   private readonly options: ClientOptions;
   private readonly clock: Clock;
   private greeting: Greeting = UNGREETED;
@@ -121,7 +121,7 @@ export class AcpConnection implements Connection {
     return unsupportedIn(content, this.greeting);
   }
 
-  async newSession(cwd: string, key: string | null): Promise<string> {
+  async newSession(cwd: string, key: string | null, _conversation: string | null): Promise<string> {
     const params = { cwd, mcpServers: serversFor(this.greeting, this.options.mcpServers) };
     const result = await this.wire.call(
       "session/new",

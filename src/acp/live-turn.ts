@@ -28,6 +28,8 @@ export interface TurnSetting {
 /** Turns the messages of one ACP turn into what delivery needs to know. */
 export class LiveTurn {
   readonly tools = new ToolCalls();
+  /** The agent has ended the turn with a stop reason. */
+  isOver = false;
   private readonly v2: V2Turn | null;
   /** With a ledger, nothing belongs to the turn until the ledger has said that it took it. */
   private begun: boolean;
@@ -121,6 +123,7 @@ export class LiveTurn {
   }
 
   private end({ stopReason, error }: TurnEnd): void {
+    this.isOver = true;
     if (stopReason === "error" && this.v2 !== null) {
       this.fail(rpcErrorOf(error ?? { message: "it gave no details" }), true);
     } else if (stopReason === "end_turn" && this.hasFailed) {

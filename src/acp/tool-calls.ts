@@ -1,7 +1,7 @@
 import type { Action } from "../core/model.js";
 import { fingerprint } from "../fingerprint.js";
 import { fieldsOf } from "./extension.js";
-import type { ToolFields } from "./schemas.js";
+import { createTerminalRequest, type ToolFields, writeRequest } from "./schemas.js";
 
 /** Enough to know an action by. The guard goes by its signature. */
 const TITLE_LENGTH = 500;
@@ -38,8 +38,24 @@ export class ToolCalls {
   }
 }
 
+/** The action behind a file write or a terminal start. Undefined for any other request. */
+export function actionOfService(
+  method: unknown,
+  params: unknown,
+  tools: ToolCalls,
+): Omit<Action, "status"> | undefined {
+  const write = method === "fs/write_text_file" ? writeRequest.safeParse(params).data : undefined;
+  const run = method === "terminal/create" ? createTerminalRequest.safeParse(params).data : undefined;
+  const call = write
+    ? { kind: "edit", title: `write ${write.path}`, rawInput: write }
+    : run && { kind: "execute", title: [run.command, ...(run.args ?? [])].join(" "), rawInput: run };
+  return (
+    call && { id: tools.freshId(), kind: call.kind, title: shorten(call.title), signature: signatureOf(call) }
+  );
+}
+
 /** Equal for equal actions. A model words a description anew each time, so that is left out. */
-export function signatureOf({ kind = "other", title, rawInput, content }: ToolFields): string {
+function signatureOf({ kind = "other", title, rawInput, content }: ToolFields): string {
   const { description: _, justification: __, ...input } = fieldsOf(rawInput);
   if (Object.keys(input).length > 0) return fingerprint([kind, input]);
   if (rawInput !== undefined && rawInput !== null && fieldsOf(rawInput) !== rawInput)
@@ -48,7 +64,7 @@ export function signatureOf({ kind = "other", title, rawInput, content }: ToolFi
   return fingerprint([kind, title, diffs]);
 }
 
-export function shorten(title: string): string {
+function shorten(title: string): string {
   return title.length > TITLE_LENGTH ? `${title.slice(0, TITLE_LENGTH)}…` : title;
 }
 

@@ -14,6 +14,11 @@ export function isBusyAfter(update: Fields, before: boolean): boolean {
   return update.state === "running" || update.state === "requires_action" || before;
 }
 
+export function stateUpdate(sessionId: string, state: Fields): Fields {
+  const update = { sessionUpdate: "state_update", ...state };
+  return { jsonrpc: "2.0", method: "session/update", params: { sessionId, update } };
+}
+
 /** Only a live change from running to idle, after this prompt's insertion, ends its turn. */
 export class V2Turn {
   private messageId: string | null = null;

@@ -43,33 +43,55 @@ export interface DeliveryFlags extends GlobalFlags, TargetFlags {
   readonly onSessionLost: "hold" | "new";
 }
 
-export function addTargetFlags(command: Command): Command {
-  return command
+/** A proxy has no `--protocol`, since its caller chooses. */
+export function addTargetFlags(
+  command: Command,
+  { protocol }: { protocol: boolean } = { protocol: true },
+): Command {
+  command
     .option("--connect <address>", "an agent that is running: unix:PATH, ws://… or http://…")
-    .option("--token-file <file>", `the token for --connect (default: ${TOKEN_VARIABLE})`)
-    .addOption(
-      new Option("--protocol <version>", "the version of ACP to ask for").choices(["1", "2"]).default("1"),
-    );
+    .option("--token-file <file>", `the token for --connect (default: ${TOKEN_VARIABLE})`);
+  if (!protocol) return command;
+  return command.addOption(
+    new Option("--protocol <version>", "the version of ACP to ask for").choices(["1", "2"]).default("1"),
+  );
 }
 
-export function addDeliveryFlags(command: Command): Command {
-  return addTargetFlags(command)
-    .option("--keep-alive", "keep the agent and its turns going when this process dies")
-    .addOption(
-      new Option("--on-interrupted <what>", "continue sends a follow-up, where that is safe")
-        .choices(["hold", "continue"])
-        .default("hold"),
-    )
+export function addRecoveryFlags(command: Command): Command {
+  return command
     .option("--assume <facts>", `what you vouch for: ${ASSUMPTION_NAMES.join(", ")}`, assumptions)
     .option("--verify <command>", "gets a held prompt as JSON, and prints done, not-done or unknown")
-    .option("--cwd <dir>", "folder of conversations that name none (default: the current one)")
-    .option("--concurrency <n>", "conversations at once", wholeNumber, 1)
     .option(
       "--max-attempts <n>",
       "sends of one prompt, follow-ups included",
       wholeNumber,
       DEFAULT_MAX_ATTEMPTS,
     )
+    .option("--timeout <seconds>", "limit on a turn (default: none)", positiveNumber)
+    .option(
+      "--idle-timeout <seconds>",
+      "limit on silence; six times it in a tool call",
+      positiveNumber,
+      DEFAULT_IDLE_SECONDS,
+    )
+    .addOption(
+      new Option("--on-session-lost <what>", "when a session will not load")
+        .choices(["hold", "new"])
+        .default("hold"),
+    );
+}
+
+export function addDeliveryFlags(command: Command): Command {
+  addTargetFlags(command)
+    .option("--keep-alive", "keep the agent and its turns going when this process dies")
+    .addOption(
+      new Option("--on-interrupted <what>", "continue sends a follow-up, where that is safe")
+        .choices(["hold", "continue"])
+        .default("hold"),
+    );
+  return addRecoveryFlags(command)
+    .option("--cwd <dir>", "folder of conversations that name none (default: the current one)")
+    .option("--concurrency <n>", "conversations at once", wholeNumber, 1)
     .option("--retarget", "move an outbox that belongs to another agent to this one")
     .addOption(
       new Option("--approve-all", "grant every permission request").conflicts(["approveReads", "denyAll"]),
@@ -84,19 +106,7 @@ export function addDeliveryFlags(command: Command): Command {
     .option("--auth <method>", "log in with this method of the agent's, after each start")
     .option("--mcp-config <file>", "JSON file of MCP servers for each session")
     .option("--mode <id>", "session mode")
-    .option("--config <id=value>", "session config option; may be repeated", configPair)
-    .option("--timeout <seconds>", "limit on a turn (default: none)", positiveNumber)
-    .option(
-      "--idle-timeout <seconds>",
-      "limit on silence; six times it in a tool call",
-      positiveNumber,
-      DEFAULT_IDLE_SECONDS,
-    )
-    .addOption(
-      new Option("--on-session-lost <what>", "when a session will not load")
-        .choices(["hold", "new"])
-        .default("hold"),
-    );
+    .option("--config <id=value>", "session config option; may be repeated", configPair);
 }
 
 export function hasTarget(flags: TargetFlags, target: readonly string[]): boolean {

@@ -3,6 +3,7 @@ import { DEFAULT_DB } from "../store/open-store.js";
 import { VERSION } from "../version.js";
 import { addCancel } from "./commands/cancel.js";
 import { addDemo } from "./commands/demo.js";
+import { addProxy } from "./commands/proxy.js";
 import { addPrune } from "./commands/prune.js";
 import { addResolve } from "./commands/resolve.js";
 import { addRun } from "./commands/run.js";
@@ -26,7 +27,7 @@ Exit codes:
   6    a prompt is held, or blocked by one
   130  interrupted`;
 
-const TAKE_A_TARGET = ["run", "send", "serve"];
+const TAKE_A_TARGET = ["run", "send", "serve", "proxy"];
 
 /** The first word that is neither a flag nor the value of one. */
 function commandIn(words: readonly string[]): string | undefined {
@@ -57,6 +58,7 @@ export function buildProgram(argv: readonly string[]): { program: Command; words
     .exitOverride();
   addRun(program, target);
   addSend(program, target);
+  addProxy(program, target);
   addServe(program, target);
   for (const add of [addStatus, addShow, addResolve, addCancel, addPrune, addDemo]) add(program);
   return { program, words: takesTarget ? own : [...argv] };

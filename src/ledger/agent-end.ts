@@ -1,4 +1,5 @@
 import { EXTENSION_VERSION, type Fields, fieldsOf, sessionIdIn, withMeta } from "../acp/extension.js";
+import { ENDS_SESSION, OPENS_SESSION } from "../acp/methods.js";
 import { isBusyAfter } from "../acp/v2-turn.js";
 import { Calls } from "../link/calls.js";
 import type { Message } from "../link/link.js";
@@ -40,7 +41,7 @@ export class AgentEnd {
   }
 
   call(request: Message, origin: unknown = null): Promise<Message> {
-    return new Promise((resolve) => this.calls.make(request, origin, resolve));
+    return new Promise((resolve) => void this.calls.make(request, origin, resolve));
   }
 
   /** Takes in the reply to `initialize`, and gives it with the extension's capability added. */
@@ -82,12 +83,12 @@ export class AgentEnd {
 
   /** Keeps up with the agent's reply to a client's request. */
   learn({ method, params }: Message, { result }: Message, client: ClientEnd): void {
-    const opens = ["session/new", "session/load", "session/resume", "session/fork"].includes(String(method));
+    const opens = OPENS_SESSION.includes(method);
     const id = (opens ? sessionIdIn(result) : undefined) ?? sessionIdIn(params);
     if (id === undefined) return;
     const view = this.session(id);
     if (opens && result !== undefined) Object.assign(view, { opened: fieldsOf(result), client });
-    if (method === "session/close" || method === "session/delete") view.opened = null;
+    if (ENDS_SESSION.includes(method)) view.opened = null;
     this.tidy(id);
   }
 

@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ACCEPTED, verdictError } from "../acp/extension.js";
+import { stateUpdate } from "../acp/v2-turn.js";
 import type { Entry } from "../core/ledger.js";
 import { CAUSES } from "../core/verdicts.js";
 import type { Message } from "../link/link.js";
 import type { EntryId } from "../store/ledger-store.js";
 import type { ClientEnd } from "./client-end.js";
-import { type HostedTurn, stateUpdate, type Watcher } from "./hosted-turn.js";
+import type { HostedTurn, Watcher } from "./hosted-turn.js";
 import type { Ledger } from "./ledger.js";
 import { POLL_MS } from "./limits.js";
 import { refusalFor } from "./refusals.js";
@@ -160,8 +161,8 @@ export class Follower implements Watcher {
     const { client, requestId, id } = this.following;
     if (this.over) return;
     if (this.replied) {
-      client.send(stateUpdate(id, { state: "running" }));
-      client.send(stateUpdate(id, { state: "idle", stopReason: "error", error: failure.error }));
+      client.send(stateUpdate(id.sessionId, { state: "running" }));
+      client.send(stateUpdate(id.sessionId, { state: "idle", stopReason: "error", error: failure.error }));
     } else {
       client.reply(requestId, failure);
     }

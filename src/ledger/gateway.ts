@@ -1,5 +1,6 @@
 import { ZodError } from "zod";
 import { ACCEPTED, fieldsOf, metaIn, STATUS, sessionIdIn } from "../acp/extension.js";
+import { CANCEL_REQUEST, PERMISSION } from "../acp/methods.js";
 import type { Loss } from "../core/ledger.js";
 import type { Message } from "../link/link.js";
 import { INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST } from "../link/peer.js";
@@ -12,8 +13,6 @@ import type { Ledger } from "./ledger.js";
 import { OPEN_REQUESTS } from "./limits.js";
 import { refusalFor } from "./refusals.js";
 
-const CANCEL_REQUEST = "$/cancel_request";
-const PERMISSION = "session/request_permission";
 const NO_CLIENT: Message = { error: { code: INTERNAL_ERROR, message: "No client is there to answer" } };
 
 /** Stands between one agent and its clients. It serves the extension, and passes all else on unchanged. */

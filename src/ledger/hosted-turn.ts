@@ -1,6 +1,6 @@
 import { type Fields, fieldsOf, sessionIdIn, withMeta, withVerdict } from "../acp/extension.js";
 import { isActivity } from "../acp/updates.js";
-import { type TurnEnd, V2Turn } from "../acp/v2-turn.js";
+import { stateUpdate, type TurnEnd, V2Turn } from "../acp/v2-turn.js";
 import { verdictOf } from "../acp/verdict-of.js";
 import { type Entry, type Loss, type Recording, release, stateAfterTurn } from "../core/ledger.js";
 import type { Message } from "../link/link.js";
@@ -58,7 +58,7 @@ export class HostedTurn {
     this.v2 = new V2Turn(busy);
     // The agent will not say it again, and a client that joins later must see the change to idle as a change.
     if (busy && this.recording.whole)
-      this.log.add({ notify: stateUpdate(this.id, { state: "running" }) }, "soon");
+      this.log.add({ notify: stateUpdate(this.id.sessionId, { state: "running" }) }, "soon");
   }
 
   notification(message: Message): void {
@@ -207,9 +207,4 @@ function incorporated(error: unknown): Fields {
     transient,
     ...(retryAfterMs !== undefined && { retryAfterMs }),
   });
-}
-
-export function stateUpdate({ sessionId }: EntryId, state: Fields): Message {
-  const update = { sessionUpdate: "state_update", ...state };
-  return { jsonrpc: "2.0", method: "session/update", params: { sessionId, update } };
 }

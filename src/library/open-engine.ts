@@ -8,6 +8,7 @@ import { recordOf } from "../core/record.js";
 import { type Clock, systemClock } from "../outbox/clock.js";
 import type { Delivery } from "../outbox/courier.js";
 import { Engine } from "../outbox/engine.js";
+import type { Policy } from "../outbox/job.js";
 import { DEFAULT_DB, openStore } from "../store/open-store.js";
 import { guarded, type Warn, warnerOf } from "./callbacks.js";
 import { checkOptions, type OutboxOptions } from "./options.js";
@@ -38,10 +39,10 @@ export async function openEngine(options: OutboxOptions, clock: Clock = systemCl
 }
 
 function deliveryOf(options: OutboxOptions, cwd: string, warn: Warn, clock: Clock): Delivery | null {
-  const { mode, timeout, verify } = options;
+  const { mode } = options;
   const route = routeOf(options);
   if (route === null) return null;
-  const idleMs = (options.idleTimeout ?? DEFAULT_IDLE_SECONDS) * 1_000;
+  const policy = policyOf(options, cwd, warn, clock);
   const client: ClientOptions = {
     protocol: options.protocol ?? 1,
     isLocal: typeof options.agent === "object",
@@ -51,24 +52,29 @@ function deliveryOf(options: OutboxOptions, cwd: string, warn: Warn, clock: Cloc
     settings: { ...(mode !== undefined && { mode }), config: options.config ?? {} },
     fs: options.fs ?? {},
     terminal: options.terminal ?? null,
-    idleMs,
+    idleMs: policy.idleMs,
     onUpdate: options.onUpdate === undefined ? () => {} : guarded("onUpdate", options.onUpdate, warn),
     warn,
   };
   return {
     target: acpTarget(route, client, clock),
     warn,
-    policy: {
-      cwd,
-      concurrency: options.concurrency ?? 1,
-      maxAttempts: options.maxAttempts ?? DEFAULT_MAX_ATTEMPTS,
-      retarget: options.retarget ?? false,
-      turnMs: timeout === undefined ? null : timeout * 1_000,
-      idleMs,
-      onSessionLost: options.onSessionLost ?? "hold",
-      onInterrupted: options.onInterrupted ?? "hold",
-      assume: options.assume ?? [],
-      verify: verify === undefined ? null : verifierOf(verify, clock, warn),
-    },
+    policy,
+  };
+}
+
+export function policyOf(options: OutboxOptions, cwd: string, warn: Warn, clock: Clock): Policy {
+  const { timeout, verify } = options;
+  return {
+    cwd,
+    concurrency: options.concurrency ?? 1,
+    maxAttempts: options.maxAttempts ?? DEFAULT_MAX_ATTEMPTS,
+    retarget: options.retarget ?? false,
+    turnMs: timeout === undefined ? null : timeout * 1_000,
+    idleMs: (options.idleTimeout ?? DEFAULT_IDLE_SECONDS) * 1_000,
+    onSessionLost: options.onSessionLost ?? "hold",
+    onInterrupted: options.onInterrupted ?? "hold",
+    assume: options.assume ?? [],
+    verify: verify === undefined ? null : verifierOf(verify, clock, warn),
   };
 }

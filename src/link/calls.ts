@@ -11,18 +11,17 @@ export class Calls {
   private readonly open = new Map<unknown, Call>();
   private made = 0;
 
-  constructor(private readonly send: (message: Message) => void) {}
-
-  get size(): number {
-    return this.open.size;
-  }
+  /** `send` gives false if nothing was written. */
+  constructor(private readonly send: (message: Message) => unknown) {}
 
   /** A request keeps its own id unless that is taken, so that what passes through is unchanged. */
-  make(request: Message, origin: unknown, onReply: Call["onReply"]): void {
+  make(request: Message, origin: unknown, onReply: Call["onReply"]): boolean {
     let { id } = request;
     while (id === undefined || this.open.has(id)) id = `acp-retry:${++this.made}`;
     this.open.set(id, { origin, originalId: request.id, onReply });
-    this.send({ jsonrpc: "2.0", ...request, id });
+    const sent = this.send({ jsonrpc: "2.0", ...request, id }) !== false;
+    if (!sent) this.open.delete(id);
+    return sent;
   }
 
   /** False if it answers no open request. */
@@ -38,6 +37,11 @@ export class Calls {
     for (const [id, call] of this.open)
       if (call.origin === origin && call.originalId === originalId) return id;
     return undefined;
+  }
+
+  /** The ids of that origin's open requests. */
+  idsOf(origin: unknown): unknown[] {
+    return [...this.open].flatMap(([id, call]) => (call.origin === origin ? [id] : []));
   }
 
   /** Gives each open request the same reply. */

@@ -121,6 +121,8 @@ class ChildLink implements Link {
       this.#goDown("the agent exited");
       return false;
     }
+    const { cwd } = Object(message.params) as Message;
+    if (typeof cwd === "string") this.#spawned.tree.addFolder(cwd);
     this.#spawned.stdin.write(line);
     return true;
   }

@@ -66,7 +66,16 @@ function readRow(pid: number, bootedAt: number): ProcessRow | null {
     zombie: hasExited(stat) && Number(stat[FIELD.threads]) <= 1,
     hasInEnvironment: (entry: string): boolean =>
       `\0${readEntry(pid, "environ") ?? ""}`.includes(`\0${entry}\0`),
+    folder: () => readFolder(pid),
   };
+}
+
+function readFolder(pid: number): string | undefined {
+  try {
+    return readlinkSync(`/proc/${pid}/cwd`);
+  } catch {
+    return undefined;
+  }
 }
 
 function hasExited(stat: readonly string[]): boolean {

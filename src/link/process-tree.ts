@@ -1,10 +1,12 @@
 import { randomBytes } from "node:crypto";
+import { existsSync, realpathSync } from "node:fs";
 import { fateElsewhere, ownHost } from "./host.js";
 import type { Fate, StopOptions } from "./link.js";
-import { type Census, Membership } from "./membership.js";
+import { Membership } from "./membership.js";
 import type { KnownProcess, ProcessRow } from "./process-row.js";
 import { identify, systemTable } from "./process-table.js";
-import { type Look, type StoppableTree, stopTree } from "./stop-order.js";
+import { type Look, type Sighting, type StoppableTree, stopTree } from "./stop-order.js";
+import { straysAmong } from "./strays.js";
 
 /** All that a later run needs to find an agent again, and whatever it started. */
 export interface AgentTrace {
@@ -12,7 +14,12 @@ export interface AgentTrace {
   host: string;
   /** The top process comes first. */
   processes: { pid: number; start: string }[];
+  /** The real paths of the folders that it has been given to work in, the latest last. */
+  folders?: string[];
 }
+
+/** Keeps a trace small when every prompt has a folder of its own. */
+const FOLDERS_KEPT = 256;
 
 export function newTrace(): AgentTrace {
   return { mark: randomBytes(16).toString("hex"), host: ownHost(), processes: [] };
@@ -36,7 +43,7 @@ export async function stopOrphan(trace: AgentTrace, options: StopOptions): Promi
 /** An agent's processes on this host. */
 export class ProcessTree implements StoppableTree {
   readonly #table = systemTable();
-  readonly #trace: AgentTrace;
+  #trace: AgentTrace;
   readonly #membership: Membership;
   #onTrace: ((trace: AgentTrace) => void) | undefined;
   /** Nothing older can carry the mark, which spares us reading the environment of the whole machine. */
@@ -74,12 +81,20 @@ export class ProcessTree implements StoppableTree {
     return this.#trace.processes[0];
   }
 
+  addFolder(path: string): void {
+    const { folders = [] } = this.#trace;
+    const real = existsSync(path) ? realpathSync(path) : path;
+    if (folders.includes(real)) return;
+    this.#trace = { ...this.#trace, folders: [...folders, real].slice(-FOLDERS_KEPT) };
+    this.#reportTrace();
+  }
+
   stopWatching(): void {
     clearTimeout(this.#watch);
     this.#watch = undefined;
   }
 
-  look(look: Look): Promise<Census | null> {
+  look(look: Look): Promise<Sighting | null> {
     // One at a time: an older listing judged after a newer one would take new members for dead.
     const census = this.#lastLook.then(() => this.#takeCensus(look)).catch(() => null);
     this.#lastLook = census;
@@ -109,18 +124,21 @@ export class ProcessTree implements StoppableTree {
     }, this.#table.watchMs).unref();
   }
 
-  async #takeCensus(look: Look): Promise<Census> {
+  async #takeCensus(look: Look): Promise<Sighting> {
     const { rows, skipped } = await this.#table.list(look === "quick" ? this.#strangers : new Set());
     const spared = ownLineage(rows);
     const before = new Map(this.#membership.recorded.map(({ pid, start }) => [pid, start]));
     const census = this.#membership.judge(rows, spared, performance.now());
-    const followed = new Set([...spared, ...[...census.members, ...census.doubtful].map(({ pid }) => pid)]);
+    const known = new Set([...census.members, ...census.doubtful].map(({ pid }) => pid));
+    const others = rows.filter(({ pid }) => !known.has(pid));
+    const strays = straysAmong(others, spared, Number(this.root?.start), this.#trace.folders ?? []);
+    const followed = new Set([...spared, ...known, ...strays.map(({ pid }) => pid)]);
     this.#strangers = new Set([
       ...skipped,
       ...rows.map(({ pid }) => pid).filter((pid) => !followed.has(pid)),
     ]);
     if (census.members.some(({ pid, start }) => before.get(pid) !== start)) this.#reportTrace();
-    return census;
+    return { ...census, strays };
   }
 
   #reportTrace(): void {

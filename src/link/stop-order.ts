@@ -17,10 +17,14 @@ const POLL_MS = 15;
 /** A quick look may pass over the pids that were strangers at the last one. */
 export type Look = "quick" | "full";
 
+export interface Sighting extends Census {
+  readonly strays: readonly ProcessRow[];
+}
+
 export interface StoppableTree {
   readonly root: KnownProcess | undefined;
   /** Null when the process table cannot be read. */
-  look(look: Look): Promise<Census | null>;
+  look(look: Look): Promise<Sighting | null>;
   /** Signals, in the order given, those that still are who they were. Returns their pids. */
   signal(members: readonly ProcessRow[], signal: NodeJS.Signals): number[];
 }
@@ -52,7 +56,7 @@ class Stop {
   async run(): Promise<Fate> {
     const graceEnds = performance.now() + GRACE_MS;
     // This look comes before anything is ended: a parent's death cuts the tie to its children.
-    this.#census = await this.#tree.look("full");
+    await this.#look("full");
     // Agents abort their commands when input ends, so the grace period has to come first.
     await this.#waitUntil(() => !this.#commandsRun(), graceEnds);
     if (this.#child !== null) {
@@ -67,6 +71,14 @@ class Stop {
     await this.#waitUntil(() => !this.#census?.doubtful.length, graceEnds);
     if (!this.#isEmpty()) return this.#census === null ? "unseen" : "alive";
     return this.#census?.doubtful.length === 0 ? "gone" : "unseen";
+  }
+
+  /** A stray counts only if it is younger than a turn that is unfinished. */
+  async #look(look: Look): Promise<void> {
+    const seen = await this.#tree.look(look);
+    const since = this.#options.busySince ?? Number.POSITIVE_INFINITY;
+    const strays = seen?.strays.filter((row) => row.startedBy >= since) ?? [];
+    this.#census = seen && { members: seen.members, doubtful: [...seen.doubtful, ...strays] };
   }
 
   #commandsRun(): boolean {
@@ -84,7 +96,7 @@ class Stop {
   async #waitUntil(isOver: () => boolean, deadline: number): Promise<void> {
     while (!isOver() && !this.#options.hurry.aborted && performance.now() < deadline) {
       await sleep(POLL_MS);
-      this.#census = await this.#tree.look("quick");
+      await this.#look("quick");
     }
   }
 
@@ -93,7 +105,7 @@ class Stop {
     // A listing is no snapshot: it misses a process that forks and exits meanwhile. Hence two empty ones.
     let wasEmpty = this.#isEmpty();
     for (;;) {
-      this.#census = await this.#tree.look(wasEmpty ? "full" : "quick");
+      await this.#look(wasEmpty ? "full" : "quick");
       if (wasEmpty && this.#isEmpty()) return;
       wasEmpty = this.#isEmpty();
       if (wasEmpty) continue;

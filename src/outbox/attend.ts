@@ -33,18 +33,19 @@ export async function attend(job: Job, supervisor: Supervisor, attendance: Atten
       supervisor.started(job.conversation.id);
     }
     await turn.quiet;
+    await applyAssumption(job, turn);
     fate = await bringToEnd(job, attendance);
     await turn.journal.withdrawals;
   } finally {
     turn.detach();
     agent.turns.delete(turn);
   }
-  let ending = await withAssumptions(job, turn);
+  let ending = turn.ending();
   // That the repeat never left says nothing about the attempt.
   if (ending.type === "not-sent" && rejoining !== null) ending = { type: "cut", trouble: ending.trouble };
   await conclude(job, turn, ending, fate);
   if (ending.type === "answered") supervisor.loginAccepted();
-  else if (ending.trouble.cause === "auth-required" && rejoining === null)
+  else if (ending.trouble.cause === "auth-required" && rejoining === null && !job.context.policy.attended)
     supervisor.loginRefused(ending.trouble, agent);
   return ending;
 }
@@ -74,6 +75,8 @@ async function bringToEnd(job: Job, { agent, turn, rejoining }: Attendance): Pro
     return rejoining === "gone" || !answer.mayGoOn ? "gone" : "unseen";
   }
   const toolIsOpen = journal.open.size > 0;
+  // A caller who is present sees the answer, and would not thank us for a restart after every error.
+  if (job.context.policy.attended) return answer.type === "failed" && toolIsOpen ? "unseen" : "gone";
   const mayGoOn =
     answer.type === "answered"
       ? answer.stopReason !== "end_turn" && toolIsOpen
@@ -90,14 +93,17 @@ async function bringToEnd(job: Job, { agent, turn, rejoining }: Attendance): Pro
 }
 
 /** On v2 an error answer means "not inserted", but only the user can say that an agent keeps to that. */
-async function withAssumptions({ attempt, context, prompt }: Job, turn: Turn): Promise<Ending> {
-  const ending = turn.ending();
-  const isBareError = ending.type === "failed" && ending.claim.reason === "no-evidence";
-  if (!isBareError || attempt.protocol < 2 || attempt.ledger !== null) return ending;
+async function applyAssumption({ attempt, context, prompt }: Job, turn: Turn): Promise<void> {
+  const { answer } = turn;
+  if (answer?.type !== "failed" || answer.claim.reason !== "no-evidence") return;
+  if (attempt.protocol < 2 || attempt.ledger !== null) return;
   if (turn.active)
     await withdraw(context, "v2-conformant", `it took ${prompt.key}, and answered with an error`);
-  if (turn.active || turn.wasCut || !(await standingAssumptions(context)).has("v2-conformant")) return ending;
-  return { ...ending, claim: { ...ending.claim, verdict: "safe-to-resend", reason: "agent-rejected" } };
+  if (turn.active || turn.wasCut || !(await standingAssumptions(context)).has("v2-conformant")) return;
+  turn.answer = {
+    ...answer,
+    claim: { ...answer.claim, verdict: "safe-to-resend", reason: "agent-rejected" },
+  };
 }
 
 function conclude(job: Job, turn: Turn, ending: Ending, fate: Fate): Promise<void> {

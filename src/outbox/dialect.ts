@@ -33,6 +33,8 @@ export interface TurnListener {
   readonly key: string;
   /** Aborts once the turn is ending. From then on nothing is granted. */
   readonly closing: AbortSignal;
+  /** A normal end would no longer mean that the work was done. */
+  readonly isSpoiled: boolean;
   /** Any message about the session. `active`: one that only work on this prompt can cause. */
   heard(active: boolean): void;
   /** A ledger has said that it took the prompt. */
@@ -106,7 +108,7 @@ export interface Connection {
   /** Why the agent cannot take this prompt, if it cannot. */
   objection(content: readonly Block[], cwd: string): string | null;
   /** With a ledger, the same key gives the same session. */
-  newSession(cwd: string, key: string | null): Promise<string>;
+  newSession(cwd: string, key: string | null, conversation: string | null): Promise<string>;
   /** Gives the history, or null if it was reopened without a replay. */
   reopenSession(id: string, cwd: string, need: ReplayNeed): Promise<Replay | null>;
   /** Applies the remembered settings, then the user's own, and gives those now in force. */

@@ -18,7 +18,8 @@ export interface Home {
 /** Null if the prompt cannot go just now. */
 export async function findHome(job: Job, supervisor: Supervisor): Promise<Home | null> {
   const { session } = job.conversation;
-  if (session !== null && (session.finished || (await earlierTurns(job, session)).length > 0)) {
+  const isWanted = session?.finished || job.context.policy.attended;
+  if (session !== null && (isWanted || (await earlierTurns(job, session)).length > 0)) {
     const reopened = await reopen(job, supervisor, session, false);
     if (reopened.type === "run-ended") return null;
     if (reopened.type === "open") return { agent: reopened.agent, session };
@@ -41,7 +42,12 @@ export async function prepare(job: Job, { agent, session }: Home, cwd: string): 
   const { connection, sessions } = agent;
   const open = (session && sessions.get(job.conversation.id)) ?? {
     id:
-      session?.id ?? (await connection.newSession(cwd, connection.ledger && (await sessionKeyOf(job, cwd)))),
+      session?.id ??
+      (await connection.newSession(
+        cwd,
+        connection.ledger && (await sessionKeyOf(job, cwd)),
+        job.conversation.name,
+      )),
     restored: false,
   };
   sessions.delete(job.conversation.id);

@@ -9,6 +9,8 @@ import type { Target } from "./dialect.js";
 
 /** The options that shape delivery, checked and with their defaults. */
 export interface Policy {
+  /** The caller is present, as in an editor: it logs in by itself, and knows its sessions by their ids. */
+  readonly attended?: boolean;
   readonly cwd: string;
   readonly concurrency: number;
   readonly maxAttempts: number;

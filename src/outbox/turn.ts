@@ -60,6 +60,10 @@ export class Turn implements TurnListener {
     return this.trouble !== null;
   }
 
+  get isSpoiled(): boolean {
+    return this.journal.spoiled !== null || this.connection.inputClosed;
+  }
+
   /** The longer of what has arrived and what is stored, since a rejoin starts again from the first word. */
   get bestText(): string | null {
     const stored = this.job.standing.text;

@@ -35,7 +35,7 @@ describe("--keep-alive", { concurrency: 3 }, () => {
     // Each run has at least one prompt to send, and dies at one of its first steps, all round a turn.
     for (let kills = 0; kills < 100; kills = r.books.lines("crashes").length) {
       if (keys.length - r.effects().length < 2) keys.push(`${"abc"[keys.length % 3]}${keys.length}`);
-      await runOf({ node: preload, env: { CRASH_AT: 3 + ((kills * 7 + keys.length) % 23) } });
+      await runOf({ node: preload, env: { CRASH_AT: 3 + ((kills * 7 + keys.length) % 37) } });
     }
     const { code, lines } = await runOf();
     assert.equal(code, 0);

@@ -1,0 +1,109 @@
+import { type ChildProcessByStdio, spawn } from "node:child_process";
+import type { Writable } from "node:stream";
+import { fileURLToPath } from "node:url";
+import { type Command, Option } from "commander";
+import type { Route } from "../../acp/target.js";
+import { routeOf } from "../../library/route.js";
+import { FrameReader } from "../../link/frames.js";
+import type { Message } from "../../link/link.js";
+import { openProxy, type RetryOptions } from "../../proxy/open-proxy.js";
+import { addRecoveryFlags, addTargetFlags, requireTarget, type TargetFlags, targetFrom } from "../flags.js";
+import { onStopSignals } from "../signals.js";
+import { warn } from "../terminal.js";
+import { verifyCommand } from "../verify-command.js";
+
+type ProxyFlags = TargetFlags & Omit<RetryOptions, "verify"> & { readonly verify?: string };
+
+const REAPER = fileURLToPath(new URL("../../proxy/reaper.js", import.meta.url));
+
+const HELP = `
+Put it where your editor's settings name the agent. It uses no outbox, so any number can run at once.
+
+Examples:
+  acp-retry proxy -- gemini --acp
+  acp-retry proxy --on-interrupted ask -- opencode acp`;
+
+export function addProxy(program: Command, target: readonly string[]): void {
+  const command = program
+    .command("proxy")
+    .description("stand between an editor and its agent, and bring the agent back when it dies")
+    .usage("[options] -- <agent> [args...]")
+    .addOption(
+      new Option("--on-interrupted <what>", "hold fails the prompt; ask leaves it to the user")
+        .choices(["hold", "continue", "ask"])
+        .default("hold"),
+    );
+  addRecoveryFlags(addTargetFlags(command, { protocol: false }))
+    .addHelpText("after", HELP)
+    .action(() => proxy(command.opts<ProxyFlags>(), target));
+}
+
+async function proxy(flags: ProxyFlags, target: readonly string[]): Promise<void> {
+  requireTarget(flags, target, "acp-retry proxy");
+  const { maxAttempts, timeout, idleTimeout, onSessionLost, onInterrupted, assume } = flags;
+  const verify = flags.verify === undefined ? undefined : verifyCommand(flags.verify);
+  const options = {
+    maxAttempts,
+    timeout,
+    idleTimeout,
+    onSessionLost,
+    onInterrupted,
+    assume,
+    verify,
+    onWarning: warn,
+  };
+  let reaper: ChildProcessByStdio<Writable, null, null> | undefined;
+  const relay = await openProxy(routeOf(targetFrom(flags, target)) as Route, options, {
+    toCaller: lineWriter(process.stdout),
+    traced(trace: unknown): void {
+      reaper ??= startReaper();
+      reaper.stdin.write(`${JSON.stringify(trace)}\n`);
+    },
+  });
+  let leave: (how: "gently" | "now") => void = () => {};
+  const closed = new Promise<void>((resolve) => {
+    leave = (how): void => resolve(relay.close(how));
+  });
+  const frames = new FrameReader({
+    message: (message) => relay.receive(message),
+    noise: (text) => warn(`skipped input that is not ACP: ${text}`),
+    down({ detail }): void {
+      warn(detail.replace("the agent", "the client"));
+      leave("gently");
+    },
+  });
+  process.stdin.on("data", (chunk: Buffer) => frames.push(chunk)).on("error", () => leave("gently"));
+  process.stdin.on("end", () => {
+    frames.end();
+    leave("gently");
+  });
+  process.stdout.on("error", () => leave("gently"));
+  await closed.finally(onStopSignals((how) => leave(how)));
+  process.stdin.destroy();
+  reaper?.kill();
+}
+
+/** The messages of one tick go in one write. */
+function lineWriter(output: Writable): (message: Message) => void {
+  let lines = "";
+  return (message) => {
+    if (lines === "") {
+      process.nextTick(() => {
+        output.write(lines);
+        lines = "";
+      });
+    }
+    lines += `${JSON.stringify(message)}\n`;
+  };
+}
+
+function startReaper(): ChildProcessByStdio<Writable, null, null> {
+  // In a session of its own, so that a kill of our whole group spares it.
+  const reaper = spawn(process.execPath, [REAPER], {
+    detached: true,
+    stdio: ["pipe", "ignore", "ignore"],
+    windowsHide: true,
+  });
+  for (const emitter of [reaper, reaper.stdin]) emitter.on("error", () => {});
+  return reaper;
+}

@@ -1,0 +1,60 @@
+import { begin, withConversation } from "../core/change.js";
+import type { Block, Decision, Session } from "../core/model.js";
+import { cancel } from "../core/orders.js";
+import type { Standing } from "../core/record.js";
+import { type Context, Job } from "../outbox/job.js";
+import type { Claim, Lease } from "../store/store.js";
+
+/** One session of the caller's, as a conversation in an outbox in memory, so that the outbox's recovery can work on it. */
+export class Books {
+  /** A prompt that is never sent. Work on the session that is for no prompt is done in its name. */
+  private readonly anchor: string;
+  private readonly name: string;
+  readonly ready: Promise<Lease>;
+
+  /** It claims its conversation after `turn`, and from among all but `others`. */
+  constructor(
+    private readonly context: Context,
+    run: number,
+    session: Session,
+    turn: Promise<unknown>,
+    others: () => string[],
+  ) {
+    this.anchor = context.clock.uniqueId();
+    this.name = session.id;
+    this.ready = turn.then(async () => {
+      await this.add(this.anchor, []);
+      const { lease } = (await context.store.claimNext(run, others())) as Claim;
+      const fresh = { session, sessionKey: null, openTurn: null, obstacle: null };
+      await context.store.change(this.anchor, lease, (subject) => withConversation(cancel(subject), fresh));
+      return lease;
+    });
+  }
+
+  get conversationId(): string {
+    return `c:${this.name}`;
+  }
+
+  async add(key: string, content: readonly Block[]): Promise<void> {
+    const place = { cwd: null, defaultCwd: null, fallbackCwd: "", origin: "" };
+    await this.context.store.addPrompts([
+      { key, conversation: this.name, fingerprint: key, content, ...place },
+    ]);
+  }
+
+  async job(key: string = this.anchor, context: Context = this.context): Promise<Job> {
+    const lease = await this.ready;
+    return new Job(context, { lease, standing: (await context.store.read(key)) as Standing });
+  }
+
+  async change(key: string, decide: Decision): Promise<void> {
+    await this.context.store.change(key, await this.ready, decide);
+  }
+
+  changeSession(change: (session: Session) => Session): Promise<void> {
+    return this.change(this.anchor, (subject) => {
+      const { session } = subject.conversation;
+      return withConversation(begin(subject), { session: session && change(session), obstacle: null });
+    });
+  }
+}

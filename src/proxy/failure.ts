@@ -1,0 +1,58 @@
+// How a failure is told to a caller: one plain sentence, and a verdict.
+import { type ErrorData, type Fields, fieldsOf, VERDICT_ERROR, withVerdict } from "../acp/extension.js";
+import { AUTH_REQUIRED } from "../acp/verdict-of.js";
+import { type Deed, mayHaveActed } from "../core/journal.js";
+import { CAUSES, type Reason, type Trouble, type Verdict, verdictFor } from "../core/verdicts.js";
+import { INTERNAL_ERROR } from "../link/peer.js";
+
+export const REQUEST_CANCELLED = -32800;
+const DEEDS_NAMED = 3;
+
+const KNOWN: Readonly<Record<Verdict, string>> = {
+  "safe-to-resend": "The agent did not take your message, so it is safe to send it again.",
+  "possibly-incorporated": "The agent may have acted on your message, so check before you send it again.",
+  incorporated: "The agent had taken your message, so ask it to continue, and do not send the same again.",
+};
+
+export function sentence(clause: string): string {
+  return `${clause.charAt(0).toUpperCase()}${clause.slice(1).replace(/\.$/, "")}.`;
+}
+
+export function describeFailure(trouble: Trouble, reason: Reason, deeds: readonly Deed[]): string {
+  const titles = deeds.filter(mayHaveActed).map(({ title }) => title);
+  const next = trouble.cause === "session-lost" ? "Start a new thread." : KNOWN[verdictFor(reason)];
+  const acted = titles.length === 0 ? "" : ` It may have run: ${titles.slice(-DEEDS_NAMED).join("; ")}.`;
+  const words =
+    trouble.cause === "start-failed" && trouble.stderr?.length
+      ? ` Its last words: ${trouble.stderr.slice(-3).join(" ")}`
+      : "";
+  return `${sentence(trouble.detail)} ${next}${acted}${words}`;
+}
+
+/** `original` is the agent's own error, if it gave one. Its data is kept. */
+export function errorFor(
+  trouble: Trouble,
+  reason: Reason,
+  deeds: readonly Deed[],
+  original: unknown,
+): Fields {
+  const verdict = verdictFor(reason);
+  const { cause, retryAfterMs } = trouble;
+  const claim: ErrorData = {
+    verdict,
+    reason,
+    cause,
+    transient: CAUSES[cause].transient,
+    ...(retryAfterMs && { retryAfterMs }),
+  };
+  const { code = cause === "auth-required" ? AUTH_REQUIRED : VERDICT_ERROR, ...rest } = fieldsOf(original);
+  // Clients start a login on the first of these, and show nothing for the second.
+  const keepsCode =
+    code === AUTH_REQUIRED ||
+    code === REQUEST_CANCELLED ||
+    (verdict === "safe-to-resend" && code !== INTERNAL_ERROR);
+  return withVerdict(
+    { ...rest, code: keepsCode ? code : VERDICT_ERROR, message: describeFailure(trouble, reason, deeds) },
+    claim,
+  );
+}

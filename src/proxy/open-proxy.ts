@@ -1,0 +1,98 @@
+// Puts a proxy's parts together.
+import { z } from "zod";
+import type { ClientOptions } from "../acp/client-options.js";
+import { fieldsOf } from "../acp/extension.js";
+import { openerFor, type Route } from "../acp/target.js";
+import { ASSUMPTION_NAMES } from "../core/assumptions.js";
+import { warnerOf } from "../library/callbacks.js";
+import { callable, check } from "../library/check.js";
+import { policyOf } from "../library/open-engine.js";
+import type { OutboxOptions } from "../library/options.js";
+import { ownProcess } from "../link/host.js";
+import type { LinkListener, Message } from "../link/link.js";
+import { type AgentTrace, stopOrphan } from "../link/process-tree.js";
+import { systemClock as clock } from "../outbox/clock.js";
+import type { ConnectionListener, Target } from "../outbox/dialect.js";
+import { IN_MEMORY, openStore } from "../store/open-store.js";
+import { Caller } from "./caller.js";
+import { RetryProxy } from "./proxy.js";
+import { Relay } from "./relay.js";
+import { RelayedConnection } from "./relayed-connection.js";
+
+export interface RetryOptions
+  extends Pick<
+    OutboxOptions,
+    "maxAttempts" | "timeout" | "idleTimeout" | "onSessionLost" | "assume" | "verify" | "token" | "onWarning"
+  > {
+  /** "ask" asks the user, by a permission request, whether to send a follow-up. Default: "hold", which fails the prompt. */
+  onInterrupted?: "hold" | "continue" | "ask";
+}
+
+const optionsSchema = z
+  .strictObject({
+    maxAttempts: z.int().positive(),
+    timeout: z.number().positive(),
+    idleTimeout: z.number().positive(),
+    onSessionLost: z.enum(["hold", "new"]),
+    onInterrupted: z.enum(["hold", "continue", "ask"]),
+    assume: z.array(z.enum(ASSUMPTION_NAMES)),
+    verify: callable,
+    token: z.string().min(1),
+    onWarning: callable,
+  } satisfies Record<keyof RetryOptions, z.ZodType>)
+  .partial();
+
+export function checkRetryOptions(options: RetryOptions): void {
+  check(optionsSchema, options, "options");
+}
+
+export interface ProxyEnds {
+  toCaller(message: Message): void;
+  /** Hears of each agent's processes, as they become known. */
+  traced?(trace: unknown): void;
+}
+
+export async function openProxy(route: Route, options: RetryOptions, ends: ProxyEnds): Promise<RetryProxy> {
+  const warn = warnerOf(options);
+  const { onInterrupted, ...shared } = options;
+  const own = policyOf(
+    { ...shared, onInterrupted: onInterrupted === "continue" ? "continue" : "hold" },
+    "",
+    warn,
+    clock,
+  );
+  const policy = { ...own, attended: true };
+  const caller = new Caller(ends.toCaller);
+  const target: Target = {
+    name: route.name,
+    logsIn: false,
+    async connect(listener: ConnectionListener): Promise<RelayedConnection> {
+      const traced = (mark: string, trace: unknown): Promise<void> => {
+        ends.traced?.(trace);
+        return listener.traced(mark, trace);
+      };
+      const { mark, openLink } = await openerFor(route, clock, { ...listener, traced });
+      const client: ClientOptions = {
+        protocol: Number(fieldsOf(caller.greeting?.request.params).protocolVersion) >= 2 ? 2 : 1,
+        ...{ isLocal: false, permissions: null, auth: null, mcpServers: [], fs: {}, terminal: null },
+        ...{ settings: { config: {} }, idleMs: policy.idleMs, warn },
+        onUpdate: () => connection.relay.noteNews(),
+      };
+      const relayed = (recovery: LinkListener): Relay => new Relay(caller, openLink, recovery, clock);
+      const connection = new RelayedConnection(
+        { mark, openLink: relayed, options: client, clock, down: listener.down },
+        caller,
+      );
+      return connection;
+    },
+    stopOrphan: (trace, stopOptions) => stopOrphan(trace as AgentTrace, stopOptions),
+  };
+  const store = await openStore(IN_MEMORY, clock.now);
+  const run = await store.joinRun(ownProcess(), route.name, false, Number.MAX_SAFE_INTEGER);
+  return new RetryProxy(
+    { store, target, clock, policy, warn, changed: () => {} },
+    run,
+    caller,
+    onInterrupted === "ask",
+  );
+}

@@ -1,0 +1,106 @@
+import { fieldsOf, sessionIdIn } from "../acp/extension.js";
+import { ENDS_SESSION, OPENS_SESSION } from "../acp/methods.js";
+import type { Session } from "../core/model.js";
+import type { Trouble } from "../core/verdicts.js";
+import type { Message } from "../link/link.js";
+import type { Agent } from "../outbox/agent.js";
+import { AgentFault } from "../outbox/dialect.js";
+import { findHome, prepare } from "../outbox/home.js";
+import type { Context } from "../outbox/job.js";
+import { connectionOf, type Spell } from "./agents.js";
+import { Books } from "./books.js";
+import type { Caller, Thread } from "./caller.js";
+
+/** Keeps up with the sessions that the caller opens, and with their modes and options. */
+export class Threads {
+  private readonly books = new Map<Thread, Books>();
+  /** Claims go one at a time, so that each gets its own conversation. */
+  private claiming: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly context: Context,
+    private readonly run: number,
+    private readonly caller: Caller,
+  ) {}
+
+  booksOf(thread: Thread): Books {
+    return this.books.get(thread) as Books;
+  }
+
+  isOpenIn(agent: Agent, thread: Thread): boolean {
+    return agent.sessions.get(this.booksOf(thread).conversationId)?.restored === true;
+  }
+
+  /** Takes in a request of the caller's that the agent has granted. */
+  learn(agent: Agent, { method, params }: Message, result: unknown): void {
+    const thread = this.caller.threads.get(sessionIdIn(params) ?? "");
+    const { modeId, configId, value } = fieldsOf(params);
+    if (OPENS_SESSION.includes(method)) this.opened(agent, method, params, result);
+    if (thread === undefined) return;
+    if (ENDS_SESSION.includes(method)) {
+      agent.sessions.delete(this.booksOf(thread).conversationId);
+      this.caller.threads.delete(thread.id);
+      this.books.delete(thread);
+    } else if (method === "session/set_mode" && typeof modeId === "string") {
+      this.change(thread, ({ settings }) => ({ settings: { ...settings, mode: modeId } }));
+    } else if (
+      method === "session/set_config_option" &&
+      (typeof value === "string" || typeof value === "boolean")
+    ) {
+      this.change(thread, ({ settings }) => ({
+        settings: { ...settings, config: { ...settings.config, [String(configId)]: value } },
+      }));
+    }
+  }
+
+  /** Any setting may be the one that makes the agent stop asking. */
+  private change(thread: Thread, change: (session: Session) => Partial<Session>): void {
+    void this.booksOf(thread).changeSession((session) => ({
+      ...session,
+      ...change(session),
+      modeChanged: true,
+    }));
+  }
+
+  private opened(agent: Agent, method: unknown, given: unknown, result: unknown): void {
+    const isNew = method === "session/new" || method === "session/fork";
+    const id = isNew ? sessionIdIn(result) : sessionIdIn(given);
+    if (id === undefined) return;
+    const params = fieldsOf(given);
+    const known = this.caller.threads.get(id);
+    const isOld = method !== "session/new";
+    const thread = known ?? { id, agentId: id, params, isOpaque: isOld, hasHistory: isOld, prompt: null };
+    thread.params = params;
+    if (known === undefined) {
+      const session = { id, cwd: String(params.cwd), settings: { config: {} }, finished: thread.isOpaque };
+      const books = new Books(this.context, this.run, session, this.claiming, () =>
+        this.conversationIds(thread),
+      );
+      this.claiming = books.ready;
+      this.books.set(thread, books);
+      this.caller.threads.set(id, thread);
+    }
+    agent.sessions.set(this.booksOf(thread).conversationId, { id: thread.agentId, restored: true });
+    connectionOf(agent).adopt(thread.agentId, result);
+  }
+
+  private conversationIds(except: Thread): string[] {
+    return [...this.books].flatMap(([thread, books]) => (thread === except ? [] : books.conversationId));
+  }
+
+  /** Brings the session back in the present agent, as for a prompt. Gives why not, if it cannot. */
+  async reopen(thread: Thread, spell: Spell): Promise<Trouble | null> {
+    const books = this.booksOf(thread);
+    const job = await books.job();
+    try {
+      const home = await findHome(job, spell.supervisor);
+      if (home === null) return spell.halt ?? job.conversation.obstacle;
+      const session = await prepare(job, home, job.conversation.session?.cwd ?? "");
+      await books.changeSession(() => session);
+      return null;
+    } catch (error) {
+      if (error instanceof AgentFault) return error.trouble;
+      throw error;
+    }
+  }
+}
