@@ -22,7 +22,7 @@ export function conversationIdOf({ key, conversation }: Submission): string {
   return conversation === null ? `k:${key}` : `c:${conversation}`;
 }
 
-export function checkRepeat(submission: Submission, known: Prompt): void {
+export function checkRepeat(submission: Submission, known: Pick<Prompt, "fingerprint">): void {
   if (known.fingerprint === submission.fingerprint) return;
   throw new AcpRetryError(
     "key-conflict",
