@@ -1,25 +1,29 @@
-import {
-  checkRepeat,
-  conversationIdOf,
-  join,
-  newPrompt,
-  rejoin,
-  type Submission,
-} from "../core/admission.js";
+import type { Submission } from "../core/admission.js";
 import type { Assumption } from "../core/assumptions.js";
-import { AcpRetryError } from "../core/errors.js";
 import type { Block, Conversation, Decision, Prompt, TimelineEvent } from "../core/model.js";
 import type { Standing } from "../core/record.js";
-import { phaseOf, type State, statesIn } from "../core/states.js";
+import type { State } from "../core/states.js";
 import type { Trouble } from "../core/verdicts.js";
+import {
+  Batch,
+  checkTarget,
+  decideOn,
+  evicted,
+  HEAD_ORDER,
+  PRUNE_BATCH,
+  pruned,
+  refutedIn,
+  settingsOnJoin,
+  standingOf,
+  takenBy,
+  unknownKey,
+  withHead,
+  withRefuted,
+} from "./rules.js";
 import type { AgentRow, Claim, Exchange, Lease, Run, Store } from "./store.js";
 import type { ConversationRow, Head, Tables } from "./tables.js";
 
-/** Pruning goes in batches, so that a run in another process never waits long for the write lock. */
-const PRUNE_BATCH = 1_000;
-const UNDER_WAY = statesIn("in-flight", "held");
-
-/** The store's rules, over tables in a SQLite file or in memory. */
+/** A store over tables in a SQLite file or in memory. */
 export class LocalStore implements Store {
   constructor(
     private readonly tables: Tables,
@@ -28,7 +32,17 @@ export class LocalStore implements Store {
 
   addPrompts(submissions: readonly Submission[]): Promise<string[]> {
     return this.tables.write(() => {
-      const { fresh, conversations } = this.admit(submissions);
+      const first = this.tables.lastPosition() + 1;
+      const batch = new Batch(
+        {
+          prompt: (key) => this.tables.prompt(key),
+          conversation: (id) => this.tables.conversation(id),
+          position: (index) => first + index,
+        },
+        this.now(),
+      );
+      for (const submission of submissions) batch.admit(submission);
+      const { fresh, conversations } = batch;
       for (const [prompt, content] of fresh.values()) {
         this.tables.insertPrompt(prompt, content);
         this.tables.addEvent(prompt.position, { type: "stored", at: prompt.updatedAt });
@@ -38,47 +52,16 @@ export class LocalStore implements Store {
     });
   }
 
-  /** Checks every submission before any is written. */
-  private admit(submissions: readonly Submission[]): {
-    fresh: Map<string, [Prompt, readonly Block[]]>;
-    conversations: Map<string, Conversation>;
-  } {
-    const fresh = new Map<string, [Prompt, readonly Block[]]>();
-    const conversations = new Map<string, Conversation>();
-    const first = this.tables.lastPosition() + 1;
-    for (const submission of submissions) {
-      const id = conversationIdOf(submission);
-      const repeat = fresh.get(submission.key)?.[0] ?? this.tables.prompt(submission.key);
-      if (repeat !== null) checkRepeat(submission, repeat);
-      const known = conversations.get(id) ?? this.tables.conversation(id)?.conversation ?? null;
-      if (repeat === null) {
-        conversations.set(id, join(submission, known));
-        fresh.set(submission.key, [
-          newPrompt(submission, first + fresh.size, this.now()),
-          submission.content,
-        ]);
-      } else if (known !== null && rejoin(submission, known) !== known) {
-        conversations.set(id, rejoin(submission, known));
-      }
-    }
-    return { fresh, conversations };
-  }
-
   change(key: string, lease: Lease | null, decide: Decision): Promise<Standing> {
     return this.tables.write(() => {
       const prompt = this.tables.prompt(key);
-      if (prompt === null) throw new AcpRetryError("unknown-key", `no prompt has the key ${key}`);
+      if (prompt === null) throw unknownKey(key);
       const row = this.rowOf(prompt);
-      if (lease !== null && (row.owner !== lease.run || row.epoch !== lease.epoch)) {
-        throw new AcpRetryError("lease-lost", `another run has taken over the conversation of ${key}`);
-      }
-      const change = decide({ prompt, conversation: row.conversation }, row.head?.key === key);
       const at = this.now();
-      const after = change.prompt === prompt ? prompt : { ...change.prompt, updatedAt: at };
+      const { prompt: after, touched, ...change } = decideOn(prompt, row, lease, decide, at);
       if (after !== prompt) this.tables.updatePrompt(after);
       if (change.text !== undefined) this.tables.setText(prompt.position, change.text);
       for (const happening of change.happenings) this.tables.addEvent(prompt.position, { ...happening, at });
-      const touched = after !== prompt || change.conversation !== row.conversation;
       return this.standingOf(after, touched ? this.saveWithHead(change.conversation, row) : row);
     });
   }
@@ -86,46 +69,25 @@ export class LocalStore implements Store {
   private saveWithHead(conversation: Conversation, known?: ConversationRow): ConversationRow {
     const { id } = conversation;
     const old = known ?? this.tables.conversation(id);
-    const next = this.tables.firstIn(id, UNDER_WAY) ?? this.tables.firstIn(id, ["queued"]);
-    const head: Head | null = next && {
-      key: next.key,
-      position: next.position,
-      held: phaseOf(next.state) === "held",
-      dueAt: next.dueAt,
-    };
-    // A conversation is parked over one prompt. The next one deserves a try of its own.
-    const parkedBy = head !== null && head.key === old?.head?.key ? conversation.parkedBy : null;
-    const row = {
-      conversation: { ...conversation, parkedBy },
-      head,
-      owner: old?.owner ?? null,
-      epoch: old?.epoch ?? 0,
-    };
+    let next: Prompt | null = null;
+    for (const states of HEAD_ORDER) next ??= this.tables.firstIn(id, states);
+    const row = withHead(conversation, old, next);
     this.tables.saveConversation(row);
     return row;
   }
 
   async prune(before: number): Promise<number> {
     for (let total = 0; ; ) {
-      const pruned = await this.tables.write(() => {
+      const count = await this.tables.write(() => {
         const prompts = this.tables.prunable(before, PRUNE_BATCH);
         for (const prompt of prompts) {
-          const trouble = prompt.trouble && {
-            cause: prompt.trouble.cause,
-            detail: "the details were pruned",
-          };
-          const attempts = prompt.attempts.map((each) => ({
-            ...each,
-            preface: each.preface && "",
-            spoiled: null,
-          }));
-          this.tables.updatePrompt({ ...prompt, attempts, trouble, pruned: true });
+          this.tables.updatePrompt(pruned(prompt));
           this.tables.erase(prompt.position);
         }
         return prompts.length;
       });
-      total += pruned;
-      if (pruned < PRUNE_BATCH) return total;
+      total += count;
+      if (count < PRUNE_BATCH) return total;
     }
   }
 
@@ -134,15 +96,12 @@ export class LocalStore implements Store {
   }
 
   private standingOf(prompt: Prompt, row: ConversationRow = this.rowOf(prompt)): Standing {
-    const halt = prompt.state === "queued" ? this.tables.setting("halt") : null;
-    return {
+    return standingOf(
       prompt,
-      conversation: row.conversation,
-      heldKey: row.head?.held ? row.head.key : null,
-      owner: row.owner,
-      halt: halt === null ? null : (JSON.parse(halt) as Trouble),
-      text: prompt.attempts.length === 0 ? null : this.tables.text(prompt.position),
-    };
+      row,
+      () => this.tables.setting("halt"),
+      () => this.tables.text(prompt.position),
+    );
   }
 
   private withPrompt<T>(key: string, otherwise: T, work: (prompt: Prompt) => T): Promise<T> {
@@ -207,12 +166,10 @@ export class LocalStore implements Store {
     });
     if (seen !== "unowned") return seen;
     return this.tables.write(() => {
-      if (!this.tables.runs().some(({ id }) => id === run)) {
-        throw new AcpRetryError("lease-lost", "another run has taken over from this one");
-      }
+      if (!this.tables.runs().some(({ id }) => id === run)) throw evicted();
       const row = next();
       if (row === null) return null;
-      const taken = row.owner === run ? row : { ...row, owner: run, epoch: row.epoch + 1 };
+      const taken = takenBy(run, row);
       this.tables.saveConversation(taken);
       return claimOf(taken);
     });
@@ -232,31 +189,10 @@ export class LocalStore implements Store {
 
   joinRun(process: Run["process"], target: string, retarget: boolean, leaseMs: number): Promise<number> {
     return this.tables.write(() => {
-      const rival = this.tables.runs().find((run) => run.target !== target);
-      if (!retarget) this.checkTarget(target);
-      if (rival !== undefined) {
-        throw new AcpRetryError(
-          "wrong-target",
-          `process ${rival.process.pid} is delivering this outbox to another agent: ${rival.target}`,
-        );
-      }
-      if (retarget && (this.tables.setting("target") ?? target) !== target) {
-        this.tables.setSetting("target", target);
-        this.tables.setSetting("refuted", null);
-      }
-      this.tables.setSetting("halt", null);
+      const settings = settingsOnJoin(this.tables.setting("target"), this.tables.runs(), target, retarget);
+      for (const [name, value] of settings) this.tables.setSetting(name, value);
       return this.tables.insertRun({ process, target, expiresAt: this.now() + leaseMs });
     });
-  }
-
-  private checkTarget(target: string): void {
-    const bound = this.tables.setting("target");
-    if (bound === null || bound === target) return;
-    throw new AcpRetryError(
-      "wrong-target",
-      `this outbox belongs to another agent.\n  Its agent: ${bound}\n  Given now: ${target}\n` +
-        "Use another --db, or add --retarget to send its open prompts to the new agent.",
-    );
   }
 
   renewRun(run: number, leaseMs: number): Promise<boolean> {
@@ -280,7 +216,7 @@ export class LocalStore implements Store {
 
   bindTarget(target: string): Promise<void> {
     return this.tables.write(() => {
-      this.checkTarget(target);
+      checkTarget(this.tables.setting("target"), target);
       if (this.tables.setting("target") === null) this.tables.setSetting("target", target);
     });
   }
@@ -290,17 +226,13 @@ export class LocalStore implements Store {
   }
 
   refuted(): Promise<Assumption[]> {
-    return this.tables.read(() => this.refutedNow());
+    return this.tables.read(() => refutedIn(this.tables.setting("refuted")));
   }
 
   refute(assumption: Assumption): Promise<void> {
     return this.tables.write(() => {
-      this.tables.setSetting("refuted", JSON.stringify([...new Set([...this.refutedNow(), assumption])]));
+      this.tables.setSetting("refuted", withRefuted(this.tables.setting("refuted"), assumption));
     });
-  }
-
-  private refutedNow(): Assumption[] {
-    return JSON.parse(this.tables.setting("refuted") ?? "[]") as Assumption[];
   }
 
   saveAgent(agent: AgentRow): Promise<void> {

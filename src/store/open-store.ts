@@ -1,7 +1,9 @@
+import { existsSync } from "node:fs";
 import { AcpRetryError } from "../core/errors.js";
 import type { LedgerStore } from "./ledger-store.js";
 import { LocalStore } from "./local-store.js";
 import { MemoryTables } from "./memory-tables.js";
+import { isUrl } from "./postgres/address.js";
 import { LEDGER, OUTBOX } from "./sqlite/migrations.js";
 import type { Store } from "./store.js";
 
@@ -9,7 +11,18 @@ export const DEFAULT_DB = ".acp-retry/outbox.db";
 export const DEFAULT_LEDGER = ".acp-retry/ledger.db";
 export const IN_MEMORY = ":memory:";
 
-export async function openStore(db: string, now: () => number): Promise<Store> {
+type Warn = (message: string) => void;
+
+/** Finds out without creating anything. */
+export async function outboxExists(db: string): Promise<boolean> {
+  if (!isUrl(db)) return existsSync(db);
+  const { schemaExists } = await import("./postgres/open-schema.js");
+  const { OUTBOX_SCHEMA } = await import("./postgres/migrations.js");
+  return schemaExists(db, OUTBOX_SCHEMA);
+}
+
+export async function openStore(db: string, now: () => number, warn: Warn = () => {}): Promise<Store> {
+  if (isUrl(db)) return (await import("./postgres/postgres-store.js")).PostgresStore.open(db, now, warn);
   if (db === IN_MEMORY) return new LocalStore(new MemoryTables(), now);
   // Imported here, so that a program with no file store never needs the native module.
   const { openDatabase } = await import("./sqlite/open-database.js");
@@ -17,7 +30,8 @@ export async function openStore(db: string, now: () => number): Promise<Store> {
   return new LocalStore(new SqliteTables(await openDatabase(db, OUTBOX)), now);
 }
 
-export async function openLedgerStore(db: string): Promise<LedgerStore> {
+export async function openLedgerStore(db: string, warn: Warn = () => {}): Promise<LedgerStore> {
+  if (isUrl(db)) return (await import("./postgres/postgres-ledger.js")).PostgresLedger.open(db, warn);
   if (db === IN_MEMORY)
     throw new AcpRetryError("bad-input", "a ledger must outlive its process: give it a file");
   const { openDatabase } = await import("./sqlite/open-database.js");

@@ -75,7 +75,7 @@ onEveryStore((open) => {
   test("an expired lease frees nothing by itself, and eviction leaves a prompt in flight as it was", async (t) => {
     const { store, clock, run, lease } = await owning(t);
     const { prompt } = await store.change("a1", lease, send);
-    clock.now += LEASE_MS;
+    await clock.ageLeases(LEASE_MS);
     assert.deepEqual(await store.runs(), [{ id: run, process: PROCESS, target: "agent", expired: true }]);
     const heir = await joinRun(store);
     assert.equal(await nextKey(store, heir), null);
@@ -85,7 +85,7 @@ onEveryStore((open) => {
 
   test("a heartbeat that comes just before an eviction for expiry saves the run", async (t) => {
     const { store, clock, run, lease } = await owning(t);
-    clock.now += LEASE_MS;
+    await clock.ageLeases(LEASE_MS);
     assert.equal(await store.renewRun(run, LEASE_MS), true);
     await store.evictRun(run, true);
     await store.change("a1", lease, send);

@@ -7,6 +7,7 @@ import { hold } from "../../src/core/attempts.js";
 import { begin, withConversation } from "../../src/core/change.js";
 import { openStore } from "../../src/store/open-store.js";
 import { answered, CUT, end, send, submission } from "../core/subjects.js";
+import { newUrl, query, skip } from "../postgres/cluster.js";
 
 export const PROCESS = { host: "here", pid: 4242, start: "1" };
 export const LEASE_MS = 30_000;
@@ -21,10 +22,18 @@ export const newPath = () => join(mkdtempSync(join(root, "case-")), "outbox.db")
 const BACK_ENDS = {
   SQLite: newPath,
   memory: () => ":memory:",
+  Postgres: newUrl,
 };
 
 export async function openAt(t, db) {
-  const clock = { now: 1_000 };
+  const clock = {
+    now: 1_000,
+    /** Leases in Postgres go by the database's clock, which a test cannot move. */
+    async ageLeases(ms) {
+      if (db.startsWith("postgres:")) await query(db, "UPDATE runs SET lease_ms = lease_ms - $1", [ms]);
+      else clock.now += ms;
+    },
+  };
   const store = await openStore(db, () => clock.now);
   t.after(() => store.close());
   return { store, clock };
@@ -32,7 +41,9 @@ export async function openAt(t, db) {
 
 export function onEveryStore(define) {
   for (const [name, newDb] of Object.entries(BACK_ENDS)) {
-    describe(name, () => define(async (t) => openAt(t, await newDb())));
+    describe(name, { skip: name === "Postgres" && skip }, () =>
+      define(async (t) => openAt(t, await newDb())),
+    );
   }
 }
 

@@ -1,12 +1,9 @@
 import { type Entry, type Loss, UNSEEN_KEY } from "../../core/ledger.js";
+import { interrupted, PAGE_CHARACTERS, PRUNE_BATCH, pruned, writeFor } from "../ledger-rules.js";
 import type { EntryId, KeyedSession, LedgerStore, LogPart, Owner } from "../ledger-store.js";
 import { GroupCommit } from "./group-commit.js";
 import type { Database } from "./open-database.js";
 import { type Statements, statementsOf } from "./statements.js";
-
-const PAGE_CHARACTERS = 1_000_000;
-/** Pruning goes in batches, so that another process never waits long for the write lock. */
-const PRUNE_BATCH = 200;
 
 interface EntryRow extends EntryId {
   readonly body: string;
@@ -66,15 +63,12 @@ export class SqliteLedger implements LedgerStore {
   }
 
   private save({ caller, sessionId, key }: EntryId, before: Entry, entry: Entry): void {
-    const { state, recording } = entry;
-    const running = state === "running";
-    const endedAt = recording === null || running ? null : this.now();
+    const { owner, endedAt, dropAnswers, dropLines } = writeFor(before, entry, this.now());
     this.sql("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)").run(
-      ...[caller, sessionId, key, state, running ? recording?.owner : null, endedAt, JSON.stringify(entry)],
+      ...[caller, sessionId, key, entry.state, owner, endedAt, JSON.stringify(entry)],
     );
-    if (before.recording === null || running) return;
-    this.sql("DELETE FROM answers WHERE log = ?").run(before.recording.log);
-    if (recording === null) this.sql("DELETE FROM lines WHERE log = ?").run(before.recording.log);
+    if (dropAnswers !== null) this.sql("DELETE FROM answers WHERE log = ?").run(dropAnswers);
+    if (dropLines !== null) this.sql("DELETE FROM lines WHERE log = ?").run(dropLines);
   }
 
   append(part: LogPart): Promise<void> {
@@ -150,20 +144,20 @@ export class SqliteLedger implements LedgerStore {
         `SELECT ${ENTRY_COLUMNS} FROM entries INDEXED BY entries_running WHERE owner = ?`,
       ).all(id) as EntryRow[]) {
         const entry = parse<Entry>(row.body);
-        this.save(row, entry, { ...entry, state: "interrupted", loss });
+        this.save(row, entry, interrupted(entry, loss));
       }
       this.sql("DELETE FROM owners WHERE id = ?").run(id);
     });
   }
 
   async prune(before: number): Promise<void> {
-    for (let pruned = PRUNE_BATCH; pruned === PRUNE_BATCH; ) {
-      pruned = await this.commits.write(() => {
+    for (let count = PRUNE_BATCH; count === PRUNE_BATCH; ) {
+      count = await this.commits.write(() => {
         const query = this.sql(`SELECT ${ENTRY_COLUMNS} FROM entries WHERE ended_at <= ? LIMIT ?`);
         const rows = query.all(before, PRUNE_BATCH) as EntryRow[];
         for (const row of rows) {
           const entry = parse<Entry>(row.body);
-          this.save(row, entry, { ...entry, state: "pruned", recording: null, loss: null });
+          this.save(row, entry, pruned(entry));
         }
         return rows.length;
       });

@@ -1,0 +1,214 @@
+import { type Entry, type Loss, UNSEEN_KEY } from "../../core/ledger.js";
+import { interrupted, PAGE_CHARACTERS, PRUNE_BATCH, pruned, writeFor } from "../ledger-rules.js";
+import type { EntryId, KeyedSession, LedgerStore, LogPart, Owner } from "../ledger-store.js";
+import type { Database } from "./database.js";
+import { Lanes } from "./lanes.js";
+import { STATEMENT_ROWS } from "./limits.js";
+import { LEDGER_SCHEMA } from "./migrations.js";
+import { openSchema } from "./open-schema.js";
+import { digest, inColumns, parse, type Sql } from "./sql.js";
+
+interface Place {
+  readonly id: string;
+  readonly session: string;
+}
+
+type EntryRow = Place & { readonly body: string };
+
+/** A schema is one ledger with one id, however many hosts write to it: a fence binds them all. */
+export class PostgresLedger implements LedgerStore {
+  readonly id: string;
+  private readonly lanes = new Lanes();
+
+  static async open(url: string, warn: (message: string) => void): Promise<LedgerStore> {
+    return new PostgresLedger(await openSchema(url, LEDGER_SCHEMA, warn));
+  }
+
+  private constructor(private readonly db: Database) {
+    this.id = db.identity.id;
+  }
+
+  change(
+    id: EntryId,
+    decide: (entry: Entry, rivals: readonly Entry[]) => Entry,
+    part?: LogPart,
+  ): Promise<Entry> {
+    const place = placeOf(id);
+    const work = async (sql: Sql): Promise<Entry> => {
+      // The whole session, since the key may have no row yet, and two new turns must not miss each other.
+      await sql("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", this.id + place.session);
+      const rows = await sql<EntryRow>(
+        "SELECT id, body FROM @.entries WHERE id = $1 OR (session = $2 AND owner IS NOT NULL) ORDER BY id FOR UPDATE",
+        place.id,
+        place.session,
+      );
+      const own = rows.find((row) => row.id === place.id);
+      const before = own === undefined ? UNSEEN_KEY : parse<Entry>(own.body);
+      const after = decide(
+        before,
+        rows.filter((row) => row !== own).map(({ body }) => parse<Entry>(body)),
+      );
+      if (part !== undefined) await addLines(sql, part);
+      if (after !== before) await save(sql, place, before, after);
+      return after;
+    };
+    // A turn must not run before its owner is on record, nor end before its lines and answers are in.
+    const earlier = Promise.all([this.lanes.ended("owner "), this.lanes.ended("log ")]);
+    const lanes = [`session ${place.session}`, ...(part === undefined ? [] : [`end ${part.log}`])];
+    return this.lanes.run(lanes, () => this.db.write(work), earlier);
+  }
+
+  async read(id: EntryId): Promise<Entry> {
+    const [row] = await this.db.read<EntryRow>("SELECT body FROM @.entries WHERE id = $1", placeOf(id).id);
+    return row === undefined ? UNSEEN_KEY : parse(row.body);
+  }
+
+  async hasTurns(caller: string, sessionId: string): Promise<boolean> {
+    const text = `SELECT FROM @.entries WHERE session = $1
+      AND (owner IS NOT NULL OR ended_at IS NOT NULL OR state = 'pruned') LIMIT 1`;
+    return (await this.db.read(text, digest(caller, sessionId))).length > 0;
+  }
+
+  append(part: LogPart): Promise<void> {
+    return this.inLanes([`log ${part.log}`, `end ${part.log}`], (sql) => addLines(sql, part));
+  }
+
+  async lines(log: string, from: number): Promise<string[]> {
+    const rows = await this.db.read<{ line: string }>(
+      `SELECT line FROM (
+         SELECT number, line, sum(octet_length(line)) OVER (ORDER BY number) - octet_length(line) AS before
+         FROM @.lines WHERE log = $1 AND number >= $2 ORDER BY number LIMIT ${STATEMENT_ROWS}
+       ) page WHERE before < ${PAGE_CHARACTERS} ORDER BY number`,
+      log,
+      from,
+    );
+    return rows.map(({ line }) => line);
+  }
+
+  answer(log: string, line: number, answer: unknown): Promise<void> {
+    return this.inLanes([`log ${log}`, `end ${log}`], async (sql) => {
+      await sql(
+        "INSERT INTO @.answers VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+        log,
+        line,
+        JSON.stringify(answer),
+      );
+    });
+  }
+
+  async answers(log: string): Promise<Map<number, unknown>> {
+    const rows = await this.db.read<{ number: number; answer: string }>(
+      "SELECT number, answer FROM @.answers WHERE log = $1 ORDER BY number",
+      log,
+    );
+    return new Map(rows.map(({ number, answer }) => [number, parse(answer)]));
+  }
+
+  async session(caller: string, key: string): Promise<KeyedSession | null> {
+    const [row] = await this.db.read<{ body: string }>(
+      "SELECT body FROM @.sessions WHERE id = $1",
+      digest(caller, key),
+    );
+    return row === undefined ? null : parse(row.body);
+  }
+
+  bindSession(caller: string, key: string, session: KeyedSession, replace: boolean): Promise<KeyedSession> {
+    const id = digest(caller, key);
+    return this.inLanes([`binding ${id}`], async (sql) => {
+      const [{ body }] = (await sql(
+        `INSERT INTO @.sessions AS s VALUES ($1, $2)
+         ON CONFLICT (id) DO UPDATE SET body = CASE WHEN $3 THEN $2 ELSE s.body END RETURNING body`,
+        id,
+        JSON.stringify(session),
+        replace,
+      )) as [{ body: string }];
+      return parse<KeyedSession>(body);
+    });
+  }
+
+  saveOwner(owner: Owner): Promise<void> {
+    return this.inLanes([`owner ${owner.id}`], async (sql) => {
+      await sql(
+        "INSERT INTO @.owners VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET body = $2",
+        owner.id,
+        JSON.stringify(owner),
+      );
+    });
+  }
+
+  async owners(): Promise<Owner[]> {
+    return (await this.db.read<{ body: string }>("SELECT body FROM @.owners")).map(({ body }) => parse(body));
+  }
+
+  dropOwner(id: string, loss: Loss): Promise<void> {
+    const work = async (sql: Sql): Promise<void> => {
+      for (const row of await sql<EntryRow>(
+        "SELECT id, session, body FROM @.entries WHERE owner = $1 ORDER BY id FOR UPDATE",
+        id,
+      )) {
+        const entry = parse<Entry>(row.body);
+        await save(sql, row, entry, interrupted(entry, loss));
+      }
+      await sql("DELETE FROM @.owners WHERE id = $1", id);
+    };
+    // After all that is on its way: a turn that has ended is not interrupted, and one that has begun is.
+    return this.lanes.run([`owner ${id}`], () => this.db.write(work), this.lanes.ended());
+  }
+
+  async prune(before: number): Promise<void> {
+    for (let count = PRUNE_BATCH; count === PRUNE_BATCH; ) {
+      count = await this.inLanes(["prune"], async (sql) => {
+        const rows = await sql<EntryRow>(
+          `SELECT id, session, body FROM @.entries WHERE ended_at <= $1 LIMIT ${PRUNE_BATCH} FOR UPDATE SKIP LOCKED`,
+          before,
+        );
+        for (const row of rows) {
+          const entry = parse<Entry>(row.body);
+          await save(sql, row, entry, pruned(entry));
+        }
+        return rows.length;
+      });
+    }
+  }
+
+  private inLanes<T>(names: readonly string[], work: (sql: Sql) => Promise<T>): Promise<T> {
+    return this.lanes.run(names, () => this.db.write(work));
+  }
+
+  async close(): Promise<void> {
+    await this.lanes.ended();
+    await this.db.close();
+  }
+}
+
+function placeOf({ caller, sessionId, key }: EntryId): Place {
+  return { id: digest(caller, sessionId, key), session: digest(caller, sessionId) };
+}
+
+async function save(sql: Sql, { id, session }: Place, before: Entry, entry: Entry): Promise<void> {
+  const { owner, endedAt, dropAnswers, dropLines } = writeFor(before, entry, Date.now());
+  await sql(
+    `WITH answers AS (DELETE FROM @.answers WHERE log = $7), lines AS (DELETE FROM @.lines WHERE log = $8)
+     INSERT INTO @.entries VALUES ($1, $2, $3, $4, $5, $6)
+     ON CONFLICT (id) DO UPDATE SET state = $3, owner = $4, ended_at = $5, body = $6`,
+    id,
+    session,
+    entry.state,
+    owner,
+    endedAt,
+    JSON.stringify(entry),
+    dropAnswers,
+    dropLines,
+  );
+}
+
+async function addLines(sql: Sql, { log, from, lines }: LogPart): Promise<void> {
+  for (const columns of inColumns(lines.map((line, index) => [from + index, line]))) {
+    await sql(
+      `INSERT INTO @.lines SELECT $1, * FROM unnest($2::integer[], $3::text[])
+       ON CONFLICT (log, number) DO UPDATE SET line = excluded.line`,
+      log,
+      ...columns,
+    );
+  }
+}
