@@ -7,6 +7,7 @@ import { phaseOf } from "../core/states.js";
 import type { Trouble } from "../core/verdicts.js";
 import { shellWord } from "../shell-word.js";
 import { DEFAULT_DB } from "../store/open-store.js";
+import { hidePasswords } from "../store/postgres/address.js";
 import type { Store } from "../store/store.js";
 import { indent, oneLine } from "./terminal.js";
 
@@ -22,7 +23,7 @@ const ADVICE: Readonly<Record<Advice, string>> = {
 };
 
 export function commandFor(verb: string, key: string, db: string, flags: string = ""): string {
-  const options = [db === DEFAULT_DB ? "" : `--db ${shellWord(db)}`, flags];
+  const options = [db === DEFAULT_DB ? "" : `--db ${shellWord(hidePasswords(db))}`, flags];
   const words = key.startsWith("-") ? [...options, "--", shellWord(key)] : [shellWord(key), ...options];
   return ["acp-retry", verb, ...words].filter(Boolean).join(" ");
 }

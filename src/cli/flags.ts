@@ -1,5 +1,5 @@
 // The flags that commands share, and the library options that they stand for.
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { ASSUMPTION_NAMES, type Assumption } from "../core/assumptions.js";
 import { AcpRetryError, messageOf } from "../core/errors.js";
@@ -7,7 +7,8 @@ import { DEFAULT_IDLE_SECONDS, DEFAULT_MAX_ATTEMPTS, openEngine } from "../libra
 import type { OutboxOptions } from "../library/options.js";
 import { TOKEN_VARIABLE } from "../link/address.js";
 import type { Engine } from "../outbox/engine.js";
-import { IN_MEMORY } from "../store/open-store.js";
+import { IN_MEMORY, outboxExists } from "../store/open-store.js";
+import { hidePasswords } from "../store/postgres/address.js";
 import { readMcpConfig } from "./mcp-config.js";
 import { verifyCommand } from "./verify-command.js";
 
@@ -173,9 +174,9 @@ export async function withOutbox(
   ifMissing: "empty" | "error",
   work: (engine: Engine) => Promise<void>,
 ): Promise<void> {
-  const exists = existsSync(db);
+  const exists = await outboxExists(db);
   if (!exists && ifMissing === "error") {
-    throw new AcpRetryError("bad-input", `there is no outbox at ${db}; name yours with --db`);
+    throw new AcpRetryError("bad-input", `there is no outbox at ${hidePasswords(db)}; name yours with --db`);
   }
   const engine = await openEngine({ db: exists ? db : IN_MEMORY });
   try {

@@ -1,5 +1,6 @@
 import { Command, Option } from "commander";
 import { DEFAULT_DB } from "../store/open-store.js";
+import { hidePasswords } from "../store/postgres/address.js";
 import { VERSION } from "../version.js";
 import { addCancel } from "./commands/cancel.js";
 import { addDemo } from "./commands/demo.js";
@@ -46,12 +47,13 @@ export function buildProgram(argv: readonly string[]): { program: Command; words
   const program = new Command("acp-retry")
     .description("Delivers prompts to an ACP agent: nothing lost, nothing done twice.")
     .version(VERSION)
-    .option("--db <path>", "the outbox file", DEFAULT_DB)
+    .option("--db <path>", "the outbox: a file, or a postgres:// URL", DEFAULT_DB)
     .addOption(
       new Option("--format <format>", "how results are printed")
         .choices(["text", "json", "quiet"])
         .default("text"),
     )
+    .configureOutput({ outputError: (text, write) => write(hidePasswords(text)) })
     .configureHelp({ showGlobalOptions: true })
     .showHelpAfterError("(add --help for usage and examples)")
     .addHelpText("after", FOOTER)

@@ -14,7 +14,7 @@ import { DEFAULT_RETAIN } from "./limits.js";
 import { refusalFor } from "./refusals.js";
 
 export interface LedgerOptions {
-  /** The ledger's file. Several processes may share it. Default: `.acp-retry/ledger.db`. */
+  /** The ledger's file, or a `postgres://` URL. Several processes may share it. Default: `.acp-retry/ledger.db`. */
   db?: string;
   /** Who is at the other end, as your transport has authenticated it. Callers do not share keys. */
   caller?: string;
@@ -64,7 +64,7 @@ export function withLedger(stream: Stream, options: LedgerOptions = {}): Stream 
 }
 
 async function open(db: string, retainMs: number, warn: (message: string) => void): Shared["opened"] {
-  const ledger = await Ledger.over(await openLedgerStore(db), retainMs, warn);
+  const ledger = await Ledger.over(await openLedgerStore(db, warn), retainMs, warn);
   return { ledger, owner: await ledger.enrol(null) };
 }
 

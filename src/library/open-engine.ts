@@ -30,7 +30,7 @@ export async function openEngine(options: OutboxOptions, clock: Clock = systemCl
   const delivery = deliveryOf(options, defaultCwd ?? process.cwd(), warn, clock);
   const onChange = options.onChange && guarded("onChange", options.onChange, warn);
   return new Engine({
-    store: await openStore(options.db ?? DEFAULT_DB, () => clock.now()),
+    store: await openStore(options.db ?? DEFAULT_DB, () => clock.now(), warn),
     clock,
     defaultCwd,
     delivery,

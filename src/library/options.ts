@@ -9,7 +9,7 @@ import { callable, check } from "./check.js";
 import type { Verify } from "./verifier.js";
 
 export interface OutboxOptions {
-  /** A SQLite file, or ":memory:" for an outbox that ends with the process. Default: `.acp-retry/outbox.db`. */
+  /** A SQLite file, a `postgres://` URL, or ":memory:", which ends with the process. Default: `.acp-retry/outbox.db`. */
   db?: string;
   /**
    * The agent to deliver to: a command, or a function that gives a new stream each time it is called. `env`

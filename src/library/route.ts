@@ -5,6 +5,7 @@ import { dial } from "../link/dial.js";
 import { dialKeptAlive } from "../serve/keep-alive.js";
 import { shellWord } from "../shell-word.js";
 import { DEFAULT_DB, IN_MEMORY } from "../store/open-store.js";
+import { hidePasswords, isUrl } from "../store/postgres/address.js";
 import type { OutboxOptions } from "./options.js";
 
 /** Null if the options name no agent. */
@@ -21,13 +22,16 @@ export function routeOf(options: OutboxOptions): Route | null {
   if (agent === undefined) return null;
   if (typeof agent === "function") return { name: "(a stream)", way: agent };
   const command = { command: agent.command, args: agent.args ?? [], env: agent.env ?? {} };
-  const name = [command.command, ...command.args].map(shellWord).join(" ");
+  // The name is stored and printed, and an agent with a ledger may be given a database's URL.
+  const name = [command.command, ...command.args].map(hidePasswords).map(shellWord).join(" ");
   return { name, way: keepAlive ? () => dialKeptAlive(db, command) : command };
 }
 
 function checkKeepAlive({ agent, db, fs, terminal }: OutboxOptions): void {
   if (typeof agent !== "object") throw refusal("keep-alive needs an agent's command");
   if (db === IN_MEMORY) throw refusal("keep-alive needs an outbox that outlives this process");
+  if (isUrl(db ?? ""))
+    throw refusal("keep-alive needs an outbox file; with Postgres, run serve and connect to it");
   if (fs ?? terminal)
     throw refusal("keep-alive rules out file and terminal handlers, which end with this process");
   if (process.platform === "win32") throw refusal("keep-alive needs Unix sockets; run serve on a WebSocket");

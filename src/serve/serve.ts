@@ -29,7 +29,7 @@ export interface Serving {
 export async function serve(options: ServeOptions): Promise<Serving> {
   const { command, args, idleMs, warn } = options;
   const listen = await listenerFor(options);
-  const ledger = await Ledger.over(await openLedgerStore(options.db), options.retainMs, warn);
+  const ledger = await Ledger.over(await openLedgerStore(options.db, warn), options.retainMs, warn);
   let stop: Serving["stop"] = () => {};
   // The agent runs commands that a model chooses, so it does not get the key to its own door.
   const agent = { command, args, env: { [TOKEN_VARIABLE]: undefined } };

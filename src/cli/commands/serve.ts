@@ -16,8 +16,8 @@ interface ServeFlags extends GlobalFlags {
 }
 
 const HELP = `
-Here --db is the ledger's file (default: ${DEFAULT_LEDGER}). A WebSocket needs a token, from
-${TOKEN_VARIABLE} or --token-file.
+Here --db is the ledger's file or postgres:// URL (default: ${DEFAULT_LEDGER}).
+A WebSocket needs a token, from ${TOKEN_VARIABLE} or --token-file.
 
 Examples:
   acp-retry serve --listen unix:agent.sock -- gemini --acp

@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import { recordOf } from "../../core/record.js";
 import { STATE_NAMES, type State, statesIn } from "../../core/states.js";
 import type { Engine } from "../../outbox/engine.js";
+import { hidePasswords } from "../../store/postgres/address.js";
 import { Attention } from "../attention.js";
 import { type GlobalFlags, withOutbox } from "../flags.js";
 import { describeCounts, printHeadline } from "../results.js";
@@ -44,7 +45,7 @@ async function list(engine: Engine, { state, format }: StatusFlags): Promise<voi
 }
 
 async function overview(engine: Engine, { db }: StatusFlags): Promise<void> {
-  print(`${describeCounts(await engine.store.count()) || `No prompts in ${db}`}.`);
+  print(`${describeCounts(await engine.store.count()) || `No prompts in ${hidePasswords(db)}`}.`);
   const attention = new Attention();
   for await (const standing of engine.list([...statesIn("waiting", "held"), "rejected"]))
     attention.add(standing);
