@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
 import { test } from "node:test";
 import { begin } from "../../src/core/change.js";
 import { cancel, resolve } from "../../src/core/orders.js";
@@ -14,6 +15,30 @@ onEveryStore((open) => {
     assert.equal((await store.read(key)).prompt.state, "queued");
     assert.deepEqual(await store.content(key), content);
     assert.deepEqual(await store.timeline(key), [{ type: "stored", at: 1_000 }]);
+  });
+
+  test("the longest key and conversation are stored whole", async (t) => {
+    const { store } = await open(t);
+    const name = String.fromCharCode(
+      ...Array.from(randomBytes(1_024), (byte, at) => 0x4e00 + byte * 64 + (at % 64)),
+    );
+    await store.addPrompts([submission(name, { conversation: name })]);
+    const { prompt, conversation } = await store.read(name);
+    assert.deepEqual([prompt.key, conversation.name, await store.read("\0")], [name, name, null]);
+  });
+
+  test("writes that are not awaited are applied in the order made", async (t) => {
+    const { store } = await open(t);
+    const keys = Array.from({ length: 12 }, (_, index) => `a${index}`);
+    const said = (key) => (subject) => ({ ...begin(subject), happenings: [{ type: "action", id: key }] });
+    await Promise.all(
+      keys.flatMap((key) => [store.addPrompts(prompts(key)), store.change("a0", null, said(key))]),
+    );
+    assert.deepEqual(await allKeys(store), keys);
+    assert.deepEqual(
+      (await store.timeline("a0")).slice(1).map(({ id }) => id),
+      keys,
+    );
   });
 
   test("an unknown key reads as nothing, and cannot be changed", async (t) => {
