@@ -1,0 +1,118 @@
+import { begin, withConversation } from "../core/change.js";
+import type { Trouble } from "../core/verdicts.js";
+import { pause } from "./clock.js";
+import type { Target } from "./dialect.js";
+import { park } from "./home.js";
+import { Host } from "./host.js";
+import type { Context, Job } from "./job.js";
+import type { Orphans } from "./orphans.js";
+import { type RunControl, Supervisor } from "./supervisor.js";
+import type { Turn } from "./turn.js";
+
+/** Between two rounds of trying to reach a host that is down. */
+const REST_MS = 2_000;
+
+/** One target for a set of addresses. Their order and any repeats make no difference. */
+export function setOf(members: readonly Target[]): Target {
+  const byName = new Map(members.map((member) => [member.name, member]));
+  const names = [...byName.keys()].sort();
+  const hosts = names.map((host) => ({ ...(byName.get(host) as Target), name: names.join(" "), host }));
+  return { ...(hosts[0] as Target), hosts };
+}
+
+/** Gives each job the supervisor of its conversation's host. The run halts only when every host is down. */
+export class Hosts {
+  private readonly hosts: Host[];
+  private readonly watches = new Set<Promise<void>>();
+
+  constructor(
+    private readonly context: Context,
+    readonly run: RunControl,
+    readonly orphans: Orphans,
+    private readonly onBack: () => void,
+  ) {
+    this.hosts = (context.target.hosts ?? [context.target]).map(
+      (target) =>
+        new Host(
+          target.host,
+          run,
+          (control) => new Supervisor({ ...context, target }, control, orphans),
+          (host, trouble) => this.wentDown(host, trouble),
+        ),
+    );
+  }
+
+  get turns(): Turn[] {
+    return this.hosts.flatMap(({ supervisor }) => [...(supervisor.agent?.turns ?? [])]);
+  }
+
+  /** Conversations whose last set-up failed. */
+  get stumbled(): string[] {
+    return this.hosts.flatMap(({ supervisor }) => [...supervisor.stumbled]);
+  }
+
+  /** Takes one step for the job, and gives the supervisor that it had. */
+  async work(job: Job, step: (supervisor: Supervisor) => Promise<void>): Promise<Supervisor> {
+    const host = this.homeOf(job) ?? this.leastBusy();
+    // Taken once: a step that began before its host went down must not go on with the next supervisor.
+    const supervisor = host.supervisorForWork;
+    host.load++;
+    await step(supervisor).finally(() => host.load--);
+    if (host.trouble === null || this.run.ending.aborted || this.homeOf(job) !== host) return supervisor;
+    if (job.prompt.state === "queued") await park(job, host.trouble);
+    if (job.conversation.parkedBy !== null) host.stranded.add(job.prompt.key);
+    if (host.trouble === null) await this.unpark(host);
+    return supervisor;
+  }
+
+  /** Call once the run is ending. */
+  async stop(): Promise<void> {
+    await Promise.all([...this.hosts.map(({ supervisor }) => supervisor.stop()), ...this.watches]);
+  }
+
+  private homeOf({ conversation }: Job): Host | undefined {
+    const { session } = conversation;
+    return session === null ? undefined : this.hosts.find(({ name }) => name === session.host);
+  }
+
+  /** Ties fall by chance, or every process would favour the same host. */
+  private leastBusy(): Host {
+    const ranked = this.hosts.map((host) => ({ host, lot: this.hosts.length > 1 ? this.context.clock.random() : 0 }));
+    ranked.sort((a, b) => a.host.doubt - b.host.doubt || a.host.load - b.host.load || a.lot - b.lot);
+    return (ranked[0] as { host: Host }).host;
+  }
+
+  private wentDown(host: Host, trouble: Trouble): void {
+    if (this.hosts.every((each) => each.trouble !== null)) {
+      this.run.halt(trouble);
+      return;
+    }
+    this.context.warn(`${host.name} is down, and its conversations wait for it: ${trouble.detail}`);
+    const watch = this.watch(host)
+      .catch(this.run.fail)
+      .finally(() => this.watches.delete(watch));
+    this.watches.add(watch);
+  }
+
+  /** Tries the host on the side, so that it takes up none of the run's concurrency. */
+  private async watch(host: Host): Promise<void> {
+    do {
+      await host.supervisor.stop();
+      await pause(this.context.clock, REST_MS, this.run.ending);
+      if (this.run.ending.aborted) return;
+    } while (!(await host.revive()));
+    await this.unpark(host);
+  }
+
+  private async unpark({ stranded }: Host): Promise<void> {
+    for (const key of [...stranded]) {
+      stranded.delete(key);
+      await this.context.store.change(key, null, (subject) =>
+        subject.conversation.parkedBy === this.run.id
+          ? withConversation(begin(subject), { parkedBy: null })
+          : begin(subject),
+      );
+    }
+    this.onBack();
+  }
+}
