@@ -40,7 +40,9 @@ export class Demand {
   private covers({ state, conversationId, position }: Prompt): boolean {
     return (
       state !== "queued" ||
-      [...this.asks].some(({ prompt }) => prompt.conversationId === conversationId && prompt.position >= position)
+      [...this.asks].some(
+        ({ prompt }) => prompt.conversationId === conversationId && prompt.position >= position,
+      )
     );
   }
 }

@@ -77,7 +77,10 @@ export class Hosts {
 
   /** Ties fall by chance, or every process would favour the same host. */
   private leastBusy(): Host {
-    const ranked = this.hosts.map((host) => ({ host, lot: this.hosts.length > 1 ? this.context.clock.random() : 0 }));
+    const ranked = this.hosts.map((host) => ({
+      host,
+      lot: this.hosts.length > 1 ? this.context.clock.random() : 0,
+    }));
     ranked.sort((a, b) => a.host.doubt - b.host.doubt || a.host.load - b.host.load || a.lot - b.lot);
     return (ranked[0] as { host: Host }).host;
   }

@@ -137,6 +137,13 @@ export class LocalStore implements Store {
     return this.withPrompt(key, [], (prompt) => this.tables.timeline(prompt.position));
   }
 
+  head(conversationId: string): Promise<Standing | null> {
+    return this.tables.read(() => {
+      const head = this.tables.conversation(conversationId)?.head;
+      return head ? this.standingOf(this.tables.prompt(head.key) as Prompt) : null;
+    });
+  }
+
   exchanges(conversationId: string): Promise<Exchange[]> {
     return this.tables.read(() =>
       this.tables
@@ -153,8 +160,8 @@ export class LocalStore implements Store {
     return this.tables.read(() => this.tables.changedElsewhere());
   }
 
-  async claimNext(run: number, busy: readonly string[]): Promise<Claim | null> {
-    const next = (): ConversationRow | null => this.tables.nextConversation(run, busy, this.now());
+  async claimNext(run: number, busy: readonly string[], only?: readonly string[]): Promise<Claim | null> {
+    const next = (): ConversationRow | null => this.tables.nextConversation(run, busy, this.now(), only);
     const claimOf = (row: ConversationRow): Claim => ({
       lease: { run, epoch: row.epoch },
       standing: this.standingOf(this.tables.prompt((row.head as Head).key) as Prompt, row),
@@ -175,8 +182,8 @@ export class LocalStore implements Store {
     });
   }
 
-  nextDue(run: number, busy: readonly string[]): Promise<number | null> {
-    return this.tables.read(() => this.tables.nextDue(run, busy));
+  nextDue(run: number, busy: readonly string[], only?: readonly string[]): Promise<number | null> {
+    return this.tables.read(() => this.tables.nextDue(run, busy, only));
   }
 
   release(run: number, conversationId: string | null): Promise<void> {

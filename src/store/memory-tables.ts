@@ -137,20 +137,32 @@ export class MemoryTables implements Tables {
     else this.withHead.set(id, { ...row, head: row.head });
   }
 
-  private workable(run: number, busy: readonly string[]): (ConversationRow & { head: Head })[] {
+  private workable(
+    run: number,
+    busy: readonly string[],
+    only?: readonly string[],
+  ): (ConversationRow & { head: Head })[] {
     return [...this.withHead.values()].filter(
       ({ conversation, owner }) =>
-        (owner ?? run) === run && (conversation.parkedBy ?? 0) < run && !busy.includes(conversation.id),
+        (owner ?? run) === run &&
+        (conversation.parkedBy ?? 0) < run &&
+        !busy.includes(conversation.id) &&
+        (only?.includes(conversation.id) ?? true),
     );
   }
 
-  nextConversation(run: number, busy: readonly string[], now: number): ConversationRow | null {
-    const due = this.workable(run, busy).filter((row) => row.head.dueAt <= now);
+  nextConversation(
+    run: number,
+    busy: readonly string[],
+    now: number,
+    only?: readonly string[],
+  ): ConversationRow | null {
+    const due = this.workable(run, busy, only).filter((row) => row.head.dueAt <= now);
     return due.length === 0 ? null : due.reduce((a, b) => (a.head.position < b.head.position ? a : b));
   }
 
-  nextDue(run: number, busy: readonly string[]): number | null {
-    const times = this.workable(run, busy).map((row) => row.head.dueAt);
+  nextDue(run: number, busy: readonly string[], only?: readonly string[]): number | null {
+    const times = this.workable(run, busy, only).map((row) => row.head.dueAt);
     return times.length === 0 ? null : times.reduce((a, b) => Math.min(a, b));
   }
 

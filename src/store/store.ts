@@ -55,14 +55,19 @@ export interface Store {
   count(): Promise<Partial<Record<State, number>>>;
   content(key: string): Promise<Block[] | null>;
   timeline(key: string): Promise<TimelineEvent[]>;
+  /** The prompt that the conversation is at: the one under way or held, or else the first that is queued. */
+  head(conversationId: string): Promise<Standing | null>;
   exchanges(conversationId: string): Promise<Exchange[]>;
   /** Whether another process has written since the last call. */
   changedElsewhere(): Promise<boolean>;
 
-  /** Takes the oldest due prompt among the conversations that this run may work on, less the `busy` ones. */
-  claimNext(run: number, busy: readonly string[]): Promise<Claim | null>;
+  /**
+   * Takes the oldest due prompt among the conversations that this run may work on, less the `busy` ones.
+   * With `only`, it looks at no others.
+   */
+  claimNext(run: number, busy: readonly string[], only?: readonly string[]): Promise<Claim | null>;
   /** When `claimNext` will next have something, if ever. */
-  nextDue(run: number, busy: readonly string[]): Promise<number | null>;
+  nextDue(run: number, busy: readonly string[], only?: readonly string[]): Promise<number | null>;
   /** Lets go of one conversation, or with null of all. */
   release(run: number, conversationId: string | null): Promise<void>;
 

@@ -55,8 +55,13 @@ export interface Tables {
   conversation(id: string): ConversationRow | null;
   saveConversation(row: ConversationRow): void;
   /** Among those with a head that the run may work on: the oldest that is due by `now`. */
-  nextConversation(run: number, busy: readonly string[], now: number): ConversationRow | null;
-  nextDue(run: number, busy: readonly string[]): number | null;
+  nextConversation(
+    run: number,
+    busy: readonly string[],
+    now: number,
+    only?: readonly string[],
+  ): ConversationRow | null;
+  nextDue(run: number, busy: readonly string[], only?: readonly string[]): number | null;
   releaseAll(run: number): void;
 
   runs(): RunRow[];

@@ -22,6 +22,7 @@ function listOf(states: readonly State[]): string {
 const FINAL = listOf(statesIn("final"));
 const WORKABLE = `head IS NOT NULL AND coalesce(owner, :run) = :run AND coalesce(parked_by, 0) < :run
   AND id NOT IN (SELECT value FROM json_each(:busy))`;
+const ASKED_FOR = `${WORKABLE} AND id IN (SELECT value FROM json_each(:only))`;
 
 export class SqliteTables implements Tables {
   private readonly commits: GroupCommit;
@@ -167,14 +168,24 @@ export class SqliteTables implements Tables {
     ).run(conversationColumns(row));
   }
 
-  nextConversation(run: number, busy: readonly string[], now: number): ConversationRow | null {
-    const parameters = { run, busy: JSON.stringify(busy), now };
-    return this.conversationWhere(`${WORKABLE} AND due_at <= :now ORDER BY head LIMIT 1`, parameters);
+  nextConversation(
+    run: number,
+    busy: readonly string[],
+    now: number,
+    only?: readonly string[],
+  ): ConversationRow | null {
+    const parameters = { run, busy: JSON.stringify(busy), now, only: JSON.stringify(only ?? []) };
+    return this.conversationWhere(
+      `${only ? ASKED_FOR : WORKABLE} AND due_at <= :now ORDER BY head LIMIT 1`,
+      parameters,
+    );
   }
 
-  nextDue(run: number, busy: readonly string[]): number | null {
-    const statement = this.sql(`SELECT min(due_at) FROM conversations WHERE ${WORKABLE}`);
-    return statement.pluck().get({ run, busy: JSON.stringify(busy) }) as number | null;
+  nextDue(run: number, busy: readonly string[], only?: readonly string[]): number | null {
+    const statement = this.sql(`SELECT min(due_at) FROM conversations WHERE ${only ? ASKED_FOR : WORKABLE}`);
+    return statement.pluck().get({ run, busy: JSON.stringify(busy), only: JSON.stringify(only ?? []) }) as
+      | number
+      | null;
   }
 
   releaseAll(run: number): void {
