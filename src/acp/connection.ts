@@ -188,6 +188,10 @@ export class AcpConnection implements Connection {
     if (this.canClose) await this.wire.call("session/close", { sessionId }, CANCEL_MS).catch(() => {});
   }
 
+  leaveSession(sessionId: string): void {
+    this.sessions.forget(sessionId);
+  }
+
   startTurn(outgoing: Outgoing, listener: TurnListener): OpenedTurn | null {
     const { peer } = this.wire;
     const { greeting, options } = this;

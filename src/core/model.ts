@@ -75,6 +75,8 @@ export interface Session {
   readonly finished: boolean;
   /** The agent has changed its mode, and may have stopped asking. */
   readonly modeChanged?: boolean;
+  /** The address at which it is, for an agent that we connect to. */
+  readonly host?: string | undefined;
 }
 
 /** A turn that may still be running. Nothing more is sent in its conversation until it is over. */

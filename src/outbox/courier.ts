@@ -8,7 +8,7 @@ import { Run, type RunEnd } from "./run.js";
 import { Waiters } from "./waiters.js";
 
 /** What a run needs beyond the store. An outbox that only stores has none. */
-export type Delivery = Pick<Context, "target" | "policy" | "warn">;
+export type Delivery = Pick<Context, "target" | "policy" | "warn" | "demand">;
 
 /** Keeps a run going for an open outbox, and tells those who wait for a prompt when it has settled. */
 export class Courier {

@@ -67,7 +67,7 @@ async function send(
   const turn = new Turn(job, agent.connection, clock.now(), supervisor.run.fail);
   const preface = job.prompt.continuing ? prefaceFor(job.prompt, deeds) : null;
   const plan = {
-    session,
+    session: { ...session, host: supervisor.host },
     agent: mark,
     since: turn.since,
     protocol,

@@ -115,6 +115,8 @@ export interface Connection {
   restore(id: string, remembered: Settings): Promise<Settings>;
   /** Best effort: it never throws. */
   closeSession(id: string): Promise<void>;
+  /** Forgets the session, and leaves it open in the agent for another client. */
+  leaveSession?(id: string): void;
   /** Null if no byte was written. */
   startTurn(outgoing: Outgoing, listener: TurnListener): OpenedTurn | null;
   /** Asks the ledger. `foreign` if it is not the one that the attempt went to, or there is none. */
@@ -132,6 +134,10 @@ export interface ReplayNeed {
 export interface Target {
   /** What the outbox is tied to. */
   readonly name: string;
+  /** Its own address, for an agent that we connect to. */
+  readonly host?: string;
+  /** For a set of addresses, a target for each. A run connects to these. */
+  readonly hosts?: readonly Target[];
   /** Whether a restart also logs in again. */
   readonly logsIn: boolean;
   connect(listener: ConnectionListener): Promise<Connection>;

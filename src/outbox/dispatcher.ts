@@ -1,5 +1,6 @@
 import { within } from "./clock.js";
 import { deliver } from "./deliver.js";
+import type { Hosts } from "./hosts.js";
 import { closeSession, idleConversation } from "./idle-sessions.js";
 import { type Context, Job } from "./job.js";
 import { recover } from "./recover.js";
@@ -15,9 +16,9 @@ export class Dispatcher {
 
   constructor(
     private readonly context: Context,
-    private readonly supervisor: Supervisor,
+    private readonly hosts: Hosts,
   ) {
-    supervisor.run.ending.addEventListener("abort", () => this.wake());
+    hosts.run.ending.addEventListener("abort", () => this.wake());
   }
 
   /** Something may have become due. */
@@ -36,7 +37,7 @@ export class Dispatcher {
   /** Resolves when the run is ending. Its last steps may still be going. */
   async work(): Promise<void> {
     const { store, clock, policy } = this.context;
-    const { id, ending } = this.supervisor.run;
+    const { id, ending } = this.hosts.run;
     while (!ending.aborted) {
       // Made before we look, so that a wake-up during the look is not lost.
       let woken = false;
@@ -55,7 +56,7 @@ export class Dispatcher {
         this.claiming = null;
       });
       if (claimed) continue;
-      const due = await store.nextDue(id, [...this.steps.keys()]);
+      const due = await store.nextDue(id, [...this.steps.keys()], this.context.demand?.conversations);
       if (due === null && this.steps.size === 0 && !woken) for (const tell of this.onIdle.splice(0)) tell();
       await (due === null ? bell : within(clock, Math.max(1, due - clock.now()), bell));
     }
@@ -67,15 +68,17 @@ export class Dispatcher {
 
   private async claim(): Promise<boolean> {
     const { store } = this.context;
-    const { run, stumbled } = this.supervisor;
-    let claim = await store.claimNext(run.id, [...this.steps.keys(), ...stumbled]);
-    if (claim === null && stumbled.size > 0) claim = await store.claimNext(run.id, [...this.steps.keys()]);
+    const { run, stumbled } = this.hosts;
+    const only = this.context.demand?.conversations;
+    let claim = await store.claimNext(run.id, [...this.steps.keys(), ...stumbled], only);
+    if (claim === null && stumbled.length > 0)
+      claim = await store.claimNext(run.id, [...this.steps.keys()], only);
     if (claim !== null) this.occupy(claim.standing.conversation.id, this.step(new Job(this.context, claim)));
     return claim !== null;
   }
 
   private occupy(id: string, work: Promise<void>): void {
-    const step = work.catch(this.supervisor.run.fail).finally(() => {
+    const step = work.catch(this.hosts.run.fail).finally(() => {
       this.steps.delete(id);
       this.wake();
     });
@@ -84,9 +87,10 @@ export class Dispatcher {
 
   private async step(job: Job): Promise<void> {
     // Only a queued prompt is ever sent. One found in flight was left by a run that died.
-    if (job.prompt.state === "queued") await deliver(job, this.supervisor);
-    else await recover(job, this.supervisor);
-    const { agent } = this.supervisor;
+    const advance = job.prompt.state === "queued" ? deliver : recover;
+    const work = (): Promise<Supervisor> => this.hosts.work(job, (supervisor) => advance(job, supervisor));
+    if (this.context.demand !== undefined) return this.context.demand.step(job, work);
+    const { agent } = await work();
     if (!agent?.usable) return;
     // A claim that is on its way could be for the very conversation that we are about to let go.
     while (this.claiming !== null) await this.claiming;

@@ -5,6 +5,7 @@ import type { Attempt, Conversation, Decision, Prompt, Verification } from "../c
 import type { Account, Standing } from "../core/record.js";
 import type { Claim, Lease, Store } from "../store/store.js";
 import type { Clock } from "./clock.js";
+import type { Demand } from "./demand.js";
 import type { Target } from "./dialect.js";
 
 /** The options that shape delivery, checked and with their defaults. */
@@ -30,6 +31,8 @@ export interface Context {
   readonly target: Target;
   readonly clock: Clock;
   readonly policy: Policy;
+  /** Without one, the run delivers all that is open. */
+  readonly demand?: Demand | undefined;
   warn(message: string): void;
   changed(before: Standing, after: Standing): void;
 }

@@ -6,10 +6,11 @@ import type { Store } from "../store/store.js";
 import { warnOfWithdrawn } from "./assumed.js";
 import { pause } from "./clock.js";
 import { Dispatcher } from "./dispatcher.js";
+import { Hosts } from "./hosts.js";
 import type { Context } from "./job.js";
 import { HEARTBEAT_MS, LEASE_MS, POLL_MS } from "./limits.js";
 import { Orphans } from "./orphans.js";
-import { type RunControl, Supervisor } from "./supervisor.js";
+import type { RunControl } from "./supervisor.js";
 
 export type RunEnd =
   | { readonly type: "closed" }
@@ -22,7 +23,7 @@ export class Run implements RunControl {
   /** Resolves once its agent is stopped and its leases are free. It never rejects. */
   readonly done: Promise<RunEnd>;
   readonly dispatcher: Dispatcher;
-  private readonly supervisor: Supervisor;
+  private readonly hosts: Hosts;
   private readonly ender = new AbortController();
   private readonly hurrier = new AbortController();
   private end: RunEnd | null = null;
@@ -41,8 +42,8 @@ export class Run implements RunControl {
   ) {
     // Every waiting conversation listens.
     setMaxListeners(0, this.ending, this.hurry);
-    this.supervisor = new Supervisor(context, this, new Orphans(context, this.hurry));
-    this.dispatcher = new Dispatcher(context, this.supervisor);
+    this.hosts = new Hosts(context, this, new Orphans(context, this.hurry), () => this.dispatcher.wake());
+    this.dispatcher = new Dispatcher(context, this.hosts);
     this.done = this.live();
   }
 
@@ -78,7 +79,7 @@ export class Run implements RunControl {
 
   /** Passes on the cancels that the store has for our running turns. */
   async relayCancels(): Promise<void> {
-    for (const turn of [...(this.supervisor.agent?.turns ?? [])]) {
+    for (const turn of this.hosts.turns) {
       if ((await this.context.store.read(turn.key))?.prompt.cancelRequested) turn.cancel();
     }
   }
@@ -93,7 +94,7 @@ export class Run implements RunControl {
     const over = new AbortController();
     const chores = [this.keepLeases(over.signal), this.watchRivals()].map((chore) => chore.catch(this.fail));
     await this.dispatcher.work().catch(this.fail);
-    await this.supervisor.stop();
+    await this.hosts.stop();
     await this.dispatcher.stepsDone();
     over.abort();
     await Promise.all(chores);
@@ -117,11 +118,11 @@ export class Run implements RunControl {
 
   private async watchRivals(): Promise<void> {
     const { store, clock } = this.context;
-    await this.supervisor.orphans.sweep();
+    await this.hosts.orphans.sweep();
     while (!this.ending.aborted) {
       if (await evictTheDead(store, this.id)) {
         this.dispatcher.wake();
-        await this.supervisor.orphans.sweep();
+        await this.hosts.orphans.sweep();
       }
       await pause(clock, POLL_MS, this.ending);
     }

@@ -37,6 +37,10 @@ export class Supervisor {
     readonly orphans: Orphans,
   ) {}
 
+  get host(): string | undefined {
+    return this.context.target.host;
+  }
+
   /** The latest agent, whatever its state. */
   get agent(): Agent | null {
     return this.current;
