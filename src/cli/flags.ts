@@ -18,7 +18,7 @@ export interface GlobalFlags {
 }
 
 export interface TargetFlags {
-  readonly connect?: string;
+  readonly connect?: string[];
   readonly tokenFile?: string;
   readonly protocol: "1" | "2";
 }
@@ -50,7 +50,11 @@ export function addTargetFlags(
   { protocol }: { protocol: boolean } = { protocol: true },
 ): Command {
   command
-    .option("--connect <address>", "an agent that is running: unix:PATH, ws://… or http://…")
+    .option(
+      "--connect <address>",
+      "an agent that is running: unix:PATH, ws://… or http://…; may be repeated",
+      (address: string, earlier: string[] = []) => [...earlier, address],
+    )
     .option("--token-file <file>", `the token for --connect (default: ${TOKEN_VARIABLE})`);
   if (!protocol) return command;
   return command.addOption(

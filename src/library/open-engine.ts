@@ -7,19 +7,26 @@ import { AcpRetryError } from "../core/errors.js";
 import { recordOf } from "../core/record.js";
 import { type Clock, systemClock } from "../outbox/clock.js";
 import type { Delivery } from "../outbox/courier.js";
+import type { Demand } from "../outbox/demand.js";
+import type { Target } from "../outbox/dialect.js";
 import { Engine } from "../outbox/engine.js";
 import type { Policy } from "../outbox/job.js";
+import { setOf } from "../outbox/hosts.js";
 import { DEFAULT_DB, openStore } from "../store/open-store.js";
 import { guarded, type Warn, warnerOf } from "./callbacks.js";
 import { checkOptions, type OutboxOptions } from "./options.js";
-import { routeOf } from "./route.js";
+import { routesOf } from "./route.js";
 import { verifierOf } from "./verifier.js";
 
 export const DEFAULT_MAX_ATTEMPTS = 5;
 export const DEFAULT_IDLE_SECONDS = 600;
 
 /** Opens the store. Delivery begins with `courier.start()`. */
-export async function openEngine(options: OutboxOptions, clock: Clock = systemClock): Promise<Engine> {
+export async function openEngine(
+  options: OutboxOptions,
+  clock: Clock = systemClock,
+  demand?: Demand,
+): Promise<Engine> {
   checkOptions(options);
   const defaultCwd = options.cwd === undefined ? null : resolve(options.cwd);
   const isLocal = typeof options.agent === "object";
@@ -33,15 +40,15 @@ export async function openEngine(options: OutboxOptions, clock: Clock = systemCl
     store: await openStore(options.db ?? DEFAULT_DB, () => clock.now(), warn),
     clock,
     defaultCwd,
-    delivery,
+    delivery: delivery && { ...delivery, demand },
     onChange: onChange === undefined ? null : (standing) => onChange(recordOf(standing)),
   });
 }
 
 function deliveryOf(options: OutboxOptions, cwd: string, warn: Warn, clock: Clock): Delivery | null {
   const { mode } = options;
-  const route = routeOf(options);
-  if (route === null) return null;
+  const routes = routesOf(options);
+  if (routes.length === 0) return null;
   const policy = policyOf(options, cwd, warn, clock);
   const client: ClientOptions = {
     protocol: options.protocol ?? 1,
@@ -56,8 +63,9 @@ function deliveryOf(options: OutboxOptions, cwd: string, warn: Warn, clock: Cloc
     onUpdate: options.onUpdate === undefined ? () => {} : guarded("onUpdate", options.onUpdate, warn),
     warn,
   };
+  const targets = routes.map((route) => acpTarget(route, client, clock));
   return {
-    target: acpTarget(route, client, clock),
+    target: options.connect === undefined ? (targets[0] as Target) : setOf(targets),
     warn,
     policy,
   };

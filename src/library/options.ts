@@ -18,8 +18,11 @@ export interface OutboxOptions {
   agent?:
     | { command: string; args?: readonly string[]; env?: Readonly<Record<string, string | undefined>> }
     | (() => Stream | Promise<Stream>);
-  /** In place of `agent`, the address of one that is running: `unix:PATH`, `ws://…` or `http://…`. */
-  connect?: string;
+  /**
+   * In place of `agent`, the address of one that is running: `unix:PATH`, `ws://…` or `http://…`. With several,
+   * conversations are spread over them, and each stays with the host that has its session.
+   */
+  connect?: string | readonly string[];
   /** The bearer token for `connect`. Default: the variable ACP_RETRY_TOKEN. */
   token?: string;
   /** Runs the agent's command behind a server of its own, so that a turn goes on when this process dies. */
@@ -82,7 +85,7 @@ const optionsSchema = z
   .object({
     db: word,
     agent: z.union([callable, command], "expected {command, args?, env?} or a function that gives a Stream"),
-    connect: word,
+    connect: z.union([word, z.array(word).min(1)], "expected an address, or a list of at least one"),
     token: word,
     keepAlive: z.boolean(),
     protocol: z.literal([1, 2]),

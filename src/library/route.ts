@@ -8,6 +8,11 @@ import { DEFAULT_DB, IN_MEMORY } from "../store/open-store.js";
 import { hidePasswords, isUrl } from "../store/postgres/address.js";
 import type { OutboxOptions } from "./options.js";
 
+/** One for each address, or the agent's. None if the options name no agent. */
+export function routesOf(options: OutboxOptions): Route[] {
+  return [options.connect].flat().flatMap((connect) => routeOf({ ...options, connect }) ?? []);
+}
+
 /** Null if the options name no agent. */
 export function routeOf(options: OutboxOptions): Route | null {
   const { agent, connect, keepAlive, db = DEFAULT_DB } = options;
@@ -15,7 +20,9 @@ export function routeOf(options: OutboxOptions): Route | null {
     throw refusal("give an agent or an address to connect to, not both");
   if (keepAlive) checkKeepAlive(options);
   if (connect !== undefined) {
-    const address = parseAddress(connect);
+    const [text = "", ...others] = [connect].flat();
+    if (others.length > 0) throw refusal("only an outbox can use several addresses; give one");
+    const address = parseAddress(text);
     const token = options.token ?? (process.env[TOKEN_VARIABLE] || null);
     return { name: nameOf(address), way: () => dial(address, token) };
   }
