@@ -18,7 +18,7 @@ export interface Submission {
 }
 
 /** The prefixes keep a conversation named "a" apart from a lone prompt with the key "a". */
-export function conversationIdOf({ key, conversation }: Submission): string {
+export function conversationIdOf({ key, conversation }: Pick<Submission, "key" | "conversation">): string {
   return conversation === null ? `k:${key}` : `c:${conversation}`;
 }
 
