@@ -58,8 +58,10 @@ export class Hosts {
     const supervisor = host.supervisorForWork;
     host.load++;
     await step(supervisor).finally(() => host.load--);
-    if (host.trouble === null || this.run.ending.aborted || this.homeOf(job) !== host) return supervisor;
-    if (job.prompt.state === "queued") await park(job, host.trouble);
+    const wasDown = supervisor.run.ending.aborted && !this.run.ending.aborted;
+    // One that has no session yet is claimed again, and goes to another host.
+    if (!wasDown || this.homeOf(job) !== host) return supervisor;
+    if (job.prompt.state === "queued" && host.trouble !== null) await park(job, host.trouble);
     if (job.conversation.parkedBy !== null) host.stranded.add(job.prompt.key);
     if (host.trouble === null) await this.unpark(host);
     return supervisor;

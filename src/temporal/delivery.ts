@@ -1,0 +1,80 @@
+// What the activities ask of the engine. Whether a prompt may be sent is never decided here.
+import { begin, sends, withConversation } from "../core/change.js";
+import { AcpRetryError, hasCode } from "../core/errors.js";
+import { resolve } from "../core/orders.js";
+import { type Standing, troubleOf } from "../core/record.js";
+import { phaseOf } from "../core/states.js";
+import { systemClock, within } from "../outbox/clock.js";
+import type { Demand } from "../outbox/demand.js";
+import type { Engine } from "../outbox/engine.js";
+import type { ResolveOrder } from "./contract.js";
+
+/** Letting go is one commit. If it takes longer, the next worker waits for it by itself. */
+const RELEASE_MS = 1_000;
+
+/** The prompt is neither final nor in need of a person, so a later try can get further. */
+export class NotYet extends Error {}
+
+export async function settle(
+  engine: Engine,
+  demand: Demand,
+  asked: Standing,
+  signal: AbortSignal,
+): Promise<Standing> {
+  if (isFinal(asked)) return asked;
+  const { store, courier } = engine;
+  const { key, conversationId } = asked.prompt;
+  if (asked.conversation.parkedBy !== null && !(await awaitsWord(engine, asked))) {
+    // Parking says that a run has done all it can. A retry is the word to try again.
+    await store.change(key, null, (subject) => withConversation(begin(subject), { parkedBy: null }));
+  }
+  courier.resume();
+  const withdraw = demand.add(asked.prompt);
+  courier.wake();
+  const standing = await courier.settled(key, signal).finally(withdraw);
+  await within(systemClock, RELEASE_MS, demand.released(conversationId));
+  const cause = troubleOf(standing)?.cause;
+  const isLost = standing.conversation.parkedBy !== null && cause === "session-lost";
+  if (isFinal(standing) || isLost || (await awaitsWord(engine, standing))) return standing;
+  // The cause only: its detail can quote the agent, and this message goes into the history.
+  throw new NotYet(`${key} is ${standing.prompt.state}, and cannot go on yet (${cause ?? "the run ended"})`);
+}
+
+export function isFinal({ prompt }: Standing): boolean {
+  return phaseOf(prompt.state) === "final";
+}
+
+/** Whether its conversation has a held prompt that reaching the agent again would not settle. */
+async function awaitsWord(engine: Engine, { heldKey }: Standing): Promise<boolean> {
+  if (heldKey === null) return false;
+  const { prompt } = await engine.read(heldKey);
+  if (phaseOf(prompt.state) !== "held") return false;
+  if (prompt.advice !== "run-again") return true;
+  // A host that answers with another ledger has been reached, and will never know more.
+  const events = await engine.store.timeline(heldKey);
+  const last = events.findLast(({ type }) => type === "ledger" || type === "attempt");
+  return last?.type === "ledger" && last.state === "foreign";
+}
+
+/** A repeat of an order that was carried out changes nothing. */
+export async function resolveOnce(
+  engine: Engine,
+  { key, resolution, attempts }: ResolveOrder,
+): Promise<Standing> {
+  try {
+    await engine.store.change(key, null, (subject) => {
+      const sent = sends(subject.prompt.attempts);
+      if ((attempts ?? sent) === sent) return resolve(subject, resolution);
+      throw new AcpRetryError(
+        "wrong-state",
+        `cannot resolve ${key}: its attempts are ${sent}, not ${attempts}`,
+      );
+    });
+  } catch (error) {
+    if (!hasCode(error, "wrong-state")) throw error;
+    const events = await engine.store.timeline(key);
+    if (!events.some((event) => event.type === "resolved" && event.resolution === resolution)) throw error;
+  }
+  await engine.courier.notice([key]);
+  return engine.read(key);
+}

@@ -1,0 +1,46 @@
+import { AcpRetryError } from "../core/errors.js";
+import { openEngine } from "../library/open-engine.js";
+import type { OutboxOptions } from "../library/options.js";
+import { systemClock } from "../outbox/clock.js";
+import { Demand } from "../outbox/demand.js";
+import type { Engine } from "../outbox/engine.js";
+
+/** An engine that delivers on demand. One whose store has failed is done for, and a worker must outlive that. */
+export class LastingEngine {
+  readonly demand = new Demand();
+  private engine: Engine | null = null;
+  private opening: Promise<Engine> | null = null;
+  private isClosed = false;
+
+  constructor(private readonly options: OutboxOptions) {}
+
+  async get(): Promise<Engine> {
+    if (this.isClosed) throw new AcpRetryError("closed", "the activities are closed");
+    if (this.engine !== null && this.engine.courier.stopped?.type !== "failed") return this.engine;
+    this.opening ??= this.open().finally(() => {
+      this.opening = null;
+    });
+    return this.opening;
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true;
+    await this.opening?.catch(() => {});
+    await this.engine?.close();
+  }
+
+  private async open(): Promise<Engine> {
+    const failed = this.engine;
+    this.engine = null;
+    await failed?.close().catch(() => {});
+    const engine = await openEngine(this.options, systemClock, this.demand);
+    try {
+      await engine.courier.start();
+    } catch (error) {
+      await engine.close();
+      throw error;
+    }
+    this.engine = engine;
+    return engine;
+  }
+}

@@ -1,0 +1,81 @@
+// The entry for workflow code. It runs in Temporal's sandbox, so it must load nothing of Node's.
+import {
+  type ActivityOptions,
+  condition,
+  continueAsNew,
+  defineSignal,
+  isCancellation,
+  log,
+  proxyActivities,
+  setHandler,
+  workflowInfo,
+} from "@temporalio/workflow";
+import {
+  type Activities,
+  type ConversationRef,
+  type Outcome,
+  type ResolveOrder,
+  WAKE_SIGNAL,
+} from "./contract.js";
+
+export type { Activities, ConversationRef, Outcome, ResolveOrder };
+
+/** About 40 turns. A worker that takes a conversation over replays all of it first. */
+const HISTORY_EVENTS = 250;
+/** The `resolve` command writes only to the outbox, so a held prompt is looked at again and again. */
+const FIRST_LOOK_MS = 1_000;
+const LONGEST_LOOK_MS = 30_000;
+
+/** For `proxyActivities`. No other timeouts or retries could make a prompt go twice. */
+export const ACTIVITY_OPTIONS: Readonly<ActivityOptions> = {
+  // Temporal wants a limit. The one that can end a turn is the outbox's `timeout`.
+  startToCloseTimeout: "365 days",
+  heartbeatTimeout: "15 seconds",
+  // Otherwise a cancelled workflow is gone before its activity hears of the cancel, and the turn goes on.
+  cancellationType: "WAIT_CANCELLATION_COMPLETED",
+  retry: { initialInterval: "1 second", maximumInterval: "30 seconds" },
+};
+
+export const resolveSignal = defineSignal<[ResolveOrder]>("resolve");
+
+const { deliverNextPrompt, resolvePrompt } = proxyActivities<Activities>(ACTIVITY_OPTIONS);
+
+/**
+ * Delivers a conversation's prompts one at a time, and ends when none is open. It keeps no queue, since the
+ * outbox has the order. `lookMs` is what it passes to itself when it continues as new.
+ */
+export async function conversationWorkflow(
+  conversation: ConversationRef,
+  lookMs: number = FIRST_LOOK_MS,
+): Promise<void> {
+  let woken = false;
+  let resolving = 0;
+  setHandler(defineSignal(WAKE_SIGNAL), () => {
+    woken = true;
+  });
+  // Beside the loop and not in it, which may be retrying for as long as a host is down.
+  setHandler(resolveSignal, async (order) => {
+    resolving++;
+    try {
+      await resolvePrompt(order);
+    } catch (error) {
+      if (!isCancellation(error)) log.warn("the resolve signal was refused", { error });
+    }
+    resolving--;
+    woken = true;
+  });
+
+  for (let wait = lookMs; ; ) {
+    // Before the look, so that a prompt which is stored during it is not missed.
+    woken = false;
+    const { status } = await deliverNextPrompt(conversation);
+    if (status === "waiting") await condition(() => woken, wait);
+    wait = status === "waiting" ? Math.min(wait * 2, LONGEST_LOOK_MS) : FIRST_LOOK_MS;
+    // From here to the end of the run nothing may wait, or an order could be dropped half done.
+    while (resolving > 0) await condition(() => resolving === 0);
+    if (status === "done" && !woken) return;
+    const { historyLength, continueAsNewSuggested } = workflowInfo();
+    if (continueAsNewSuggested || historyLength >= HISTORY_EVENTS)
+      return continueAsNew<typeof conversationWorkflow>(conversation, wait);
+  }
+}

@@ -1,0 +1,225 @@
+import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
+import { after, before, describe, test } from "node:test";
+import { fileURLToPath } from "node:url";
+import { Client, Connection } from "@temporalio/client";
+import { bundleWorkflowCode, DefaultLogger, NativeConnection, Runtime, Worker } from "@temporalio/worker";
+import { dispatch, openActivities, workflowIdOf } from "../../src/temporal/index.js";
+import { assertHas, prompts, until } from "../rig/rig.js";
+import { serve } from "../rig/serving.js";
+import { startTemporal, temporalIsMissing } from "../servers/temporal.mjs";
+import { kill, stage } from "./stage.js";
+
+const logger = new DefaultLogger("ERROR");
+const PAUSES = ["save", "mark:busy", "await:go", "ask", "act", "say"];
+const STOPS_EARLY = ["save", "act", "end:max_tokens"];
+
+test("refuses options with which a turn would end with its worker", async () => {
+  const good = { db: "outbox.db", connect: "unix:agent.sock" };
+  for (const [bad, message] of [
+    [{ connect: undefined }, /options\.connect: .*behind "acp-retry serve"/],
+    [{ agent: { command: "x" } }, /options\.agent/],
+    [{ db: ":memory:" }, /options\.db/],
+    [{ permission: "deny-all" }, /did you mean permissions/],
+  ])
+    await assert.rejects(openActivities({ ...good, ...bad }), { code: "bad-input", message });
+  await assert.rejects(dispatch(null, { key: "a1" }, { taskQueue: "q" }), /records\.0\.conversation/);
+});
+
+describe("on Temporal", { skip: temporalIsMissing, concurrency: 4, timeout: 180_000 }, () => {
+  let server, connection, native, client, workflowBundle;
+  before(async () => {
+    Runtime.install({ logger, shutdownSignals: [] });
+    const workflowsPath = fileURLToPath(new URL("workflows.mjs", import.meta.url));
+    [server, workflowBundle] = await Promise.all([
+      startTemporal(),
+      bundleWorkflowCode({ workflowsPath, logger }),
+    ]);
+    connection = await Connection.connect({ address: server.address });
+    native = await NativeConnection.connect({ address: server.address });
+    client = new Client({ connection });
+  });
+  after(async () => {
+    await Promise.all([connection?.close(), native?.close()]);
+    await server?.stop();
+  });
+
+  async function cluster(t, script) {
+    const s = await stage(t, script);
+    const taskQueue = randomUUID();
+    const addWorker = async (queue = taskQueue) => {
+      const activities = await s.activities();
+      const worker = await Worker.create({
+        ...{ connection: native, taskQueue: queue, workflowBundle, activities },
+        maxHeartbeatThrottleInterval: 200,
+      });
+      const running = worker.run();
+      const stop = () => {
+        if (worker.getState() === "RUNNING") worker.shutdown();
+        return running;
+      };
+      s.closers.push(stop);
+      return { stop };
+    };
+    return {
+      ...s,
+      addWorker,
+      worker: await addWorker(),
+      async send(entries) {
+        const records = await s.store(entries);
+        await dispatch(client, records, { taskQueue });
+        return client.workflow.getHandle(workflowIdOf(records[0], { taskQueue }));
+      },
+      own: (key, options, queue = taskQueue) =>
+        client.workflow.start("ownWorkflow", {
+          taskQueue: queue,
+          workflowId: randomUUID(),
+          args: [key, options],
+        }),
+    };
+  }
+
+  const eventsOf = async (handle, kind) =>
+    (await handle.fetchHistory()).events.flatMap((event) => event[`${kind}EventAttributes`] ?? []);
+  const waiting = (handle) =>
+    until("the wait", async () => (await eventsOf(handle, "timerStarted")).length > 0);
+  const pending = async (handle) => (await handle.describe()).raw.pendingActivities[0];
+
+  test("keeps order over two workers, continues as new, and keeps all text out of the history", async (t) => {
+    const c = await cluster(t);
+    await c.addWorker();
+    const conversation = "n".repeat(1_024);
+    const entries = Array.from({ length: 45 }, (_, n) => ({
+      key: `k${n}`,
+      conversation,
+      prompt: `secret ${n}`,
+    }));
+    const handle = await c.send(entries);
+    await handle.result();
+    assert.deepEqual(
+      c.effects(),
+      entries.map(({ prompt }) => prompt),
+    );
+    assert.equal(c.received("session/new").length, 1);
+    assert.equal((await c.outbox.get("k44")).text, "did secret 44");
+    const [{ continuedExecutionRunId }] = await eventsOf(handle, "workflowExecutionStarted");
+    assert.ok(continuedExecutionRunId);
+    const history = await client.workflow
+      .getHandle(handle.workflowId, continuedExecutionRunId)
+      .fetchHistory();
+    const bytes = Buffer.from(history.constructor.encode(history).finish());
+    assert.ok(bytes.includes('"key":"k7"') && !bytes.includes("secret"));
+    // A later prompt starts it again.
+    await (await c.send([{ key: "late", conversation, prompt: "late" }])).result();
+    assert.equal(c.effects().at(-1), "late");
+  });
+
+  test("waits on a held prompt until a signal resolves it, and takes a repeated order once", async (t) => {
+    const c = await cluster(t, { a1: [STOPS_EARLY, STOPS_EARLY] });
+    const handle = await c.send(prompts("a1", "a2"));
+    await waiting(handle);
+    await (await c.send(prompts("solo"))).result();
+    const resend = { key: "a1", resolution: "resend", attempts: 1 };
+    await handle.signal("resolve", resend);
+    await until("the second hold", () => c.effects().length === 3);
+    await c.reaches("a1", "interrupted");
+    await handle.signal("resolve", resend);
+    await handle.signal("resolve", { key: "a1", resolution: "resend" });
+    await until("the refusal", async () => (await eventsOf(handle, "activityTaskFailed")).length > 0);
+    assert.match((await eventsOf(handle, "activityTaskFailed"))[0].failure.message, /order\.attempts/);
+    await handle.signal("resolve", { key: "a1", resolution: "done" });
+    await handle.result();
+    assert.deepEqual(c.effects(), ["a1", "solo", "a1", "a2"]);
+  });
+
+  test("goes on when the command resolves the held prompt", async (t) => {
+    const c = await cluster(t, { a1: [STOPS_EARLY] });
+    const handle = await c.send(prompts("a1", "a2"));
+    await waiting(handle);
+    assertHas(await (await c.own("a2")).result(), { state: "queued", blockedBy: "a1" });
+    assert.equal((await c.cli("resolve", "a1", "--drop")).code, 0);
+    await handle.result();
+    assert.deepEqual(c.effects(), ["a1", "a2"]);
+  });
+
+  test("delivers only what is asked for, and lets another worker go on while the first lives", async (t) => {
+    const c = await cluster(t);
+    await c.store(prompts("b1", "a1", "a2", "a3", "a4"));
+    const outcome = await (await c.own("a2")).result();
+    assertHas(outcome, { key: "a2", state: "completed", attempts: 1, text: undefined });
+    const other = randomUUID();
+    await c.addWorker(other);
+    await (await c.own("a3", {}, other)).result();
+    await (await c.own("a2", {}, other)).result();
+    assert.deepEqual(c.effects(), ["a1", "a2", "a3"]);
+    await assert.rejects((await c.own("typo")).result(), ({ cause }) => cause.cause.type === "unknown-key");
+  });
+
+  test("acts once though the activity times out again and again, and its worker shuts down", async (t) => {
+    const c = await cluster(t, { a1: [PAUSES] });
+    await c.store(prompts("a1"));
+    const handle = await c.own("a1", {
+      startToCloseTimeout: 500,
+      retry: { initialInterval: 10, backoffCoefficient: 1 },
+    });
+    await c.marked("busy");
+    await c.addWorker();
+    await until("three tries", async () => (await pending(handle))?.attempt > 2);
+    await c.worker.stop();
+    c.mark("go");
+    assertHas(await handle.result(), { state: "completed", attempts: 1 });
+    assert.deepEqual([c.sent(), c.effects()], [["a1"], ["a1"]]);
+  });
+
+  test("heartbeats through a long turn, and does not take a shutdown for a cancel", async (t) => {
+    const c = await cluster(t, { a1: [PAUSES] });
+    const handle = await c.send(prompts("a1"));
+    await c.marked("busy");
+    await until("a heartbeat", async () => (await pending(handle))?.lastHeartbeatTime);
+    await c.worker.stop();
+    await c.addWorker();
+    c.mark("go");
+    await handle.result();
+    assertHas(await c.outbox.get("a1"), { state: "completed", attempts: 1 });
+  });
+
+  test("cancels the running prompt with its workflow, and leaves the rest queued", async (t) => {
+    const c = await cluster(t, { a1: [["save", "mark:busy", "await-cancel", "end:cancelled"]] });
+    const handle = await c.send(prompts("a1", "a2"));
+    await c.marked("busy");
+    await handle.cancel();
+    await assert.rejects(handle.result(), ({ cause }) => cause.name === "CancelledFailure");
+    await c.reaches("a1", "cancelled");
+    assert.deepEqual(c.sent(), ["a1"]);
+  });
+
+  test("settles by a retry a prompt that is held because its ledger was out of reach", async (t) => {
+    const c = await cluster(t, { a1: [PAUSES] });
+    const handle = await c.send(prompts("a1", "a2"));
+    await c.marked("busy");
+    await c.relay.cut();
+    await until("a failed try", async () => (await pending(handle))?.lastFailure);
+    assert.match((await pending(handle)).lastFailure.message, /^a1 is (interrupted|in-doubt)/);
+    c.mark("go");
+    await c.relay.mend();
+    await handle.result();
+    assert.deepEqual(
+      [c.sent(), c.effects()],
+      [
+        ["a1", "a2"],
+        ["a1", "a2"],
+      ],
+    );
+  });
+
+  test("leaves to a person a turn whose host came back with another ledger", async (t) => {
+    const c = await cluster(t, { a1: [PAUSES] });
+    await c.store(prompts("a1"));
+    const handle = await c.own("a1");
+    await c.marked("busy");
+    await kill(c.host);
+    await serve(c.rig, { flags: ["--db", "other.db"] });
+    assert.match((await handle.result()).state, /interrupted|in-doubt/);
+    assert.deepEqual(c.sent(), ["a1"]);
+  });
+});
