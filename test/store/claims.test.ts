@@ -29,6 +29,21 @@ onEveryStore((open) => {
     assert.deepEqual([await nextKey(store, run, [a, b]), await store.nextDue(run, [a, b])], [null, null]);
   });
 
+  test("a run that names its conversations claims no others", async (t) => {
+    const { store, run } = await running(t, "a1", "b1", "b2");
+    const b = (await store.read("b1")).conversation.id;
+    assert.deepEqual([await store.claimNext(run, [], []), await store.nextDue(run, [], [])], [null, null]);
+    for (const key of ["b1", "b2"]) {
+      assert.equal((await store.head(b)).prompt.key, key);
+      assert.equal(await store.nextDue(run, [], [b]), 0);
+      const { lease, standing } = await store.claimNext(run, [], [b]);
+      assert.equal(standing.prompt.key, key);
+      await store.change(key, lease, complete);
+    }
+    assert.deepEqual([await store.head(b), await store.claimNext(run, [], [b])], [null, null]);
+    assert.equal(await store.head("c:unknown"), null);
+  });
+
   test("a cancelled prompt gives its place to the next", async (t) => {
     const { store, run } = await running(t, "a1", "a2");
     await store.change("a1", null, cancel);

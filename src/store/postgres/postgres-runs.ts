@@ -12,8 +12,9 @@ import { digest, parse, type Sql } from "./sql.js";
 /** By the database's clock. Nobody could renew while it was down, so a restart gives every lease a new term. */
 const EXPIRED = `greatest(renewed_at, pg_postmaster_start_time()) + lease_ms * interval '1 ms' <= clock_timestamp()`;
 const WORKABLE = `FROM @.conversations WHERE head IS NOT NULL
-  AND coalesce(owner, $1) = $1 AND coalesce(parked_by, 0) < $1 AND id <> ALL($2)`;
-const NEXT = `SELECT head ${WORKABLE} AND due_at <= $3 ORDER BY head LIMIT 1`;
+  AND coalesce(owner, $1) = $1 AND coalesce(parked_by, 0) < $1 AND id <> ALL($2)
+  AND ($3::text[] IS NULL OR id = ANY($3))`;
+const NEXT = `SELECT head ${WORKABLE} AND due_at <= $4 ORDER BY head LIMIT 1`;
 /** What is due but locked makes the dispatcher ask again at once. This keeps that from spinning. */
 const LOCKED_PAUSE_MS = 25;
 
@@ -26,8 +27,8 @@ export class PostgresRuns {
     protected readonly now: () => number,
   ) {}
 
-  async claimNext(run: number, busy: readonly string[]): Promise<Claim | null> {
-    const values = [run, busy.map((id) => digest(id)), this.now()];
+  async claimNext(run: number, busy: readonly string[], only?: readonly string[]): Promise<Claim | null> {
+    const values = [run, busy.map((id) => digest(id)), only?.map((id) => digest(id)) ?? null, this.now()];
     const claimOf = (columns: StandingColumns): Claim => ({
       lease: { run, epoch: columns.epoch },
       standing: standingFrom(columns),
@@ -59,11 +60,12 @@ export class PostgresRuns {
     return claim ?? delay(LOCKED_PAUSE_MS, null);
   }
 
-  async nextDue(run: number, busy: readonly string[]): Promise<number | null> {
+  async nextDue(run: number, busy: readonly string[], only?: readonly string[]): Promise<number | null> {
     const [row] = await this.db.read<{ due: number | null }>(
       `SELECT min(due_at) AS due ${WORKABLE}`,
       run,
       busy.map((id) => digest(id)),
+      only?.map((id) => digest(id)) ?? null,
     );
     return row?.due ?? null;
   }

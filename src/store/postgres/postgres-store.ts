@@ -167,6 +167,11 @@ export class PostgresStore extends PostgresRuns implements Store {
     return rows.map(({ event }) => parse(event));
   }
 
+  async head(conversationId: string): Promise<Standing | null> {
+    await this.placeArrivals();
+    return (await this.standings("c.id = $1 AND p.position = c.head", digest(conversationId)))[0] ?? null;
+  }
+
   async exchanges(conversationId: string): Promise<Exchange[]> {
     const rows = await this.db.read<StandingColumns & { blocks: string | null }>(
       `SELECT (SELECT blocks FROM @.contents WHERE position = p.position), ${STANDINGS}
@@ -189,9 +194,13 @@ export class PostgresStore extends PostgresRuns implements Store {
     return this.snapshot !== before;
   }
 
-  override async claimNext(run: number, busy: readonly string[]): Promise<Claim | null> {
+  override async claimNext(
+    run: number,
+    busy: readonly string[],
+    only?: readonly string[],
+  ): Promise<Claim | null> {
     await this.placeArrivals();
-    return super.claimNext(run, busy);
+    return super.claimNext(run, busy, only);
   }
 
   async close(): Promise<void> {
