@@ -54,7 +54,7 @@ export async function withCleanUp(main) {
   try {
     process.exitCode = await main(later, interrupt.signal);
   } catch (error) {
-    if (!interrupt.signal.aborted) console.error(error);
+    if (!interrupt.signal.aborted) console.error(`error: ${error.message}`);
     process.exitCode = interrupt.signal.aborted ? 130 : 1;
   }
   for (const step of undo.reverse()) await Promise.resolve().then(step).catch(console.error);

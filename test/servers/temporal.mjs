@@ -8,13 +8,11 @@ import { fileURLToPath } from "node:url";
 import { launch } from "../../examples/cluster/processes.mjs";
 
 const INSTALLED = fileURLToPath(new URL("../../.servers/temporal/bin", import.meta.url));
-const PROGRAM = [INSTALLED, ...(process.env.PATH ?? "").split(delimiter)]
+export const temporalBin = [INSTALLED, ...(process.env.PATH ?? "").split(delimiter)]
   .map((folder) => join(folder, "temporal"))
   .find(existsSync);
 
-/** Why it cannot be started, or false. */
-export const temporalIsMissing =
-  PROGRAM === undefined && "Temporal is not installed; run scripts/install-servers.sh";
+export const NO_TEMPORAL = "Temporal is not installed (run scripts/install-servers.sh)";
 
 async function freePort() {
   const server = createServer().listen(0, "127.0.0.1");
@@ -25,6 +23,7 @@ async function freePort() {
 }
 
 export async function startTemporal() {
+  if (temporalBin === undefined) throw new Error(NO_TEMPORAL);
   const folder = mkdtempSync(join(tmpdir(), "acp-retry-temporal-"));
   let port;
   let server;
@@ -33,7 +32,7 @@ export async function startTemporal() {
     for (let triesLeft = 3; ; ) {
       port = await choosePort();
       const flags = ["--headless", "--ip", "127.0.0.1", "--port", port, "--db-filename", join(folder, "db")];
-      server = launch("Temporal", PROGRAM, ["server", "start-dev", ...flags, "--log-level", "error"], {
+      server = launch("Temporal", temporalBin, ["server", "start-dev", ...flags, "--log-level", "error"], {
         env: { HOME: folder },
       });
       try {

@@ -64,7 +64,11 @@ export async function stage(t, script = {}) {
         onWarning,
         ...options,
       });
-      closers.push(opened.close);
+      // A test that fails may leave a turn waiting, and `close` waits for it.
+      closers.push(() => {
+        r.mark("go");
+        return opened.close();
+      });
       return opened.activities;
     },
   };

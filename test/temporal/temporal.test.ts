@@ -7,7 +7,8 @@ import { bundleWorkflowCode, DefaultLogger, NativeConnection, Runtime, Worker } 
 import { dispatch, openActivities, workflowIdOf } from "../../src/temporal/index.js";
 import { assertHas, prompts, until } from "../rig/rig.js";
 import { serve } from "../rig/serving.js";
-import { startTemporal, temporalIsMissing } from "../servers/temporal.mjs";
+import { skipUnless } from "../servers/skip.mjs";
+import { NO_TEMPORAL, startTemporal, temporalBin } from "../servers/temporal.mjs";
 import { kill, stage } from "./stage.js";
 
 const logger = new DefaultLogger("ERROR");
@@ -26,8 +27,12 @@ test("refuses options with which a turn would end with its worker", async () => 
   await assert.rejects(dispatch(null, { key: "a1" }, { taskQueue: "q" }), /records\.0\.conversation/);
 });
 
-describe("on Temporal", { skip: temporalIsMissing, concurrency: 4, timeout: 180_000 }, () => {
-  let server, connection, native, client, workflowBundle;
+describe("on Temporal", {
+  skip: skipUnless(temporalBin, NO_TEMPORAL),
+  concurrency: 4,
+  timeout: 180_000,
+}, () => {
+  let [server, connection, client, workflowBundle] = [];
   before(async () => {
     Runtime.install({ logger, shutdownSignals: [] });
     const workflowsPath = fileURLToPath(new URL("workflows.mjs", import.meta.url));
@@ -36,11 +41,10 @@ describe("on Temporal", { skip: temporalIsMissing, concurrency: 4, timeout: 180_
       bundleWorkflowCode({ workflowsPath, logger }),
     ]);
     connection = await Connection.connect({ address: server.address });
-    native = await NativeConnection.connect({ address: server.address });
     client = new Client({ connection });
   });
   after(async () => {
-    await Promise.all([connection?.close(), native?.close()]);
+    await connection?.close();
     await server?.stop();
   });
 
@@ -49,6 +53,9 @@ describe("on Temporal", { skip: temporalIsMissing, concurrency: 4, timeout: 180_
     const taskQueue = randomUUID();
     const addWorker = async (queue = taskQueue) => {
       const activities = await s.activities();
+      // The SDK allows one worker for a queue on each connection.
+      const native = await NativeConnection.connect({ address: server.address });
+      s.closers.push(() => native.close());
       const worker = await Worker.create({
         ...{ connection: native, taskQueue: queue, workflowBundle, activities },
         maxHeartbeatThrottleInterval: 200,

@@ -1,0 +1,223 @@
+// Runs prompts through a cluster while its parts fail, and counts the effects in the agents' own books.
+//   npm run test:cluster -- --prompts 2000 --conversations 200
+// With --cost there are no faults and no plain activity, and it prints what a turn costs. That needs Linux.
+import assert from "node:assert/strict";
+import { rmSync, writeFileSync } from "node:fs";
+import { loadavg } from "node:os";
+import { setTimeout as delay } from "node:timers/promises";
+import { parseArgs } from "node:util";
+import { dispatch } from "acp-retry/temporal";
+import { withCleanUp } from "../../examples/cluster/processes.mjs";
+import { NO_POSTGRES, postgresBin } from "../servers/postgres.mjs";
+import { skipUnless } from "../servers/skip.mjs";
+import { NO_TEMPORAL, temporalBin } from "../servers/temporal.mjs";
+import { startCluster } from "./cluster.mjs";
+import { perUnit, readCounters } from "./cost.mjs";
+import { faultsFor } from "./faults.mjs";
+
+/** One for each fault, and one for the woken worker to take part in. */
+const WAVES = 6;
+/** A wait fails when no agent has acted for this long. */
+const PATIENCE_MS = 150_000;
+/** Postgres can keep a connection's counts to itself for ten seconds. */
+const COUNTS_LAG_MS = 11_000;
+const taskQueue = "agents";
+
+function readArguments() {
+  const { values } = parseArgs({
+    options: {
+      prompts: { type: "string", default: "180" },
+      conversations: { type: "string", default: "30" },
+      cost: { type: "boolean", default: false },
+    },
+  });
+  const [prompts, conversations] = [Number(values.prompts), Number(values.conversations)];
+  const each = prompts / conversations;
+  if (![conversations, each].every(Number.isInteger) || conversations < 1 || each < WAVES)
+    throw new Error(`--prompts must be a multiple of --conversations, and at least ${WAVES} times as many`);
+  return { prompts, conversations, each, cost: values.cost };
+}
+
+await withCleanUp(async (later, signal) => {
+  const size = readArguments();
+  const skip = skipUnless(postgresBin, NO_POSTGRES) || skipUnless(temporalBin, NO_TEMPORAL);
+  if (skip) {
+    console.log(`Skipped: ${skip}`);
+    return 0;
+  }
+  const cluster = await startCluster(later);
+  const drill = drillOn(cluster, size, signal);
+  later(drill.openGate);
+  try {
+    await (size.cost ? drill.measure() : drill.withFaults());
+  } catch (error) {
+    console.error(cluster.books.text("warnings").slice(-3_000));
+    for (const part of [...cluster.hosts, ...cluster.workers]) console.error(part.stderr().slice(-2_000));
+    throw error;
+  }
+  return 0;
+});
+
+function drillOn(cluster, { prompts, conversations, each }, signal) {
+  const { books, outbox, store, client, workers, addresses } = cluster;
+  const began = Date.now();
+  const elapsed = () => (Date.now() - began) / 1_000;
+  const say = (text) => console.log(`${elapsed().toFixed(1).padStart(6)} s  ${text}`);
+  const names = (arm) => Array.from({ length: conversations }, (_, n) => `${arm}-${n}`);
+  const keysOf = (name) => Array.from({ length: each }, (_, n) => `${name}/${n}`);
+  const effectsOf = (arm) => books.lines("effects").filter(({ key }) => key.startsWith(arm));
+  const openGate = () => rmSync(books.path("gate"), { force: true });
+  let released = 0;
+
+  async function until(what, holds) {
+    for (let seen = -1, since = 0; !(await holds()); await delay(250, null, { signal })) {
+      const { length } = books.text("effects");
+      if (length > seen) [seen, since] = [length, Date.now()];
+      assert.ok(Date.now() - since < PATIENCE_MS, `gave up waiting for ${what}`);
+      for (const { child } of workers)
+        assert.ok((child.exitCode ?? child.signalCode) === null, "a worker ended");
+    }
+  }
+
+  /** As an application would while Temporal is coming back. Both calls are safe to repeat. */
+  const persist = (call) =>
+    until("Temporal", () =>
+      call().then(
+        () => true,
+        (error) => void say(error.message),
+      ),
+    );
+
+  async function release(count, withPlain) {
+    const records = await Promise.all(
+      names("ours").map(async (conversation) => {
+        for (const key of keysOf(conversation).slice(released, count))
+          await outbox.send({ key, conversation, prompt: key });
+        return { key: keysOf(conversation)[0], conversation };
+      }),
+    );
+    released = count;
+    const plain = async () => {
+      for (const [n, workflowId] of names("plain").entries()) {
+        const args = [addresses[n % addresses.length], keysOf(workflowId)];
+        const start = { taskQueue, workflowId, args, signal: "release", signalArgs: [count] };
+        await client.workflow
+          .signalWithStart("plainConversation", { ...start, workflowIdReusePolicy: "REJECT_DUPLICATE" })
+          .catch((error) => error.name === "WorkflowExecutionAlreadyStartedError" || Promise.reject(error));
+      }
+    };
+    await Promise.all([persist(() => dispatch(client, records, { taskQueue })), withPlain && persist(plain)]);
+  }
+
+  /** The worker with the most turns of both kinds at this gate. */
+  function busiest(gate, isFrozen) {
+    const attendants = new Map(books.lines("attended").map(({ turn, worker }) => [turn, worker]));
+    const waiting = books.lines("at-gate").filter((line) => line.gate === gate);
+    const count = (arm, { child }) =>
+      waiting.filter(({ key, turn }) => key.startsWith(arm) && attendants.get(turn) === child.pid).length;
+    return [...workers]
+      .filter((worker) => !isFrozen(worker))
+      .map((worker) => ({ worker, ours: count("ours", worker), plain: count("plain", worker) }))
+      .sort((a, b) => Math.min(b.ours, b.plain) - Math.min(a.ours, a.plain) || b.ours - a.ours)[0];
+  }
+
+  async function allSettled() {
+    await until("every prompt", async () => {
+      const { queued, sending, accepted, ...ended } = await store.count();
+      const isStuck =
+        ended.completed !== prompts && Object.keys(ended).some((state) => state !== "completed");
+      return !(sending || accepted) && (!queued || isStuck);
+    });
+  }
+
+  async function workflowsEnded() {
+    const query = "ExecutionStatus != 'Completed' AND ExecutionStatus != 'ContinuedAsNew'";
+    await until("every workflow", async () => (await client.workflow.count(query)).count === 0);
+  }
+
+  function tally(arm) {
+    const effects = effectsOf(arm);
+    const distinct = new Set(effects.map(({ key }) => key)).size;
+    const turnsOf = (name) => effects.filter(({ key }) => key.startsWith(`${name}/`));
+    const isInOrder = (name) =>
+      turnsOf(name)
+        .map(({ key }) => Number(key.split("/")[1]))
+        .every((n, at, all) => at === 0 || n >= all[at - 1]);
+    return {
+      effects: effects.length,
+      duplicates: effects.length - distinct,
+      lost: prompts - distinct,
+      "out of order": names(arm).filter((name) => !isInOrder(name)).length,
+      "split sessions": names(arm).filter((name) => new Set(turnsOf(name).map((e) => e.sessionId)).size > 1)
+        .length,
+    };
+  }
+
+  async function check() {
+    assert.deepEqual(await store.count(), { completed: prompts });
+    assert.deepEqual(tally("ours"), {
+      effects: prompts,
+      duplicates: 0,
+      lost: 0,
+      "out of order": 0,
+      "split sessions": 0,
+    });
+    for (const { key, text } of await outbox.list()) assert.equal(text, `did ${key}`);
+  }
+
+  async function withFaults() {
+    const faults = faultsFor(cluster, { until, say });
+    for (const [index, [name, inject]] of faults.list.entries()) {
+      await until("the last wave", () => effectsOf("ours").length >= (released - 2) * conversations);
+      const gate = String(index);
+      writeFileSync(books.path("gate"), gate);
+      await release(Math.round((each * (index + 1)) / WAVES), true);
+      // Temporal may give no worker turns of both kinds, and then ours alone decide.
+      const enough = Date.now() + 5_000;
+      let victim;
+      await until("open turns", () => {
+        victim = busiest(gate, faults.isFrozen);
+        return victim.ours > 0 && (Math.min(victim.ours, victim.plain) > 2 || Date.now() > enough);
+      });
+      say(`${name}; open turns on the busiest worker: ${victim.ours} of ours, ${victim.plain} plain`);
+      await inject(victim.worker, openGate);
+    }
+    await faults.woken();
+    await release(each, true);
+    await allSettled();
+    await workflowsEnded();
+    const { completed = 0 } = await store.count();
+    say(
+      `${completed} of ${prompts} completed, in ${conversations} conversations; load ${loadavg()[0].toFixed(1)}`,
+    );
+    console.table({ "acp-retry": tally("ours"), "plain activity": tally("plain") });
+    await check();
+    assert.equal(
+      new Set(effectsOf("ours").map(({ agent }) => agent)).size,
+      2,
+      "both hosts had conversations",
+    );
+    assert.ok(tally("plain").duplicates > 0, "the faults made the plain activity act twice");
+  }
+
+  async function measure() {
+    const read = () => delay(COUNTS_LAG_MS, null, { signal }).then(() => readCounters(cluster));
+    const first = await read();
+    const idle = await read();
+    const start = elapsed();
+    await release(each, false);
+    await allSettled();
+    const seconds = elapsed() - start;
+    const last = await read();
+    await check();
+    say(
+      `${prompts} turns in ${seconds.toFixed(1)} s, ${(prompts / seconds).toFixed(1)} a second; load ${loadavg()[0].toFixed(1)}`,
+    );
+    console.table({
+      "a turn": perUnit(idle, last, prompts),
+      "an idle second": perUnit(first, idle, COUNTS_LAG_MS / 1_000),
+    });
+  }
+
+  return { withFaults, measure, openGate };
+}
