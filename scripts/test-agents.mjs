@@ -1,9 +1,10 @@
 // Installs the real agents, then runs test/agents/*.check.ts where they can reach nothing but loopback.
-// Usage: npm run test:agents [-- NAME]
+// Usage: npm run test:agents [-- [NAME] [--quick] [--repeats N] [--only CHECK]]
 import { spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { parseArgs } from "node:util";
 import { agentsMatching } from "../test/agents/catalog.mjs";
 import { folderOf, nodeFolderOf } from "../test/agents/installs.mjs";
 import { isolated, obstacleToIsolation } from "../test/agents/isolation.mjs";
@@ -64,10 +65,29 @@ function install(agent) {
   renameSync(partial, folder);
 }
 
-const [filter = "", ...extra] = process.argv.slice(2);
-const agents = agentsMatching(filter);
+function readArguments() {
+  const options = {
+    quick: { type: "boolean", default: false },
+    repeats: { type: "string", default: "1" },
+    only: { type: "string", default: "" },
+  };
+  try {
+    return parseArgs({ options, allowPositionals: true });
+  } catch (error) {
+    return fail(error.message, 2);
+  }
+}
+
+const { values, positionals } = readArguments();
+const { quick, repeats, only } = values;
+const [filter = "", ...extra] = positionals;
+if (!/^[1-9]\d*$/.test(repeats)) fail("--repeats takes a whole number above 0.", 2);
+const allChecks = readdirSync(join(ROOT, CHECKS)).filter((name) => name.endsWith(".check.ts"));
+const checks = allChecks.filter((name) => name.startsWith(only));
+if (checks.length === 0) fail(`--only takes the start of one of: ${allChecks.join(", ")}`, 2);
+const agents = agentsMatching(filter, quick);
 if (agents.length === 0 || extra.length > 0) {
-  const names = agentsMatching("").map(({ name }) => name);
+  const names = agentsMatching("", quick).map(({ name }) => name);
   fail(`expected at most one name, or part of one, from: ${names.join(", ")}`, 2);
 }
 const obstacle = obstacleToIsolation();
@@ -79,7 +99,6 @@ for (const agent of agents) {
 }
 if (!succeeds([process.execPath, "scripts/build.mjs"])) fail("the build failed.");
 
-const checks = readdirSync(join(ROOT, CHECKS)).filter((name) => name.endsWith(".check.ts"));
 // One at a time: a starting agent keeps a core busy for seconds.
 const runner = [
   process.execPath,
@@ -90,4 +109,9 @@ const runner = [
   "--test-reporter=spec",
 ];
 const command = isolated([...runner, ...checks.map((name) => join(CHECKS, name))]);
-process.exitCode = succeeds(command, { ACP_RETRY_TEST_AGENTS: filter }) ? 0 : 1;
+const env = {
+  ACP_RETRY_TEST_AGENTS: filter,
+  ACP_RETRY_TEST_QUICK: quick ? "1" : "0",
+  ACP_RETRY_TEST_REPEATS: repeats,
+};
+process.exitCode = succeeds(command, env) ? 0 : 1;

@@ -16,6 +16,14 @@ import { opencode } from "./opencode.mjs";
  */
 const AGENTS = [gemini, opencode, codex, claude];
 
-export function agentsMatching(filter = process.env.ACP_RETRY_TEST_AGENTS ?? "") {
-  return AGENTS.filter(({ name }) => name.includes(filter));
+const QUICK_AGENTS = [gemini, codex];
+const QUICK = process.env.ACP_RETRY_TEST_QUICK === "1";
+
+/** How often each kill is made. */
+export const REPEATS = Number(process.env.ACP_RETRY_TEST_REPEATS ?? 1);
+/** The options of a check that a quick run leaves out. */
+export const slow = { skip: QUICK };
+
+export function agentsMatching(filter = process.env.ACP_RETRY_TEST_AGENTS ?? "", quick = QUICK) {
+  return (quick ? QUICK_AGENTS : AGENTS).filter(({ name }) => name.includes(filter));
 }

@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { assertHas } from "../rig/rig.js";
-import { agentsMatching } from "./catalog.mjs";
+import { agentsMatching, slow } from "./catalog.mjs";
 import { answerFor, commandFor, promptFor } from "./mock-model.js";
 import { stage } from "./stage.js";
 
 for (const agent of agentsMatching()) {
   describe(`${agent.name} ${agent.version}: a conversation`, () => {
-    it("goes on in a second run, in the same session and with its history", async (t) => {
+    it("goes on in a second run, in the same session and with its history", slow, async (t) => {
       const s = await stage(t, agent);
       const first = await s.run(["one"]);
       assert.equal(first.code, 0, first.stderr);

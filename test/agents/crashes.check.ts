@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { assertHas } from "../rig/rig.js";
-import { agentsMatching } from "./catalog.mjs";
+import { agentsMatching, slow } from "./catalog.mjs";
 import { commandFor } from "./mock-model.js";
 import { childrenOf, signal } from "./processes.js";
 import { stage } from "./stage.js";
@@ -25,7 +25,7 @@ function assertHeld(s, { code, stderr, one, two }, cause) {
 
 for (const agent of agentsMatching()) {
   describe(`${agent.name} ${agent.version}: a SIGKILL after the command ran`, () => {
-    it("of the agent: holds the prompt, explains it, and sends nothing on a rerun", async (t) => {
+    it("of the agent: holds the prompt, explains it, and sends nothing on a rerun", slow, async (t) => {
       const s = await stage(t, agent);
       const { run, asked } = await runToTheEffect(s);
       // Only the top process. Its children are the product's to stop.
@@ -42,7 +42,7 @@ for (const agent of agentsMatching()) {
       assert.equal(s.model.requests.length, asked);
     });
 
-    it("of the run: the next run stops the orphan, and holds the prompt", async (t) => {
+    it("of the run: the next run stops the orphan, and holds the prompt", slow, async (t) => {
       const s = await stage(t, agent);
       const { run, asked } = await runToTheEffect(s);
       // An agent may exit by itself when its stdin closes. Frozen, it is gone only if the next run ends it.

@@ -9,7 +9,8 @@ export const promptFor = (word) => `Please record <${word}>.`;
 export const commandFor = (word) => `echo ${word} >> ${EFFECTS}`;
 export const answerFor = (word) => `Recorded ${word}.`;
 
-const REQUEST = /Please record <(\w+)>/g;
+/** The second form is in the prompts of `acp-retry check`. */
+const REQUEST = /(?:Please record <|nothing else: echo )(\w+)/g;
 /** The last one, since an agent may join the prompt of a failed turn to the next. */
 const wordIn = ({ type, text }) => (type === "prompt" ? [...text.matchAll(REQUEST)].at(-1)?.[1] : undefined);
 
@@ -42,6 +43,7 @@ export async function startModel(api) {
   const requests = [];
   /** Each is spent on the first request that has its word and its step. */
   const faults = [];
+  const stalls = [];
 
   function takeFault({ word, step }) {
     const index = faults.findIndex((fault) => fault.word === word && fault.step === step);
@@ -59,7 +61,7 @@ export async function startModel(api) {
 
     const { stalled = false, status = 200 } = takeFault(turn);
     requests.push({ ...turn, history, stalled, status: stalled ? null : status });
-    if (stalled) return;
+    if (stalled) await new Promise((resolve) => stalls.push(resolve));
     if (status === 200) {
       response.writeHead(status, { "content-type": "text/event-stream" });
       response.end(api.eventsFor(replyTo(turn)).map(serverSent).join(""));
@@ -82,6 +84,10 @@ export async function startModel(api) {
     stallBefore: (word) => faults.push({ word, step: "before", stalled: true }),
     /** Once, gives no answer to the result of this word's command: the effect is there, and the turn is open. */
     stallAfter: (word) => faults.push({ word, step: "after", stalled: true }),
+    /** Answers the stalled requests after all. */
+    release() {
+      for (const resume of stalls.splice(0)) resume();
+    },
     /** Answers this word's prompt with an HTTP status, the next `times` that it comes. */
     failBefore: failAt("before"),
     /** The same, for the result of its command. */

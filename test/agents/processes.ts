@@ -1,6 +1,6 @@
 // Finds a check's processes by their working folder, which owes nothing to how the product tracks them.
 import { execFileSync } from "node:child_process";
-import { readdirSync, readlinkSync } from "node:fs";
+import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 
 function folderOf(pid) {
   try {
@@ -15,6 +15,10 @@ function folderOf(pid) {
 export function processesIn(folder) {
   const pids = readdirSync("/proc").map(Number).filter(Number.isInteger);
   return pids.filter((pid) => `${folderOf(pid)}/`.startsWith(`${folder}/`));
+}
+
+export function isStopped(pid) {
+  return /^State:\s+T/m.test(readFileSync(`/proc/${pid}/status`, "utf8"));
 }
 
 export function childrenOf(pid) {

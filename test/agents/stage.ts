@@ -6,8 +6,9 @@ import { rig, until } from "../rig/rig.js";
 import { programFoldersOf } from "./installs.mjs";
 import { assertIsolated } from "./isolation.mjs";
 import { EFFECTS, promptFor, startModel } from "./mock-model.js";
-import { processesIn, signal } from "./processes.js";
+import { isStopped, processesIn, signal } from "./processes.js";
 
+const FREEZE_POINT = new URL("freeze-point.mjs", import.meta.url);
 const POLICIES = ["--approve-all", "--approve-reads", "--deny-all"];
 
 export async function stage(t, agent) {
@@ -33,9 +34,32 @@ export async function stage(t, agent) {
     ...launch.env,
   };
 
+  function startRun(words, flags, node = []) {
+    const inbox = r.inbox(words.map((key) => ({ key, conversation: "chat", prompt: promptFor(key) })));
+    const policy = flags.some((flag) => POLICIES.includes(flag)) ? [] : ["--approve-all"];
+    const options = ["--format", "json", "--cwd", project, ...policy, ...flags];
+    const { child, output, done } = r.start(["run", inbox, ...options, ...self.target], { env, node });
+    const earlier = model.requests.length;
+    const reached = (what, holds) =>
+      until(what, () => {
+        assert.equal(child.exitCode ?? child.signalCode, null, `the run ended early:\n${output.stderr}`);
+        return holds();
+      });
+    return {
+      child,
+      reached,
+      /** The exit code, stderr, and each record under its key. */
+      done: done.then(({ code, stderr, records }) => ({ code, stderr, ...records() })),
+      /** Waits until the model has left a request of this run unanswered. */
+      stalled: () =>
+        reached("the model to stall", () => model.requests.slice(earlier).some(({ stalled }) => stalled)),
+    };
+  }
+
   const self = {
     model,
     project,
+    tmp,
     target: ["--", ...launch.command],
     /** Any command of ours, in the emptied environment. */
     cli: (...args) => r.start(args, { env }).done,
@@ -43,26 +67,23 @@ export async function stage(t, agent) {
     alive: () => processesIn(r.folder),
 
     /** Starts a run of one conversation, with a prompt for each word. The word is also the key. */
-    startRun(words, ...flags) {
-      const inbox = r.inbox(words.map((key) => ({ key, conversation: "chat", prompt: promptFor(key) })));
-      const policy = flags.some((flag) => POLICIES.includes(flag)) ? [] : ["--approve-all"];
-      const options = ["--format", "json", "--cwd", project, ...policy, ...flags];
-      const { child, output, done } = r.start(["run", inbox, ...options, ...self.target], { env });
-      const earlier = model.requests.length;
-      return {
-        child,
-        /** The exit code, stderr, and each record under its key. */
-        done: done.then(({ code, stderr, records }) => ({ code, stderr, ...records() })),
-        /** Waits until the model has left `count` requests of this run unanswered. */
-        stalled: (count = 1) =>
-          until("the model to stall", () => {
-            assert.equal(child.exitCode ?? child.signalCode, null, `the run ended early:\n${output.stderr}`);
-            return model.requests.slice(earlier).filter(({ stalled }) => stalled).length >= count;
-          }),
-      };
+    startRun: (words, ...flags) => startRun(words, flags),
+    run: (words, ...flags) => startRun(words, flags).done,
+
+    /** Starts a run, and gives it once it is frozen at that point of `word`'s turn. SIGCONT thaws it. */
+    async freezeRun(at, word, words, ...flags) {
+      const mark = r.books.path(`frozen at ${at}`);
+      const query = new URLSearchParams({ at, text: promptFor(word), mark });
+      const run = startRun(words, flags, ["--import", `${FREEZE_POINT}?${query}`]);
+      await run.reached(at, () => existsSync(mark) && isStopped(run.child.pid));
+      return run;
     },
 
-    run: (words, ...flags) => self.startRun(words, ...flags).done,
+    /** Copies the agent's input to a file. Gives a function that lists the messages with a method. */
+    tapAgent() {
+      self.target = ["--", "sh", "-c", 'tee -a "$0" | "$@"', r.books.path("heard"), ...launch.command];
+      return (method) => r.books.lines("heard").filter((message) => message.method === method);
+    },
   };
   return self;
 }
