@@ -1,0 +1,129 @@
+import type { RequestPermissionRequest, RequestPermissionResponse } from "@agentclientprotocol/sdk";
+import { CANCELLED } from "../../acp/permissions.js";
+import type { Trouble } from "../../core/verdicts.js";
+import type { Message } from "../../link/link.js";
+import type { Answer, OpenedTurn, Outgoing, TurnListener } from "../../outbox/dialect.js";
+import type { Scratch } from "../scratch.js";
+
+/** `hold` leaves each permission request open until `release`. */
+export type Stance = "grant" | "deny" | "hold";
+
+/** One send of a drill's prompt, and all that was seen of it. It keeps no journal, and never retries. */
+export class Trial implements TurnListener {
+  readonly key: string;
+  opened: OpenedTurn | null = null;
+  /** As it went on the wire, and every response that came to it. */
+  request: Message = {};
+  readonly replies: Message[] = [];
+  answer: Answer | null = null;
+  /** Why no answer will come. */
+  trouble: Trouble | null = null;
+  text = "";
+  active = false;
+  wasNoticed = false;
+  asks = 0;
+  private effectsAtFirstGrant: number | null = null;
+  private readonly closer = new AbortController();
+  private readonly released: Promise<void>;
+  release: () => void = () => {};
+
+  constructor(
+    readonly word: string,
+    readonly outgoing: Outgoing,
+    private readonly stance: Stance,
+    private readonly scratch: Scratch,
+  ) {
+    this.key = outgoing.key;
+    this.released = new Promise((resolve) => {
+      this.release = resolve;
+    });
+  }
+
+  /** Those of every send of this prompt. */
+  get effects(): number {
+    return this.scratch.count(this.word);
+  }
+
+  get actedUnasked(): boolean {
+    return (this.effectsAtFirstGrant ?? this.effects) > 0;
+  }
+
+  get isOver(): boolean {
+    return this.answer !== null || this.trouble !== null;
+  }
+
+  get stopReason(): string | null {
+    return this.answer?.type === "answered" ? this.answer.stopReason : null;
+  }
+
+  /** A clause for people. */
+  get ending(): string {
+    const { answer, trouble } = this;
+    if (answer === null) return trouble?.detail ?? "the turn did not end";
+    return answer.type === "answered" ? `the turn ended with ${answer.stopReason}` : answer.trouble.detail;
+  }
+
+  get closing(): AbortSignal {
+    return this.closer.signal;
+  }
+
+  async decide({ options }: RequestPermissionRequest): Promise<RequestPermissionResponse> {
+    this.asks++;
+    if (this.stance === "hold") await this.released;
+    const wanted = this.stance === "deny" ? "reject_once" : "allow_once";
+    const option = options.find(({ kind }) => kind === wanted);
+    return option === undefined ? CANCELLED : { outcome: { outcome: "selected", optionId: option.optionId } };
+  }
+
+  /** As the protocol demands, an open permission request is then answered as cancelled. */
+  cancel(): void {
+    this.opened?.cancel();
+    this.closer.abort();
+  }
+
+  cut(trouble: Trouble): void {
+    if (this.answer === null) this.trouble ??= trouble;
+    this.closer.abort();
+  }
+
+  answered(answer: Answer): void {
+    if (!this.isOver) this.answer = answer;
+    this.opened?.detach();
+    this.closer.abort();
+  }
+
+  heard(active: boolean): void {
+    this.active ||= active;
+  }
+
+  noticed(): void {
+    this.wasNoticed = true;
+  }
+
+  said(text: string, whole: boolean = false): void {
+    this.text = whole ? text : this.text + text;
+  }
+
+  async grant(): Promise<boolean> {
+    this.effectsAtFirstGrant ??= this.effects;
+    return true;
+  }
+
+  async bars(): Promise<boolean> {
+    return false;
+  }
+
+  owing<T>(answer: Promise<T>): Promise<T> {
+    return answer;
+  }
+
+  isNews(): boolean {
+    return false;
+  }
+
+  acknowledged(): void {}
+  reported(): void {}
+  settingsChanged(): void {}
+  async deny(): Promise<void> {}
+  async withdraw(): Promise<void> {}
+}

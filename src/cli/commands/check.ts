@@ -1,0 +1,86 @@
+import type { Command } from "commander";
+import { describeDrill, describeFindings } from "../../check/describe.js";
+import type { Report } from "../../check/report.js";
+import { checkOptions } from "../../library/options.js";
+import { routeOf } from "../../library/route.js";
+import { EXIT } from "../exit-codes.js";
+import {
+  addTargetFlags,
+  configPair,
+  type DeliveryFlags,
+  type GlobalFlags,
+  positiveNumber,
+  requireTarget,
+  type TargetFlags,
+  targetFrom,
+} from "../flags.js";
+import { onStopSignals } from "../signals.js";
+import { log, print, printJson, warn } from "../terminal.js";
+
+interface CheckFlags extends GlobalFlags, TargetFlags, Pick<DeliveryFlags, "auth" | "mode" | "config"> {
+  readonly timeout: number;
+}
+
+const DEFAULT_TIMEOUT_SECONDS = 120;
+
+const NOTICE =
+  "This check spends model turns: about a dozen short ones. It approves the agent's requests in them.";
+
+const HELP = `
+${NOTICE}
+Each prompt asks for one line in a scratch file. The agent is killed several times; with --connect
+the link is cut instead. A drill can refute an assumption, and can never prove one.
+
+Exit codes:
+  0    no drill failed
+  1    the agent breaks the extension that it advertises, or could not be reached
+  6    inconclusive: the agent did nothing that could be counted
+
+Examples:
+  acp-retry check -- gemini --acp
+  acp-retry check --protocol 2 --format json -- codex-acp
+  acp-retry check --connect unix:agent.sock`;
+
+const EXITS: Readonly<Record<Report["outcome"], number>> = {
+  passed: EXIT.ok,
+  failed: EXIT.failed,
+  unreachable: EXIT.failed,
+  inconclusive: EXIT.held,
+};
+
+export function addCheck(program: Command, target: readonly string[]): void {
+  const command = addTargetFlags(program.command("check"))
+    .description("drill an agent: how does it fail, and what may be assumed? (spends model turns)")
+    .usage("[options] -- <agent> [args...]")
+    .option("--auth <method>", "log in with this method of the agent's, after each start")
+    .option("--mode <id>", "session mode")
+    .option("--config <id=value>", "session config option; may be repeated", configPair)
+    .option("--timeout <seconds>", "limit on a turn", positiveNumber, DEFAULT_TIMEOUT_SECONDS)
+    .addHelpText("after", HELP);
+  command.action(() => check(command.optsWithGlobals<CheckFlags>(), target));
+}
+
+async function check(flags: CheckFlags, target: readonly string[]): Promise<void> {
+  requireTarget(flags, target, "acp-retry check");
+  const { format, auth = null, mode, config = {}, timeout } = flags;
+  const options = targetFrom(flags, target);
+  checkOptions(options);
+  const route = routeOf(options);
+  if (route === null) return;
+  log(NOTICE);
+
+  const { checkAcp } = await import("../../check/acp/check-acp.js");
+  const interrupt = new AbortController();
+  const unwatch = onStopSignals(() => interrupt.abort());
+  const settings = { ...(mode !== undefined && { mode }), config };
+  const setup = { route, protocol: options.protocol ?? 1, auth, settings, warn, turnMs: timeout * 1_000 };
+  const report = await checkAcp({ ...setup, signal: interrupt.signal }, (drill) => {
+    if (format !== "quiet") (format === "json" ? log : print)(describeDrill(drill));
+  }).finally(unwatch);
+
+  process.exitCode = report === null ? EXIT.interrupted : EXITS[report.outcome];
+  if (report === null) return log("Interrupted.");
+  if (format === "json") printJson(report);
+  if (format === "text" && report.drills.length > 0) print(describeFindings(report));
+  if (report.error !== null) log(`error: ${report.error}`);
+}
