@@ -200,7 +200,7 @@ function wholeNumber(text: string): number {
   throw new InvalidArgumentError("Expected a whole number above 0.");
 }
 
-function configPair(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+export function configPair(text: string, earlier: Record<string, string> = {}): Record<string, string> {
   const at = text.indexOf("=");
   if (at < 1) throw new InvalidArgumentError("Expected ID=VALUE.");
   return { ...earlier, [text.slice(0, at)]: text.slice(at + 1) };

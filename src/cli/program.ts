@@ -3,6 +3,7 @@ import { DEFAULT_DB } from "../store/open-store.js";
 import { hidePasswords } from "../store/postgres/address.js";
 import { VERSION } from "../version.js";
 import { addCancel } from "./commands/cancel.js";
+import { addCheck } from "./commands/check.js";
 import { addDemo } from "./commands/demo.js";
 import { addProxy } from "./commands/proxy.js";
 import { addPrune } from "./commands/prune.js";
@@ -28,7 +29,7 @@ Exit codes:
   6    a prompt is held, or blocked by one
   130  interrupted`;
 
-const TAKE_A_TARGET = ["run", "send", "serve", "proxy"];
+const TAKE_A_TARGET = ["run", "send", "serve", "proxy", "check"];
 
 /** The first word that is neither a flag nor the value of one. */
 function commandIn(words: readonly string[]): string | undefined {
@@ -62,6 +63,7 @@ export function buildProgram(argv: readonly string[]): { program: Command; words
   addSend(program, target);
   addProxy(program, target);
   addServe(program, target);
+  addCheck(program, target);
   for (const add of [addStatus, addShow, addResolve, addCancel, addPrune, addDemo]) add(program);
   return { program, words: takesTarget ? own : [...argv] };
 }
