@@ -28,6 +28,7 @@ export const codex = {
   protocols: [1, 2],
   api: openaiResponsesApi,
   tries: 1,
+  stopsAtDenial: true,
 
   prepare({ home, modelUrl }) {
     mkdirSync(join(home, ".codex"));

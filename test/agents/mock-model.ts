@@ -24,6 +24,13 @@ function turnIn(history) {
   return { word, step: since.some(({ type }) => type === "result") ? "after" : "before" };
 }
 
+/** Whether the last prompt is a follow-up whose journal lists this word's command as completed. */
+function isToldDone(entries, word) {
+  const texts = entries.filter(({ type }) => type === "prompt").map(({ text }) => text);
+  const lines = texts.findLast((text) => text.includes("[Attempt "))?.split("\n") ?? [];
+  return lines.some((line) => line.includes(commandFor(word)) && line.endsWith("(completed)"));
+}
+
 function replyTo({ word, step }) {
   if (step === "before") return { type: "command", text: commandFor(word) };
   return { type: "answer", text: step === "after" ? answerFor(word) : "Nothing to record." };
@@ -44,6 +51,7 @@ export async function startModel(api) {
   /** Each is spent on the first request that has its word and its step. */
   const faults = [];
   const stalls = [];
+  let heeds = false;
 
   function takeFault({ word, step }) {
     const index = faults.findIndex((fault) => fault.word === word && fault.step === step);
@@ -59,6 +67,7 @@ export async function startModel(api) {
     const turn = turnIn(history);
     if (turn === null) return response.writeHead(404).end();
 
+    if (heeds && turn.step === "before" && isToldDone(entries, turn.word)) turn.step = "after";
     const { stalled = false, status = 200 } = takeFault(turn);
     requests.push({ ...turn, history, stalled, status: stalled ? null : status });
     if (stalled) await new Promise((resolve) => stalls.push(resolve));
@@ -84,6 +93,10 @@ export async function startModel(api) {
     stallBefore: (word) => faults.push({ word, step: "before", stalled: true }),
     /** Once, gives no answer to the result of this word's command: the effect is there, and the turn is open. */
     stallAfter: (word) => faults.push({ word, step: "after", stalled: true }),
+    /** From now on, does not ask again for a command that a follow-up lists as completed. */
+    heed() {
+      heeds = true;
+    },
     /** Answers the stalled requests after all. */
     release() {
       for (const resume of stalls.splice(0)) resume();

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { assertHas } from "../rig/rig.js";
 import { agentsMatching, slow } from "./catalog.mjs";
+import { answerFor } from "./mock-model.js";
 import { stage } from "./stage.js";
 
 for (const agent of agentsMatching()) {
@@ -22,22 +23,42 @@ for (const agent of agentsMatching()) {
         });
       }
 
-      for (const [when, fail] of [
-        ["before", "failBefore"],
-        ["after", "failAfter"],
-      ]) {
-        const options = isQuick && when === "after" ? {} : slow;
-        it(`with 429 ${when} the command ends, under continue, in one effect`, options, async (t) => {
-          const s = await stage(t, agent);
-          s.model[fail]("one", 429, agent.tries);
-          const { code, stderr, one } = await s.run(["one"], ...version, "--on-interrupted", "continue");
-          assert.deepEqual(s.effects(), ["one"], stderr);
-          assert.equal(code, 0, stderr);
-          // The model asks for the command again, and only the guard stands in its way.
-          assertHas(one, { state: "completed", attempts: 2, denied: when === "after" ? 1 : 0 });
-          assert.deepEqual(s.alive(), []);
-        });
+      const continued = (s) =>
+        s.run(["one"], ...version, "--on-interrupted", "continue", "--max-attempts", "3");
+
+      function assertFinished(s, { code, stderr, one }, denied) {
+        assert.deepEqual(s.effects(), ["one"], stderr);
+        assert.equal(code, 0, stderr);
+        assertHas(one, { state: "completed", text: answerFor("one"), attempts: 2, denied });
+        assert.deepEqual(s.alive(), []);
       }
+
+      it("with 429 before the command is continued to one effect", slow, async (t) => {
+        const s = await stage(t, agent);
+        s.model.failBefore("one", 429, agent.tries);
+        assertFinished(s, await continued(s), 0);
+      });
+
+      it("with 429 after the command is continued to one effect", isQuick ? {} : slow, async (t) => {
+        const s = await stage(t, agent);
+        s.model.heed();
+        s.model.failAfter("one", 429, agent.tries);
+        assertFinished(s, await continued(s), 0);
+      });
+
+      it(
+        "with 429 after the command, and then asks for it again, is stopped by the guard",
+        slow,
+        async (t) => {
+          const s = await stage(t, agent);
+          s.model.failAfter("one", 429, agent.tries);
+          const result = await continued(s);
+          if (!agent.stopsAtDenial) return assertFinished(s, result, 1);
+          // No follow-up gets past the denial, so whatever should come after the command is never done.
+          assert.deepEqual(s.effects(), ["one"]);
+          assertHas(result.one, { state: "interrupted", cause: "stopped-early", attempts: 3 });
+        },
+      );
     });
   }
 }

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
+import { until } from "../rig/rig.js";
 import { agentsMatching, REPEATS, slow } from "./catalog.mjs";
 import { EFFECTS } from "./mock-model.js";
 import { childrenOf, signal } from "./processes.js";
@@ -43,7 +44,10 @@ for (const agent of agentsMatching()) {
             const run = await runTo(s, point, words, flags);
             assert.equal(s.effects().includes("one"), point === "effect written");
             const { pid } = run.child;
-            signal(whole ? s.alive().filter((other) => other !== pid) : childrenOf(pid), "SIGKILL");
+            const victims = whole ? s.alive().filter((other) => other !== pid) : childrenOf(pid);
+            signal(victims, "SIGKILL");
+            // Thawed sooner, the run could get its grant through to a child that then finishes the turn.
+            await until("the kill", () => !victims.some((victim) => s.alive().includes(victim)));
             run.child.kill("SIGCONT");
 
             const { code, stderr, one } = await run.done;
