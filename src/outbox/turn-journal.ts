@@ -19,6 +19,11 @@ export class TurnJournal {
   withdrawals: Promise<void> = Promise.resolve();
   /** The turn has had a tool call or a request. */
   used = false;
+  /**
+   * Set from a denial of the guard's until the agent next speaks. Some agents end their turn at a denial, as if
+   * all were done, and then the rest of the work has not been begun.
+   */
+  barred: Trouble | null = null;
   private readonly asked = new Set<string>();
   private guarded: readonly Deed[] = [];
 
@@ -57,6 +62,10 @@ export class TurnJournal {
     this.asked.add(request.id);
     const ruling = guard(this.guarded, request);
     if (ruling === "free") return false;
+    this.barred = {
+      cause: "stopped-early",
+      detail: `the agent stopped when it was denied a repeat of "${request.title}"`,
+    };
     const detail = `the agent asked again for "${request.title}", and it is not known whether that took effect`;
     await this.deny(request, ruling === "done" ? null : { cause: "action-unconfirmed", detail });
     return true;

@@ -119,8 +119,8 @@ export class Turn implements TurnListener {
     const trouble = this.trouble ?? LINK_CLOSED;
     if (this.opened === null) return { type: "not-sent", trouble };
     if (this.answer === null) return { type: "cut", trouble };
-    if (this.answer.type === "answered") return { ...this.answer, trouble: this.journal.spoiled };
-    const { spoiled } = this.journal;
+    const { spoiled, barred } = this.journal;
+    if (this.answer.type === "answered") return { ...this.answer, trouble: spoiled ?? barred };
     const ours = spoiled?.cause === "stopped-early" ? null : spoiled;
     return { ...this.answer, trouble: ours ?? this.trouble ?? this.answer.trouble };
   }
@@ -147,6 +147,7 @@ export class Turn implements TurnListener {
 
   said(text: string, whole: boolean = false): void {
     this.text = whole ? text : this.text + text;
+    this.journal.barred = null;
     if (this.deadlines.has("checkpoint")) return;
     this.deadlines.set("checkpoint", CHECKPOINT_MS, () =>
       this.commit((s) => ({ ...begin(s), text: this.bestText })),

@@ -1,0 +1,24 @@
+import assert from "node:assert/strict";
+import { describe, it } from "node:test";
+import { assertHas, deliver, prompts, rig } from "../rig/rig.js";
+
+const CUT = ["save", "ask", "act", "tool:completed", "error:-32603"];
+/** As OpenCode does: the denial ends the turn with `end_turn`, and the model is not called again. */
+const STOPS = ["save", "say:On it.", "ask", "tool:failed"];
+const OPTIONS = { permissions: "approve-all", onInterrupted: "continue" };
+
+describe("a follow-up that ends at the guard's denial", () => {
+  it("is not completed, since the rest of the work was never begun", async (t) => {
+    const r = rig(t, { one: [CUT, STOPS] });
+    const { one } = await deliver(await r.open({ ...OPTIONS, maxAttempts: 2 }), prompts("one"));
+    assertHas(one, { state: "interrupted", cause: "stopped-early", stopReason: "end_turn", denied: 1 });
+    assert.deepEqual(r.effects(), ["one"]);
+  });
+
+  it("is followed by another, which completes it", async (t) => {
+    const r = rig(t, { one: [CUT, STOPS, ["save", "ask", "act", "say"]] });
+    const { one } = await deliver(await r.open(OPTIONS), prompts("one"));
+    assertHas(one, { state: "completed", attempts: 3, text: "did one" });
+    assert.deepEqual(r.effects(), ["one"]);
+  });
+});
