@@ -3,6 +3,8 @@ import { openaiChatApi } from "./openai-chat-api.mjs";
 
 const configFor = (modelUrl) => ({
   permission: { bash: "ask" },
+  // Or a denial ends the turn, and a follow-up that the guard stops can never finish.
+  experimental: { continue_loop_on_deny: true },
   autoupdate: false,
   share: "disabled",
   model: "mock/recorder",
