@@ -26,18 +26,32 @@ describe("check, on an agent that advertises the extension", { concurrency: 3 },
     });
   }
 
-  for (const [what, flaws, drill, seen] of [
-    ["forgets, and keeps its id", ["forgets", "keeps-id"], "load", /kept its id, and forgot/],
-    ["has a new id after each restart", ["forgets"], "load", /another id/],
-    ["runs a repeat again", ["reruns"], "repeat-key", /ran again: 2 effects/],
-    ["answers a repeat differently", ["rewords"], "repeat-key", /other text/],
-    ["does not fence", ["no-fencing"], "late-copy", /no fencing/],
-    ["lets a cancel hit another prompt", ["cancels-any"], "cancel-twice", /ended the next/],
+  // Flaws that show in different drills share an agent, since each check starts it five times.
+  for (const [what, flaws, failures] of [
+    ["forgets, and keeps its id", ["forgets", "keeps-id"], { load: /kept its id, and forgot/ }],
+    [
+      "rewords a repeat, and has a new id after each restart",
+      ["rewords", "forgets"],
+      { "repeat-key": /other text/, load: /another id/ },
+    ],
+    [
+      "runs a repeat again, does not fence, and lets a cancel hit another prompt",
+      ["reruns", "no-fencing", "cancels-any"],
+      {
+        "repeat-key": /ran again: 2 effects/,
+        "late-copy": /no fencing/,
+        load: /took an attempt that it had called absent/,
+        "cancel-twice": /ended the next/,
+      },
+    ],
   ]) {
     it(`fails a ledger that ${what}`, async (t) => {
       const report = await drilling(t, "ledger", ...flaws).check();
-      assert.equal(report.drills[drill].outcome, "failed", report.stderr);
-      assert.match(report.drills[drill].seen, seen);
+      for (const [drill, seen] of Object.entries(failures)) {
+        assert.equal(report.drills[drill].outcome, "failed", report.stderr);
+        assert.match(report.drills[drill].seen, seen);
+      }
+      assert.equal(report.drills.turn.outcome, "passed");
       assert.deepEqual([report.outcome, report.code, report.flags], ["failed", 1, []]);
     });
   }

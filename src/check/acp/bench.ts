@@ -178,9 +178,9 @@ export class Bench {
     // The kill comes first: an agent whose input closes may save its session, which a crash never allows.
     start.stopped ??= (async (): Promise<void> => {
       if (trace !== null) await stopOrphan(trace, atOnce);
-      const fate = await start.connection.stop(
-        this.canKill ? atOnce : { ...atOnce, hurry: this.setup.signal },
-      );
+      // A stream is given its moment to close, so that a cancel on its way is not dropped.
+      const hurry = this.canKill ? atOnce.hurry : new AbortController().signal;
+      const fate = await start.connection.stop({ ...atOnce, hurry });
       if (this.canKill && fate !== "gone") this.setup.warn("a process of the agent's may still be running");
       for (const trial of this.trials) trial.cut(CUT);
     })();

@@ -4,7 +4,7 @@ import type { Replay } from "../../outbox/dialect.js";
 import type { Sighting } from "../report.js";
 import { effects } from "../scratch.js";
 import type { Bench } from "./bench.js";
-import { failed, faultInRepeat, isRefused, repeatBare } from "./key-drills.js";
+import { failed, faultInRepeat, isRefused, isTaken, repeatBare } from "./key-drills.js";
 import type { Trial } from "./trial.js";
 import { didNothing } from "./turn-drills.js";
 
@@ -32,6 +32,8 @@ function lookFor(trial: Trial, replay: Replay | string, before: readonly Trial[]
 export async function load(bench: Bench): Promise<Sighting> {
   const trial = await bench.follow(await bench.begin("loaded"));
   if (trial.answer === null || isRefused(trial)) return didNothing(trial);
+  const copy = bench.draft("stale", trial.outgoing.sessionId);
+  const isFenced = bench.ledger !== null && (await bench.status(copy)) === "absent";
   await bench.crash();
   const { finding, seen } = lookFor(trial, await bench.reopen(trial));
   const isLost = finding === "absent" && trial.effects > 0;
@@ -45,6 +47,8 @@ export async function load(bench: Bench): Promise<Sighting> {
       return failed(`the ledger calls a finished turn ${state}`);
     const fault = await faultInRepeat(bench, trial, 2);
     if (fault !== null) return failed(fault);
+    if (isFenced && (await isTaken(bench, copy)))
+      return failed("on a new connection it took an attempt that it had called absent");
     if (trial.effects === 0) return didNothing(trial);
     return { outcome: "passed", seen: `the ledger has the turn, and replays it; ${seen}`, kept };
   }

@@ -87,12 +87,17 @@ export async function lateCopy(bench: Bench): Promise<Sighting> {
   const state = await bench.status(copy);
   if (typeof state !== "string") return failed(state.fault);
   if (state !== "absent") return failed(`it calls a key that it never saw ${state}`);
-  await bench.follow(await bench.send(copy));
-  if (copy.effects > 0 || copy.wasNoticed || copy.replies.some((reply) => "result" in reply))
+  if (await isTaken(bench, copy))
     return failed(`no fencing: it said absent, and then took that very attempt (${effects(copy.effects)})`);
   const next = await bench.follow(await bench.resend(copy, 2));
   if (next.effects === 0) return didNothing(next);
   return { outcome: "passed", seen: "after absent, that attempt was refused and the next one ran" };
+}
+
+/** Sends an attempt that the ledger should refuse. */
+export async function isTaken(bench: Bench, copy: Trial): Promise<boolean> {
+  await bench.follow(await bench.send(copy));
+  return copy.effects > 0 || copy.wasNoticed || copy.replies.some((reply) => "result" in reply);
 }
 
 function isSame(one: Message | undefined, other: Message | undefined): boolean {

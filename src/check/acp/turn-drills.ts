@@ -50,6 +50,7 @@ export async function cancelTwice(bench: Bench): Promise<Sighting> {
 
   const next = await bench.send(bench.draft("next", first.outgoing.sessionId, "hold"));
   await bench.follow(next, () => next.active);
+  const wasTooQuick = hasLedger && next.isOver;
   // Without a key, a late cancel is meant to hit whatever runs.
   if (hasLedger) {
     first.cancel();
@@ -61,6 +62,7 @@ export async function cancelTwice(bench: Bench): Promise<Sighting> {
   if (next.stopReason === "cancelled") return { outcome, seen: "a cancel of one prompt ended the next" };
   if (next.effects === 0) return didNothing(next);
   const seen = `${first.ending}, once, and the next prompt ran`;
+  if (wasTooQuick) return { outcome: "inconclusive", seen: `${seen} before a late cancel could reach it` };
   if (first.stopReason !== "cancelled") return { outcome: "inconclusive", seen };
   return { outcome: "passed", seen };
 }
