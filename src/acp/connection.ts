@@ -216,7 +216,7 @@ export class AcpConnection implements Connection {
   }
 
   async status({ ledger, ...params }: TurnRef): Promise<LedgerState | "foreign"> {
-    if (ledger !== this.ledger) return "foreign";
+    if (ledger === null || ledger !== this.ledger) return "foreign";
     const { data } = statusResult.safeParse(await this.wire.call(STATUS, params, START_MS));
     return data?.ledgerId === ledger ? data.state : "foreign";
   }

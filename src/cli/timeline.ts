@@ -18,6 +18,10 @@ export function describeEvent(event: TimelineEvent): string {
       return event.state === "foreign"
         ? "the ledger that it went to is not there"
         : `the ledger says: ${event.state}`;
+    case "search":
+      return event.found
+        ? "looked among the agent's tasks, and found it"
+        : "looked among the agent's tasks: not found, which does not prove that it never ran";
     case "verified":
       return `verify says: ${event.answer}`;
     case "evidence":

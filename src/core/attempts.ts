@@ -13,9 +13,10 @@ import {
   withTrouble,
 } from "./change.js";
 import type { LedgerState } from "./ledger.js";
-import type { Attempt, Change, Session, Subject } from "./model.js";
+import type { Attempt, Change, Session, Subject, TaskLinks } from "./model.js";
 import type { Finding } from "./replay.js";
 import { phaseOf } from "./states.js";
+import { INPUT_REQUIRED, refOf } from "./tasks.js";
 import { type Classification, isSafe, type Reason, type Trouble } from "./verdicts.js";
 
 /** How an attempt ended. `trouble` on an answer means that we, not the agent, cut the work short. */
@@ -41,6 +42,7 @@ export interface Plan {
   /** Both are used unless the attempt only repeats one that was proven safe. */
   readonly freshKey: string;
   readonly preface: string | null;
+  readonly task?: TaskLinks | undefined;
 }
 
 /** Must be durable before the first byte is written, or a crash would leave a sent prompt `queued`. */
@@ -55,6 +57,7 @@ export function beginAttempt(subject: Subject, plan: Plan): Change {
   const attempt: Attempt = {
     ...{ sessionId: session.id, startedAt: since, key, protocol, ledger, preface, evidence: "no-evidence" },
     ...{ finished: false, answered: false, noticed: false, cancelSent: false, spoiled: null },
+    ...(plan.task && { task: plan.task }),
   };
   const number = attempts.length + 1;
   const fresh = { attempts: [...attempts, attempt], trouble: null, stopReason: null, denied: 0 };
@@ -65,17 +68,24 @@ export function beginAttempt(subject: Subject, plan: Plan): Change {
     sessionId: session.id,
     ...(preface !== null && { followUp: true }),
   });
-  const ref = ledger === null ? {} : { ref: { ledger, sessionId: session.id, key, attempt: number } };
-  const openTurn = { agent: plan.agent, since, ...ref };
+  const ref = refOf(change.prompt);
+  const openTurn = { agent: plan.agent, since, ...(ref && { ref }) };
   change = withConversation(change, { session, openTurn, obstacle: null });
   return attempts.length > 0 ? { ...change, text: null } : change;
 }
 
-/** Takes in what the attempt's ledger says of it. One that the ledger has is in flight again, to be rejoined. */
-export function takeStatus(subject: Subject, state: LedgerState | "foreign", policy: RetryPolicy): Change {
+/** `foreign`: its ledger is not there. `unlisted`: a search has not found it, which proves nothing. */
+export type TurnStatus = LedgerState | "foreign" | "unlisted";
+
+/** Takes in what the agent's side says of an attempt. One that it has is in flight again, to be rejoined. */
+export function takeStatus(subject: Subject, state: TurnStatus, policy: RetryPolicy): Change {
   const phase = phaseOf(subject.prompt.state);
   if (phase !== "in-flight" && phase !== "held") return begin(subject);
-  const change = note(begin(subject), { type: "ledger", state });
+  const searched = subject.prompt.attempts.at(-1)?.ledger === null;
+  // Only a ledger can fence an attempt, so nobody else's "absent" is more than "not found".
+  if (state === "unlisted" || (searched && (state === "absent" || state === "foreign")))
+    return note(begin(subject), { type: "search", found: false });
+  const change = note(begin(subject), searched ? { type: "search", found: true } : { type: "ledger", state });
   if (state === "foreign") return change;
   if (state === "pruned") return withEvidence(withLastAttempt(change, { answered: true }), "acknowledged");
   if (state === "absent") {
@@ -159,6 +169,10 @@ function takeAnswer(start: Change, stopReason: string, trouble: Trouble | null):
   if (stopReason === "cancelled" && change.prompt.cancelRequested) return move(change, "cancel");
   if (trouble !== null) return withTrouble(change, trouble);
   if (stopReason === "end_turn") return move(change, "finish");
+  if (stopReason === INPUT_REQUIRED && session?.task !== undefined) {
+    const waiting = { ...session, finished: true, task: { ...session.task, waits: true } };
+    return move(withConversation(change, { session: waiting }), "finish");
+  }
   return withTrouble(change, { cause: "stopped-early", detail: `the agent stopped early (${stopReason})` });
 }
 

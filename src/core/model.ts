@@ -29,6 +29,18 @@ export interface Attempt {
   readonly cancelSent: boolean;
   /** Why a normal end would no longer mean that the work was done. */
   readonly spoiled: Trouble | null;
+  /** Only with an agent that keeps its turns as tasks, which can be looked for after a failure. */
+  readonly task?: TaskLinks;
+}
+
+/** How an attempt hangs together with an agent's tasks. */
+export interface TaskLinks {
+  /** The waiting task that it answers, and a digest of the status in which that task waited. */
+  readonly answers: { readonly id: string; readonly question: string } | null;
+  /** The tasks that it builds on. */
+  readonly refers: readonly string[];
+  /** The task that is known to have taken it. */
+  readonly id: string | null;
 }
 
 /** What would have settled a held prompt. */
@@ -77,6 +89,8 @@ export interface Session {
   readonly modeChanged?: boolean;
   /** The address at which it is, for an agent that we connect to. */
   readonly host?: string | undefined;
+  /** Its latest task, and whether that ended its turn by asking for input. */
+  readonly task?: { readonly id: string; readonly waits: boolean };
 }
 
 /** A turn that may still be running. Nothing more is sent in its conversation until it is over. */
@@ -84,15 +98,16 @@ export interface OpenTurn {
   /** The mark of the agent's processes. Null for an agent behind a stream, which we cannot see. */
   readonly agent: string | null;
   readonly since: number;
-  /** Where a ledger can be asked about it. */
+  /** Where a ledger, or an agent with tasks, can be asked about it. */
   readonly ref?: TurnRef;
 }
 
 export interface TurnRef {
-  readonly ledger: string;
+  readonly ledger: string | null;
   readonly sessionId: string;
   readonly key: string;
   readonly attempt: number;
+  readonly task?: TaskLinks;
 }
 
 /** The part of a conversation that delivery changes. The store keeps its head and its lease. */
@@ -133,6 +148,7 @@ export type Happening =
       readonly followUp?: true;
     }
   | { readonly type: "ledger"; readonly state: LedgerState | "foreign" }
+  | { readonly type: "search"; readonly found: boolean }
   | { readonly type: "verified"; readonly answer: Verification }
   | { readonly type: "evidence"; readonly reason: Reason }
   | ({ readonly type: "trouble" } & Trouble)

@@ -10,11 +10,12 @@ import type { Delivery } from "../outbox/courier.js";
 import type { Demand } from "../outbox/demand.js";
 import type { Target } from "../outbox/dialect.js";
 import { Engine } from "../outbox/engine.js";
-import type { Policy } from "../outbox/job.js";
 import { setOf } from "../outbox/hosts.js";
+import type { Policy } from "../outbox/job.js";
 import { DEFAULT_DB, openStore } from "../store/open-store.js";
 import { guarded, type Warn, warnerOf } from "./callbacks.js";
 import { checkOptions, type OutboxOptions } from "./options.js";
+import { OutboxTarget } from "./outbox-target.js";
 import { routesOf } from "./route.js";
 import { verifierOf } from "./verifier.js";
 
@@ -48,8 +49,10 @@ export async function openEngine(
 function deliveryOf(options: OutboxOptions, cwd: string, warn: Warn, clock: Clock): Delivery | null {
   const { mode } = options;
   const routes = routesOf(options);
-  if (routes.length === 0) return null;
   const policy = policyOf(options, cwd, warn, clock);
+  const other = OutboxTarget.open(options, clock, warn);
+  if (other) return { target: other, warn, policy };
+  if (routes.length === 0) return null;
   const client: ClientOptions = {
     protocol: options.protocol ?? 1,
     isLocal: typeof options.agent === "object",

@@ -6,6 +6,7 @@ import { ASSUMPTION_NAMES, type Assumption } from "../core/assumptions.js";
 import { AcpRetryError } from "../core/errors.js";
 import type { PromptRecord } from "../core/record.js";
 import { callable, check } from "./check.js";
+import { OutboxTarget } from "./outbox-target.js";
 import type { Verify } from "./verifier.js";
 
 export interface OutboxOptions {
@@ -23,6 +24,8 @@ export interface OutboxOptions {
    * conversations are spread over them, and each stays with the host that has its session.
    */
   connect?: string | readonly string[];
+  /** In place of `agent`, one that speaks another protocol: `a2aTarget(url)` from "acp-retry/a2a". */
+  target?: OutboxTarget;
   /** The bearer token for `connect`. Default: the variable ACP_RETRY_TOKEN. */
   token?: string;
   /** Runs the agent's command behind a server of its own, so that a turn goes on when this process dies. */
@@ -86,6 +89,7 @@ const optionsSchema = z
     db: word,
     agent: z.union([callable, command], "expected {command, args?, env?} or a function that gives a Stream"),
     connect: z.union([word, z.array(word).min(1)], "expected an address, or a list of at least one"),
+    target: z.custom((value) => value instanceof OutboxTarget, "expected the result of a2aTarget(url)"),
     token: word,
     keepAlive: z.boolean(),
     protocol: z.literal([1, 2]),

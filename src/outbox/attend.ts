@@ -4,6 +4,7 @@ import { begin, withConversation, withEvidence, withLastAttempt } from "../core/
 import { contentOf } from "../core/follow-up.js";
 import type { Deed } from "../core/journal.js";
 import type { Block } from "../core/model.js";
+import { refOf } from "../core/tasks.js";
 import { isSafe } from "../core/verdicts.js";
 import type { Fate } from "../link/link.js";
 import type { Agent } from "./agent.js";
@@ -28,11 +29,14 @@ export async function attend(job: Job, supervisor: Supervisor, attendance: Atten
   let fate: Fate;
   try {
     turn.journal.recall(attendance.deeds);
-    if (turn.start(outgoingOf(job, attendance.content))) {
+    const wasWritten = (): void => {
       agent.prompted = true;
       supervisor.started(job.conversation.id);
-    }
+    };
+    if (turn.start(outgoingOf(job, attendance)) && !turn.isTentative) wasWritten();
     await turn.quiet;
+    // Not sooner, or an address that refuses every prompt would never count as a failed start.
+    if (turn.isTentative && turn.ending().type !== "not-sent") wasWritten();
     await applyAssumption(job, turn);
     fate = await bringToEnd(job, attendance);
     await turn.journal.withdrawals;
@@ -50,7 +54,8 @@ export async function attend(job: Job, supervisor: Supervisor, attendance: Atten
   return ending;
 }
 
-function outgoingOf({ prompt: { attempts }, attempt }: Job, content: readonly Block[]): Outgoing {
+function outgoingOf({ prompt, attempt }: Job, { content, rejoining }: Attendance): Outgoing {
+  const { attempts } = prompt;
   const before = attempts.findLast(({ key, evidence }) => key !== attempt.key && !isSafe(evidence));
   return {
     sessionId: attempt.sessionId,
@@ -58,6 +63,8 @@ function outgoingOf({ prompt: { attempts }, attempt }: Job, content: readonly Bl
     key: attempt.key,
     attempt: attempts.length,
     follows: attempt.preface === null ? null : (before?.key ?? null),
+    ref: refOf(prompt),
+    rejoins: rejoining !== null,
   };
 }
 
@@ -66,6 +73,8 @@ async function bringToEnd(job: Job, { agent, turn, rejoining }: Attendance): Pro
   const { answer, journal } = turn;
   const { connection } = agent;
   if (turn.ending().type === "not-sent") return rejoining ?? "gone";
+  // A task does not hang on its link, so a new connection would gain nothing, and hold up the other turns.
+  if (answer === null && job.attempt.task !== undefined) return "unseen";
   if (answer === null || (turn.wasCut && connection.mark !== null)) {
     const fate = await agent.retire();
     // The end of this agent says nothing of a turn that it only relayed from another.

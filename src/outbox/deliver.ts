@@ -61,6 +61,7 @@ async function send(
 ): Promise<void> {
   const { clock } = job.context;
   const deeds = job.prompt.continuing ? await job.deeds() : [];
+  const task = await agent.connection.linksAfter?.(session.task);
   // The agent may have been retired since it was last looked at. From here on it waits for this turn.
   if (!agent.usable || supervisor.run.ending.aborted) return;
   const { mark, protocol, ledger } = agent.connection;
@@ -73,6 +74,7 @@ async function send(
     protocol,
     ledger,
     preface,
+    task,
     freshKey: clock.uniqueId(),
   };
   // Commit, then write. The other way round, a crash in between would leave a sent prompt `queued`. An earlier

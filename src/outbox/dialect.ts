@@ -1,6 +1,6 @@
 // The port between delivery, which is written once, and the protocol that an agent speaks.
-import type { LedgerState } from "../core/ledger.js";
-import type { Action, Block, Settings, TurnRef } from "../core/model.js";
+import type { TurnStatus } from "../core/attempts.js";
+import type { Action, Block, Session, Settings, TaskLinks, TurnRef } from "../core/model.js";
 import type { Chunk } from "../core/replay.js";
 import type { Classification, Trouble } from "../core/verdicts.js";
 import type { Fate, StopOptions } from "../link/link.js";
@@ -41,6 +41,10 @@ export interface TurnListener {
   noticed(): void;
   /** The agent has said that the prompt is in the conversation. */
   acknowledged(): void;
+  /** The same from an agent with tasks, which also says where it put the prompt. */
+  placed(sessionId: string, taskId: string | null): void;
+  /** A tentative turn has found that no byte of it left, and that none ever will. */
+  unsent(trouble: Trouble): void;
   /** Counts an update of the turn. False for one that the caller got before a rejoin. */
   isNews(): boolean;
   /** `whole` replaces the text so far. */
@@ -69,6 +73,10 @@ export interface Outgoing {
   readonly attempt: number;
   /** For a follow-up, the key of the attempt that it continues. */
   readonly follows: string | null;
+  /** Null if there is nobody to ask about the attempt. */
+  readonly ref?: TurnRef | null;
+  /** It has gone before. Only a ledger may be sent it again; otherwise the dialect joins it by reading. */
+  readonly rejoins?: boolean;
 }
 
 /** `complete`: it is known where the replay ended, so that what it lacks, the history lacks. */
@@ -78,6 +86,8 @@ export interface Replay {
 }
 
 export interface OpenedTurn {
+  /** Its link is still being made, so it may yet end as `unsent`. */
+  readonly tentative?: boolean;
   cancel(): void;
   /** Ends the reports to the listener. */
   detach(): void;
@@ -117,10 +127,15 @@ export interface Connection {
   closeSession(id: string): Promise<void>;
   /** Forgets the session, and leaves it open in the agent for another client. */
   leaveSession?(id: string): void;
+  /**
+   * Only for an agent that keeps its turns as tasks, apart from any link: how the next prompt is to hang together
+   * with the session's latest task. Such an agent can be searched for an attempt, with or without a ledger.
+   */
+  linksAfter?(latest: Session["task"]): Promise<TaskLinks>;
   /** Null if no byte was written. */
   startTurn(outgoing: Outgoing, listener: TurnListener): OpenedTurn | null;
-  /** Asks the ledger. `foreign` if it is not the one that the attempt went to, or there is none. */
-  status(ref: TurnRef): Promise<LedgerState | "foreign">;
+  /** Asks the ledger, or searches the tasks. `foreign` if the ledger that the attempt went to is not there. */
+  status(ref: TurnRef): Promise<TurnStatus>;
   stop(options: StopOptions): Promise<Fate>;
 }
 

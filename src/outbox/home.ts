@@ -40,12 +40,13 @@ export async function findHome(job: Job, supervisor: Supervisor): Promise<Home |
 /** A new session is stored only with its first attempt, so until then the old one is not given up. */
 export async function prepare(job: Job, { agent, session }: Home, cwd: string): Promise<Session> {
   const { connection, sessions } = agent;
+  const isKeyed = connection.ledger !== null || connection.linksAfter !== undefined;
   const open = (session && sessions.get(job.conversation.id)) ?? {
     id:
       session?.id ??
       (await connection.newSession(
         cwd,
-        connection.ledger && (await sessionKeyOf(job, cwd)),
+        isKeyed ? await sessionKeyOf(job, cwd) : null,
         job.conversation.name,
       )),
     restored: false,

@@ -8,6 +8,7 @@ import type { Verification } from "../core/model.js";
 import { accountOf } from "../core/record.js";
 import { type Finding, findInReplay } from "../core/replay.js";
 import { phaseOf } from "../core/states.js";
+import { refOf } from "../core/tasks.js";
 import type { Trouble } from "../core/verdicts.js";
 import type { Fate } from "../link/link.js";
 import { standingAssumptions, withdraw } from "./assumed.js";
@@ -26,7 +27,7 @@ interface Look {
 export async function recover(job: Job, supervisor: Supervisor, shown: number = 0): Promise<void> {
   // First, since a verdict means nothing while the old agent can still act, and its history still grow.
   const fate = await stopOldAgent(job, supervisor);
-  if (job.attempt.ledger !== null && !job.attempt.answered && fate !== "alive")
+  if (refOf(job.prompt) !== null && !job.attempt.answered && fate !== "alive")
     await rejoin(job, supervisor, fate, shown);
   if (!isUnsettled(job)) return;
 

@@ -1,10 +1,10 @@
-// Asking a ledger about an attempt, and picking up the turn where it has one.
-import { takeStatus } from "../core/attempts.js";
+// Asking a ledger, or an agent with tasks, about an attempt, and picking up the turn where it has one.
+import { type TurnStatus, takeStatus } from "../core/attempts.js";
 import { backoffMs } from "../core/backoff.js";
 import { withConversation } from "../core/change.js";
-import type { LedgerState } from "../core/ledger.js";
 import type { TurnRef } from "../core/model.js";
 import { phaseOf } from "../core/states.js";
+import { refOf } from "../core/tasks.js";
 import type { Fate } from "../link/link.js";
 import type { Agent } from "./agent.js";
 import { attend } from "./attend.js";
@@ -17,7 +17,7 @@ import { Turn } from "./turn.js";
 
 interface Status {
   readonly agent: Agent;
-  readonly state: LedgerState | "foreign";
+  readonly state: TurnStatus;
 }
 
 /**
@@ -26,15 +26,20 @@ interface Status {
  */
 export async function rejoin(job: Job, supervisor: Supervisor, oldAgent: Fate, shown: number): Promise<void> {
   const { store, clock } = job.context;
-  const { ledger, sessionId, key, startedAt } = job.attempt;
-  const ref = { ledger: ledger as string, sessionId, key, attempt: job.prompt.attempts.length };
+  const { startedAt } = job.attempt;
+  const attempts = job.prompt.attempts.length;
   const content = (await store.content(job.prompt.key)) ?? [];
   for (let seen = shown, fruitless = 0; fruitless < REJOIN_TRIES; ) {
     if (fruitless > 0)
       await pause(clock, backoffMs({ failures: fruitless, random: clock.random() }), supervisor.run.ending);
+    const ref = refOf(job.prompt);
+    if (ref?.attempt !== attempts) return;
     const status = await ask(job, supervisor, ref);
     if (status === null) return;
     const { agent, state } = status;
+    // A task is listed only once its agent has published it, so one that was sent just now gets some time.
+    if (state === "unlisted" && phaseOf(job.prompt.state) === "in-flight" && ++fruitless < REJOIN_TRIES)
+      continue;
     const deeds = await job.deeds();
     const turn = new Turn(job, agent.connection, startedAt, supervisor.run.fail, seen);
     const policy = job.retryPolicy;
@@ -45,12 +50,14 @@ export async function rejoin(job: Job, supervisor: Supervisor, oldAgent: Fate, s
         const openTurn = { agent: null, since: startedAt, ref };
         return state === "running" ? withConversation(change, { openTurn }) : change;
       });
-      return state !== "foreign" && !job.attempt.answered && phaseOf(job.prompt.state) === "in-flight";
+      const isThere = state !== "foreign" && state !== "unlisted" && state !== "absent";
+      return isThere && !job.attempt.answered && phaseOf(job.prompt.state) === "in-flight";
     });
     if (!joins) return;
     const rejoining = state === "running" ? "unseen" : oldAgent;
     const ending = await attend(job, supervisor, { agent, turn, content, deeds, rejoining });
-    if (ending.type !== "cut" || (ending.trouble.cause === "timeout" && agent.dismissed)) return;
+    const isOurDeadline = agent.dismissed || ref.task !== undefined;
+    if (ending.type !== "cut" || (ending.trouble.cause === "timeout" && isOurDeadline)) return;
     fruitless = turn.updates > seen ? 0 : fruitless + 1;
     seen = Math.max(seen, turn.updates);
   }
@@ -75,7 +82,12 @@ async function ask(job: Job, supervisor: Supervisor, ref: TurnRef): Promise<Stat
     } catch (error) {
       if (!(error instanceof AgentFault)) throw error;
       if (error.trouble.cause === "timeout") void agent.retire();
-      await pause(clock, backoffMs({ failures, random: clock.random() }), supervisor.run.ending);
+      const { retryAfterMs } = error.trouble;
+      await pause(
+        clock,
+        backoffMs({ failures, random: clock.random(), retryAfterMs }),
+        supervisor.run.ending,
+      );
     }
   }
   return null;

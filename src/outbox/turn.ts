@@ -1,6 +1,7 @@
 import type { Ending } from "../core/attempts.js";
 import { begin, withConversation, withEvidence, withLastAttempt } from "../core/change.js";
 import type { Action, Decision, Settings } from "../core/model.js";
+import { place } from "../core/tasks.js";
 import type { Trouble } from "../core/verdicts.js";
 import { seconds } from "./clock.js";
 import { Deadlines } from "./deadlines.js";
@@ -27,6 +28,7 @@ export class Turn implements TurnListener {
   private opened: OpenedTurn | null = null;
   /** The first thing that cut the turn short: a deadline, a dead link or a stop. */
   private trouble: Trouble | null = null;
+  private neverLeft = false;
   private debts = 0;
   private detached = false;
   private readonly closer = new AbortController();
@@ -62,6 +64,10 @@ export class Turn implements TurnListener {
 
   get isSpoiled(): boolean {
     return this.journal.spoiled !== null || this.connection.inputClosed;
+  }
+
+  get isTentative(): boolean {
+    return this.opened?.tentative === true;
   }
 
   /** The longer of what has arrived and what is stored, since a rejoin starts again from the first word. */
@@ -117,7 +123,7 @@ export class Turn implements TurnListener {
 
   ending(): Ending {
     const trouble = this.trouble ?? LINK_CLOSED;
-    if (this.opened === null) return { type: "not-sent", trouble };
+    if (this.opened === null || this.neverLeft) return { type: "not-sent", trouble };
     if (this.answer === null) return { type: "cut", trouble };
     const { spoiled, barred } = this.journal;
     if (this.answer.type === "answered") return { ...this.answer, trouble: spoiled ?? barred };
@@ -139,6 +145,16 @@ export class Turn implements TurnListener {
   acknowledged(): void {
     this.active = true;
     void this.commit((subject) => withEvidence(begin(subject), "acknowledged"));
+  }
+
+  placed(sessionId: string, taskId: string | null): void {
+    this.active = true;
+    void this.commit((subject) => place(subject, sessionId, taskId));
+  }
+
+  unsent(trouble: Trouble): void {
+    this.neverLeft = !this.active;
+    this.cut(trouble);
   }
 
   isNews(): boolean {

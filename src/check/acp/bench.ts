@@ -75,7 +75,7 @@ export class Bench {
   async newSession(key: string | null = null): Promise<string> {
     const agent = await this.agent();
     try {
-      const id = await agent.newSession(this.scratch.folder, key);
+      const id = await agent.newSession(this.scratch.folder, key, null);
       await agent.restore(id, NO_SETTINGS);
       return id;
     } catch (error) {

@@ -11,6 +11,7 @@ export type Stance = "grant" | "deny" | "hold";
 /** One send of a drill's prompt, and all that was seen of it. It keeps no journal, and never retries. */
 export class Trial implements TurnListener {
   readonly key: string;
+  readonly isSpoiled = false;
   opened: OpenedTurn | null = null;
   /** As it went on the wire, and every response that came to it. */
   request: Message = {};
@@ -122,6 +123,8 @@ export class Trial implements TurnListener {
   }
 
   acknowledged(): void {}
+  placed(): void {}
+  unsent(): void {}
   reported(): void {}
   settingsChanged(): void {}
   async deny(): Promise<void> {}

@@ -1,0 +1,2 @@
+export { type DeduplicationOptions, withDeduplication } from "./handler.js";
+export { a2aTarget } from "./target.js";
