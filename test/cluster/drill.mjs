@@ -12,15 +12,13 @@ import { NO_POSTGRES, postgresBin } from "../servers/postgres.mjs";
 import { skipUnless } from "../servers/skip.mjs";
 import { NO_TEMPORAL, temporalBin } from "../servers/temporal.mjs";
 import { startCluster } from "./cluster.mjs";
-import { perUnit, readCounters } from "./cost.mjs";
+import { meterOf } from "./cost.mjs";
 import { faultsFor } from "./faults.mjs";
 
 /** One for each fault, and one for the woken worker to take part in. */
 const WAVES = 6;
 /** A wait fails when no agent has acted for this long. */
 const PATIENCE_MS = 150_000;
-/** Postgres can keep a connection's counts to itself for ten seconds. */
-const COUNTS_LAG_MS = 11_000;
 const taskQueue = "agents";
 
 function readArguments() {
@@ -201,21 +199,24 @@ function drillOn(cluster, { prompts, conversations, each }, signal) {
   }
 
   async function measure() {
-    const read = () => delay(COUNTS_LAG_MS, null, { signal }).then(() => readCounters(cluster));
-    const first = await read();
-    const idle = await read();
-    const start = elapsed();
+    const meter = meterOf(cluster, signal);
+    const idle = await meter.perSecond();
+    const turn = await meter.perUnit(prompts - conversations, async () => {
+      await release(each - 1, false);
+      await allSettled();
+    });
+    writeFileSync(books.path("gate"), "cost");
     await release(each, false);
+    await until("open turns", () => books.lines("at-gate").length === conversations);
+    const open = await meter.perSecond();
+    openGate();
     await allSettled();
-    const seconds = elapsed() - start;
-    const last = await read();
     await check();
-    say(
-      `${prompts} turns in ${seconds.toFixed(1)} s, ${(prompts / seconds).toFixed(1)} a second; load ${loadavg()[0].toFixed(1)}`,
-    );
+    say(`${prompts} completed; load ${loadavg()[0].toFixed(1)}`);
     console.table({
-      "a turn": perUnit(idle, last, prompts),
-      "an idle second": perUnit(first, idle, COUNTS_LAG_MS / 1_000),
+      "a turn": turn,
+      "a second, idle": idle,
+      [`a second, ${conversations} turns open`]: open,
     });
   }
 

@@ -131,6 +131,18 @@ export class PostgresStore extends PostgresRuns implements Store {
     );
   }
 
+  async cancelsAmong(keys: readonly string[]): Promise<string[]> {
+    if (keys.length === 0) return [];
+    // The pattern only keeps the answer small. A cast to json would fail on a NUL.
+    const rows = await this.db.read<{ body: string }>(
+      `SELECT body FROM @.prompts WHERE key = ANY($1) AND body LIKE '%"cancelRequested":true%'`,
+      keys.map((key) => digest(key)),
+    );
+    return rows
+      .map(({ body }) => parse<Prompt>(body))
+      .flatMap(({ key, cancelRequested }) => (cancelRequested ? [key] : []));
+  }
+
   async list(states: readonly State[] | null, after: number, limit: number): Promise<Standing[]> {
     await this.placeArrivals();
     return this.standings(
