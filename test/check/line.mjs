@@ -15,16 +15,15 @@ export async function openLine(books, has, receive) {
   }
 
   const { withLedger } = await import("../../dist/ledger/with-ledger.js");
-  const answered = new Set();
   let ledgerId = "unknown";
   let texts = 0;
 
   function inward(message) {
     const { method, params } = message;
     const meta = metaOf(message);
-    if (has("no-fencing") && method === "_acp-retry/status")
-      params.key += answered.has(params.key) ? "" : "?";
-    if (method === "session/prompt") answered.add(meta.key);
+    if (has("no-fencing") && method === "_acp-retry/status" && !books.lines("prompted").includes(params.key))
+      params.key += "?";
+    if (method === "session/prompt") books.add("prompted", meta.key);
     if (has("reruns") && method === "session/prompt" && meta.attempt > 2) meta.key += "+";
     if (has("cancels-any") && method === "session/cancel") delete params._meta;
     return has("keeps-id") ? swap(message, "the-same-id", ledgerId) : message;
