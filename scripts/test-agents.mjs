@@ -1,12 +1,12 @@
 // Installs the real agents, then runs test/agents/*.check.ts where they can reach nothing but loopback.
 // Usage: npm run test:agents [-- [NAME] [--quick] [--repeats N] [--only CHECK]]
 import { spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { agentsMatching } from "../test/agents/catalog.mjs";
-import { folderOf, nodeFolderOf } from "../test/agents/installs.mjs";
+import { acpx, install } from "../test/agents/installs.mjs";
 import { isolated, obstacleToIsolation } from "../test/agents/isolation.mjs";
 
 const ROOT = fileURLToPath(new URL("..", import.meta.url));
@@ -25,44 +25,6 @@ function succeeds([command, ...args], env = {}) {
   });
   if (error) fail(`cannot run ${command}: ${error.message}`);
   return status === 0;
-}
-
-function installNode(agent) {
-  const folder = nodeFolderOf(agent);
-  if (folder === null) return;
-  // A conda environment has its own path written into it, so it is marked as whole rather than renamed.
-  const mark = join(folder, ".installed");
-  if (existsSync(mark)) return;
-  if (spawnSync("micromamba", ["--version"]).error) {
-    fail(
-      `${agent.name} needs Node ${agent.node}, and this is Node ${process.versions.node}. Run this with ` +
-        `Node ${agent.node} or later, or put micromamba on the PATH to have it installed from conda-forge.`,
-    );
-  }
-  const spec = `nodejs=${agent.node}`;
-  console.error(`Installing ${spec} into ${folder}`);
-  rmSync(folder, { recursive: true, force: true });
-  if (
-    !succeeds(["micromamba", "create", "-y", "-p", folder, "-c", "conda-forge", "--override-channels", spec])
-  )
-    fail(`could not install ${spec}. This step needs the network.`);
-  writeFileSync(mark, "");
-}
-
-function install(agent) {
-  const folder = folderOf(agent);
-  if (existsSync(folder)) return;
-  const spec = `${agent.package}@${agent.version}`;
-  console.error(`Installing ${spec} into ${folder}`);
-  // Renamed last, so that an install cut short is not taken for a whole one.
-  const partial = `${folder}.partial`;
-  rmSync(partial, { recursive: true, force: true });
-  mkdirSync(partial, { recursive: true });
-  // No install scripts: they would run the agent's code outside the namespace, with the user's HOME.
-  const flags = ["--prefix", partial, "--ignore-scripts", "--no-audit", "--no-fund"];
-  if (!succeeds(["npm", "install", ...flags, spec]))
-    fail(`could not install ${spec}. This step needs the network.`);
-  renameSync(partial, folder);
 }
 
 function readArguments() {
@@ -93,9 +55,11 @@ if (agents.length === 0 || extra.length > 0) {
 const obstacle = obstacleToIsolation();
 if (obstacle !== null) fail(`the agents run only in a loopback-only network namespace, and ${obstacle}`);
 
-for (const agent of agents) {
-  installNode(agent);
-  install(agent);
+const needsAcpx = !quick && checks.includes("acpx.check.ts") && agents.some(({ name }) => name === "gemini");
+try {
+  for (const pin of needsAcpx ? [...agents, acpx] : agents) install(pin);
+} catch (error) {
+  fail(error.message);
 }
 if (!succeeds([process.execPath, "scripts/build.mjs"])) fail("the build failed.");
 

@@ -17,7 +17,8 @@ import { opencode } from "./opencode.mjs";
  */
 const AGENTS = [gemini, opencode, codex, claude];
 
-const QUICK_AGENTS = [gemini, codex];
+/** It installs in seconds, and needs no newer Node. */
+const QUICK_AGENTS = [gemini];
 const QUICK = process.env.ACP_RETRY_TEST_QUICK === "1";
 
 /** How often each kill is made. */

@@ -8,12 +8,11 @@ import { stage } from "./stage.js";
 for (const agent of agentsMatching()) {
   for (const protocol of agent.protocols) {
     const version = ["--protocol", String(protocol)];
-    const isQuick = agent.name === "codex-acp" && protocol === 1;
 
     describe(`${agent.name} ${agent.version} on v${protocol}: a model that fails`, () => {
       // The others answer with an error, and the checks below cover that.
       for (const status of agent.name === "codex-acp" ? [429, 500] : []) {
-        it(`with ${status} does not complete the prompt`, isQuick ? {} : slow, async (t) => {
+        it(`with ${status} does not complete the prompt`, async (t) => {
           const s = await stage(t, agent);
           s.model.failBefore("one", status, agent.tries);
           const { code, stderr, one } = await s.run(["one"], ...version);
@@ -39,7 +38,7 @@ for (const agent of agentsMatching()) {
         assertFinished(s, await continued(s), 0);
       });
 
-      it("with 429 after the command is continued to one effect", isQuick ? {} : slow, async (t) => {
+      it("with 429 after the command is continued to one effect", async (t) => {
         const s = await stage(t, agent);
         s.model.heed();
         s.model.failAfter("one", 429, agent.tries);

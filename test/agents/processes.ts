@@ -17,6 +17,14 @@ export function processesIn(folder) {
   return pids.filter((pid) => `${folderOf(pid)}/`.startsWith(`${folder}/`));
 }
 
+export function argumentsOf(pid) {
+  try {
+    return readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0");
+  } catch {
+    return [];
+  }
+}
+
 export function isStopped(pid) {
   return /^State:\s+T/m.test(readFileSync(`/proc/${pid}/status`, "utf8"));
 }

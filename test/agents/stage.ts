@@ -60,6 +60,7 @@ export async function stage(t, agent) {
     model,
     project,
     tmp,
+    env,
     target: ["--", ...launch.command],
     /** Any command of ours, in the emptied environment. */
     cli: (...args) => r.start(args, { env }).done,

@@ -29,7 +29,7 @@ for (const agent of agentsMatching()) {
       for (let repeat = 0; repeat < REPEATS; repeat++) {
         const { words, whole, name } = ROUNDS[repeat % ROUNDS.length];
         for (const point of POINTS) {
-          const isQuick = protocol === 1 && point === "permission open";
+          const isQuick = point === "permission open" || point === "effect written";
           it(`at "${point}" (${name}) ends in one effect`, isQuick ? {} : slow, async (t) => {
             const s = await stage(t, agent);
             const verify = `grep -qsx one '${s.project}/${EFFECTS}' && echo done || echo not-done`;

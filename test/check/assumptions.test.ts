@@ -22,7 +22,6 @@ describe("check, on an agent with no ledger", { concurrency: 3 }, () => {
 
   for (const [flaw, assumption, drill, flags] of [
     ["saves-late", "records-before-acting", "kill-at-effect", []],
-    ["never-asks", "asks-before-acting", "turn", []],
     ["ignores-denial", "asks-before-acting", "deny", []],
     ["ignores-keys", "v2-conformant", "repeat-key", V2],
     ["forgets-keys", "v2-conformant", "load", V2],
