@@ -4,16 +4,20 @@ import { prompts, rig } from "../rig/rig.js";
 
 const PRELOAD = new URL("../rig/crash-point.mjs", import.meta.url).href;
 const KEYS = ["a1", "a2"];
-const AT_ONCE = 3;
+const STEPS = ["migration", "commit", "initialize", "session/new", "session/prompt", "an answer"]
+  .flatMap((what) => [`before ${what}`, `after ${what}`])
+  .concat("after spawn");
 
 /** Kills a run at one step, and finishes the inbox as a careful user would. Gives the step, if there was one. */
-async function crashAndFinish(t, step) {
+async function crashAndFinish(t, step, nth) {
   const r = rig(t, { a1: [["always", "save", "ask", "act", "say"]] });
   const args = ["run", r.inbox(prompts(...KEYS)), "--approve-all", "--format", "json", ...r.target];
-  const first = await r.start(args, { node: ["--import", PRELOAD], env: { CRASH_AT: step } }).done;
+  const first = await r.start(args, { node: ["--import", PRELOAD], env: { CRASH_AT: step, CRASH_NTH: nth } })
+    .done;
   const [where] = r.books.lines("crashes");
   assert.equal(first.signal, where === undefined ? null : "SIGKILL");
-  const at = `step ${step}, ${where}`;
+  if (where === undefined) return undefined;
+  const at = `${where}, number ${nth}`;
   const times = (list, key) => list.filter((item) => item === key).length;
 
   let result = await r.run(prompts(...KEYS), "--approve-all");
@@ -33,19 +37,24 @@ async function crashAndFinish(t, step) {
   assert.equal(result.code, 0, at);
   assert.deepEqual(r.effects(), KEYS, at);
   assert.deepEqual(r.alive(), [], at);
-  return where && { where, held };
+  return { where, held };
 }
 
 it("loses nothing and does nothing twice, wherever our own process is killed", async (t) => {
   const crashes = [];
-  for (let step = 1; crashes.length === step - 1; step += AT_ONCE) {
-    const batch = Array.from({ length: AT_ONCE }, (_, offset) => crashAndFinish(t, step + offset));
-    crashes.push(...(await Promise.all(batch)).filter(Boolean));
-  }
+  const left = [...STEPS];
+  const work = async () => {
+    for (let step = left.shift(); step !== undefined; step = left.shift()) {
+      for (let nth = 1; ; nth++) {
+        const crash = await crashAndFinish(t, step, nth);
+        if (crash === undefined) break;
+        crashes.push(crash);
+      }
+    }
+  };
+  await Promise.all([work(), work()]);
   const seen = (where) => crashes.filter((crash) => crash.where === where);
-  for (const what of ["migration", "commit", "initialize", "session/new", "session/prompt", "an answer"]) {
-    for (const when of ["before", "after"]) assert.ok(seen(`${when} ${what}`).length > 0, `${when} ${what}`);
-  }
+  for (const step of STEPS) assert.ok(seen(step).length > 0, step);
   assert.deepEqual(
     seen("before session/prompt").map(({ held }) => held),
     KEYS,

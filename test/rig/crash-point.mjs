@@ -1,16 +1,16 @@
-// Preloaded into the command, to SIGKILL it at its Nth step. A step is the moment before or after a COMMIT, or
-// before or after a write to the agent. CRASH_AT is N; the step at which it died is added to the file "crashes".
+// Preloaded into the command, to SIGKILL it just before or after a COMMIT or a write to the agent. CRASH_AT names
+// the step, as in "before commit", and CRASH_NTH which of those. If it dies, it adds the step to the file "crashes".
 import childProcess from "node:child_process";
 import { syncBuiltinESMExports } from "node:module";
 import net from "node:net";
 import Database from "better-sqlite3";
 import { booksIn } from "./books.mjs";
 
-const crashAt = Number(process.env.CRASH_AT);
+const { CRASH_AT, CRASH_NTH } = process.env;
 let steps = 0;
 
 function step(name) {
-  if (++steps !== crashAt) return;
+  if (name !== CRASH_AT || ++steps !== Number(CRASH_NTH)) return;
   booksIn(".").add("crashes", name);
   process.kill(process.pid, "SIGKILL");
 }

@@ -3,6 +3,12 @@ import { spawnSync } from "node:child_process";
 import { describe, it } from "node:test";
 import { assertHas, prompts, rig, until } from "../rig/rig.js";
 
+/** All round a turn. "An answer" is ours to a permission request, so before it the request is open. */
+const POINTS = ["before", "after"].flatMap((when) => [
+  ...["initialize", "session/prompt", "an answer"].map((what) => [`${when} ${what}`, 1]),
+  ...[2, 4, 5, 6, 7, 8, 9].map((nth) => [`${when} commit`, nth]),
+]);
+
 /** The servers whose command line names this test's folder, which only this test can have started. */
 function serversOf(r) {
   const rows = spawnSync("ps", ["axww", "-o", "pid=,command="], { encoding: "utf8" }).stdout.split("\n");
@@ -32,24 +38,18 @@ describe("--keep-alive", { concurrency: 3 }, () => {
         options,
       ).done;
     await runOf();
-    // Each run has at least one prompt to send, and dies at one of its first steps, all round a turn.
+    // Each run has a fresh prompt to send, so that it comes to the step at which it is to die.
     for (let kills = 0; kills < 100; kills = r.books.lines("crashes").length) {
-      if (keys.length - r.effects().length < 2) keys.push(`${"abc"[keys.length % 3]}${keys.length}`);
-      await runOf({ node: preload, env: { CRASH_AT: 3 + ((kills * 7 + keys.length) % 37) } });
+      const [CRASH_AT, CRASH_NTH] = POINTS[kills % POINTS.length];
+      keys.push(`${"abc"[keys.length % 3]}${keys.length}`);
+      await runOf({ node: preload, env: { CRASH_AT, CRASH_NTH } });
+      assert.ok(keys.length < 200, `no run comes to ${CRASH_AT}, number ${CRASH_NTH}`);
     }
     const { code, lines } = await runOf();
     assert.equal(code, 0);
     for (const record of lines()) assertHas(record, { state: "completed", text: "one two" });
     assert.deepEqual([r.sent().sort(), r.effects().sort()], [keys.toSorted(), keys.toSorted()]);
     const crashes = r.books.lines("crashes");
-    for (const where of [
-      "before session/prompt",
-      "after session/prompt",
-      "before an answer",
-      "after an answer",
-    ]) {
-      assert.ok(crashes.includes(where), where);
-    }
     t.diagnostic(`${crashes.length} kills in ${keys.length} prompts, ${r.starts()} start of the agent`);
   });
 

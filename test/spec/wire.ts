@@ -22,6 +22,8 @@ const OURS = {
   "session/new params": "NewSessionMeta",
   "session/prompt params": "PromptMeta",
   "session/cancel params": "CancelMeta",
+  "session/load params": "ReopenMeta",
+  "session/load result": "ReopenedMeta",
   "session/resume params": "ReopenMeta",
   "session/resume result": "ReopenedMeta",
 };
