@@ -1,5 +1,6 @@
 // `acp-retry serve` in front of the rig's agent.
 import { connectTo, socketStream } from "../../src/link/socket.js";
+import { failingLink } from "../../src/testing/index.js";
 import { until } from "./rig.js";
 
 export async function serve(r, { flags = [], env = {}, listen = `unix:${r.books.path("agent.sock")}` } = {}) {
@@ -21,29 +22,9 @@ export async function serve(r, { flags = [], env = {}, listen = `unix:${r.books.
  * `counter.count` goes on over all the streams that share it.
  */
 export function cutAt(stream, counter) {
-  const writer = stream.writable.getWriter();
-  const reader = stream.readable.getReader();
-  let isCut = false;
-  const passes = (message) => {
-    if (!isCut && ++counter.count === counter.at) {
-      isCut = true;
-      counter.lost = message.method ?? "a response";
-      void Promise.allSettled([writer.close(), reader.cancel()]);
-    }
-    return !isCut;
-  };
-  return {
-    readable: new ReadableStream({
-      async pull(controller) {
-        const { done, value } = await reader.read();
-        if (!done && passes(value)) controller.enqueue(value);
-        else controller.close();
-      },
-      cancel: () => reader.cancel(),
-    }),
-    writable: new WritableStream({
-      write: (message) => (passes(message) ? writer.write(message) : undefined),
-      close: () => writer.close().catch(() => {}),
-    }),
-  };
+  return failingLink(stream, (message) => {
+    if (++counter.count !== counter.at) return false;
+    counter.lost = message.method ?? "a response";
+    return "cut-before";
+  });
 }

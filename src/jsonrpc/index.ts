@@ -1,0 +1,2 @@
+export { fromStream } from "./from-stream.js";
+export { toStream } from "./to-stream.js";

@@ -1,0 +1,3 @@
+export { failingLink, type LinkCue } from "./failing-link.js";
+export type { Step } from "./script.js";
+export { type ScriptedAgent, scriptedAgent } from "./scripted-agent.js";
