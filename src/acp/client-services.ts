@@ -123,7 +123,8 @@ export class ClientServices {
   async stop({ busySince, hurry }: StopOptions): Promise<boolean> {
     const { clock } = this;
     const handlers = this.options.terminal;
-    const begun = await within(clock, TERMINAL_STOP_MS, Promise.allSettled(this.acting), hurry);
+    await within(clock, TERMINAL_STOP_MS, Promise.allSettled(this.acting), hurry);
+    const isIdle = this.acting.size === 0;
     const ended = [...this.terminals.values()].map(async ({ request }) => {
       const exited = (async () => handlers?.waitForTerminalExit(request))().catch(() => {});
       if (busySince !== null) await within(clock, TERMINAL_STOP_MS, exited, hurry);
@@ -131,7 +132,7 @@ export class ClientServices {
       await handlers?.releaseTerminal(request);
     });
     const results = await within(clock, 2 * TERMINAL_STOP_MS, Promise.allSettled(ended));
-    return begun !== undefined && results?.every(({ status }) => status === "fulfilled") === true;
+    return isIdle && results?.every(({ status }) => status === "fulfilled") === true;
   }
 }
 
