@@ -79,9 +79,10 @@ export class Run implements RunControl {
 
   /** Passes on the cancels that the store has for our running turns. */
   async relayCancels(): Promise<void> {
-    for (const turn of this.hosts.turns) {
-      if ((await this.context.store.read(turn.key))?.prompt.cancelRequested) turn.cancel();
-    }
+    const { turns } = this.hosts;
+    if (turns.length === 0) return;
+    const cancelled = new Set(await this.context.store.cancelsAmong(turns.map(({ key }) => key)));
+    for (const turn of turns) if (cancelled.has(turn.key)) turn.cancel();
   }
 
   private finish(end: RunEnd): void {

@@ -121,6 +121,10 @@ export class LocalStore implements Store {
     );
   }
 
+  cancelsAmong(keys: readonly string[]): Promise<string[]> {
+    return this.tables.read(() => keys.filter((key) => this.tables.prompt(key)?.cancelRequested));
+  }
+
   list(states: readonly State[] | null, after: number, limit: number): Promise<Standing[]> {
     return this.tables.read(() => this.tables.prompts(states, after, limit).map((p) => this.standingOf(p)));
   }

@@ -50,6 +50,8 @@ export interface Store {
   read(key: string): Promise<Standing | null>;
   /** Those of the keys that are final or in a parked conversation: the only ones that can be settled. */
   readAtRest(keys: readonly string[]): Promise<Standing[]>;
+  /** Those of the keys for which a cancel was asked. */
+  cancelsAmong(keys: readonly string[]): Promise<string[]>;
   /** In the order stored, from after that position. */
   list(states: readonly State[] | null, after: number, limit: number): Promise<Standing[]>;
   count(): Promise<Partial<Record<State, number>>>;

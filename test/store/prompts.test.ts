@@ -154,6 +154,14 @@ onEveryStore((open) => {
     assert.deepEqual(keysOf(atRest).sort(), ["a1", "b1", "b2"]);
   });
 
+  test("finds the cancels among the keys that it is given", async (t) => {
+    const { store } = await open(t);
+    await store.addPrompts(prompts("a1", "b1", "c1"));
+    for (const key of ["a1", "b1", "c1"]) await store.change(key, null, doubt);
+    for (const key of ["b1", "c1"]) await store.change(key, null, cancel);
+    assert.deepEqual(await store.cancelsAmong(["a1", "b1", "unknown"]), ["b1"]);
+  });
+
   test("a halt shows on queued prompts only, until it is cleared", async (t) => {
     const { store } = await open(t);
     await store.addPrompts(prompts("a1", "b1"));
