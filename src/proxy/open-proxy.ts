@@ -4,6 +4,7 @@ import type { ClientOptions } from "../acp/client-options.js";
 import { fieldsOf } from "../acp/extension.js";
 import { openerFor, type Route } from "../acp/target.js";
 import { ASSUMPTION_NAMES } from "../core/assumptions.js";
+import type { Trouble } from "../core/verdicts.js";
 import { warnerOf } from "../library/callbacks.js";
 import { callable, check } from "../library/check.js";
 import { policyOf } from "../library/open-engine.js";
@@ -78,9 +79,13 @@ export async function openProxy(route: Route, options: RetryOptions, ends: Proxy
         ...{ settings: { config: {} }, idleMs: policy.idleMs, warn },
         onUpdate: () => connection.relay.noteNews(),
       };
+      const down = (trouble: Trouble): void => {
+        if (caller.present) warn(trouble.detail);
+        listener.down(trouble);
+      };
       const relayed = (recovery: LinkListener): Relay => new Relay(caller, openLink, recovery, clock);
       const connection = new RelayedConnection(
-        { mark, openLink: relayed, options: client, clock, down: listener.down },
+        { mark, openLink: relayed, options: client, clock, down },
         caller,
       );
       return connection;

@@ -34,6 +34,8 @@ export function scriptedAgent(turns: readonly (readonly Step[])[] = []): Scripte
     agent,
     connect(): Stream {
       const { stdin, stdout } = spawn(agent.command, agent.args, { stdio: ["pipe", "pipe", "inherit"] });
+      // The SDK's stream does not pass a close on to the pipe. What was written just before it still goes first.
+      stdout.on("close", () => setImmediate(() => stdin.end()));
       return ndJsonStream(Writable.toWeb(stdin), Readable.toWeb(stdout) as ReadableStream<Uint8Array>);
     },
     received: () => notes(folder, "received"),

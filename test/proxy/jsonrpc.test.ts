@@ -11,7 +11,7 @@ import {
   StreamMessageWriter,
 } from "vscode-jsonrpc/node";
 import { rawClient, stopReasonOf } from "../rig/raw-client.js";
-import { assertHas } from "../rig/rig.js";
+import { assertHas, until } from "../rig/rig.js";
 
 /** Two ends with `Content-Length` framing between them. */
 function pipes() {
@@ -66,10 +66,10 @@ describe("acp-retry/jsonrpc", () => {
     const { id } = (await fromIt.read()).value;
     source.cancel();
     assertHas((await fromIt.read()).value, { method: "$/cancel_request", params: { requestId: id } });
-    connection.onRequest(
-      "_ask",
-      (_, token) => new Promise((resolve) => token.onCancellationRequested(() => resolve("withdrawn"))),
-    );
+    connection.onRequest("_ask", async (_, token) => {
+      await until("the cancel", () => token.isCancellationRequested);
+      return "withdrawn";
+    });
     await toIt.write({ jsonrpc: "2.0", id: "q", method: "_ask", params: {} });
     await toIt.write({ jsonrpc: "2.0", method: "$/cancel_request", params: { requestId: "q" } });
     assertHas((await fromIt.read()).value, { id: "q", result: "withdrawn" });
