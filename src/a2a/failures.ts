@@ -65,7 +65,8 @@ export function troubleOf(error: unknown, call: string, endpoint: Endpoint): Tro
     return { cause: "link-closed", detail: `no answer to ${call} could be read (${words})` };
   const detail = `the agent answered ${call} with an error (${name === null ? "" : `${name}: `}${words})`;
   if (!(error instanceof StatusError)) return { cause: "agent-error", detail };
-  if (error.status === 401)
+  // A 403 proves nothing, since a filter can refuse the response. As a cause it ends the run before more are held.
+  if (error.status === 401 || error.status === 403)
     return { cause: "auth-required", detail: `${detail}; set ${TOKEN_VARIABLE} or ${HEADERS_VARIABLE}` };
   const { retryAfterMs } = error;
   const cause = error.status === 413 ? "too-large" : "agent-error";

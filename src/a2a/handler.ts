@@ -55,8 +55,9 @@ export async function withDeduplication(
   check(optionsSchema, options, "options");
   const retainMs = parseDuration(options.retain ?? DEFAULT_RETAIN);
   declared(await inner.getAgentCard());
-  const store = await openLedgerStore(options.db ?? DEFAULT_LEDGER);
-  const records = await Records.over(store, retainMs, warnerOf(options));
+  const warn = warnerOf(options);
+  const store = await openLedgerStore(options.db ?? DEFAULT_LEDGER, warn);
+  const records = await Records.over(store, retainMs, warn);
   const own = new Deduplicator(inner, records, options.caller ?? resolveUserScope);
   return {
     getAgentCard: async () => declared(await inner.getAgentCard()),

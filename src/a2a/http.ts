@@ -2,7 +2,6 @@
 // connections and follows redirects, and after either a "connection refused" can follow a request that ran.
 import { request as httpRequest, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
-import { Readable } from "node:stream";
 import { messageOf } from "../core/errors.js";
 
 /** Lets the system notice a peer that has vanished under a quiet stream. */
@@ -79,5 +78,5 @@ function responseOf(response: IncomingMessage): Response {
   const status = response.statusCode ?? 0;
   if (isRedirect(status) || GATE_STATUSES.includes(status)) throw new StatusError(response);
   const headers = { "content-type": response.headers["content-type"] ?? "" };
-  return new Response(Readable.toWeb(response) as ReadableStream, { status, headers });
+  return new Response(response, { status, headers });
 }

@@ -136,10 +136,14 @@ function trusted(card: AgentCard, { card: { origin }, headers }: Endpoint): Agen
 }
 
 /** `AbortSignal.any` would keep a trace of every call for as long as the outer signal lives. */
-async function withDeadline<T>(signal: AbortSignal, call: (bounded: AbortSignal) => Promise<T>): Promise<T> {
+export async function withDeadline<T>(
+  signal: AbortSignal,
+  call: (bounded: AbortSignal) => Promise<T>,
+  ms: number = START_MS,
+): Promise<T> {
   const ender = new AbortController();
   const end = (): void => ender.abort();
-  const timer = setTimeout(end, START_MS);
+  const timer = setTimeout(end, ms);
   signal.addEventListener("abort", end);
   if (signal.aborted) end();
   try {

@@ -22,8 +22,12 @@ export async function ledgerOf(remote: Remote, signal: AbortSignal): Promise<str
 
 export async function lookFor(ref: TurnRef, remote: Remote, signal: AbortSignal): Promise<Sighting> {
   const recorded = ref.ledger === null ? null : await askLedger(ref, remote, signal);
-  if (recorded !== null && recorded.type !== "foreign" && recorded.type !== "pruned") return recorded;
-  const found = await searchTasks(ref, remote, signal);
+  if (recorded !== null && !["foreign", "pruned", "absent"].includes(recorded.type)) return recorded;
+  // Even after "absent": in a rollout, the message can have reached a process that does not keep the ledger yet.
+  const found = await searchTasks(ref, remote, signal).catch((error: unknown) => {
+    if (recorded?.type === "absent") return recorded;
+    throw error;
+  });
   return found.type === "unlisted" ? (recorded ?? found) : found;
 }
 

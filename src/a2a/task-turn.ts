@@ -10,7 +10,17 @@ import { LinkError } from "./http.js";
 import { requestFor } from "./message.js";
 import type { Remote } from "./remote.js";
 import { lookFor, type Sighting } from "./search.js";
-import { answerIn, eventOf, hasEnded, isTask, isWaiting, stampOf, textOf, withEvent } from "./task.js";
+import {
+  answerIn,
+  eventOf,
+  hasEnded,
+  isTask,
+  isWaiting,
+  stampOf,
+  taskNamedBy,
+  textOf,
+  withEvent,
+} from "./task.js";
 
 /** A task is read at once, and then less and less often. A subscription, where there is one, cuts the wait short. */
 const FIRST_POLL_MS = 25;
@@ -107,8 +117,8 @@ export class TaskTurn implements OpenedTurn {
       this.finish(payload.value);
       return;
     }
-    const task = this.task ? withEvent(this.task, event) : payload.$case === "task" ? payload.value : null;
-    if (task === null || task === this.task) return;
+    const task = withEvent(this.task ?? taskNamedBy(event), event);
+    if (task === this.task) return;
     this.listener.heard(true);
     // A snapshot can still show the question that we have answered. An update is always news.
     const question = payload.$case === "statusUpdate" ? null : (this.ref.task.answers?.question ?? null);

@@ -1,5 +1,5 @@
 // Reading a task: whether its turn is over, what it says, and what an event makes of it.
-import { type Message, type Part, Role, type StreamResponse, type Task, TaskState } from "@a2a-js/sdk";
+import { type Message, type Part, Role, type StreamResponse, Task, TaskState } from "@a2a-js/sdk";
 import { fingerprint } from "../fingerprint.js";
 
 const TERMINAL: readonly (TaskState | undefined)[] = [
@@ -40,6 +40,12 @@ export function isTask(result: Task | Message): result is Task {
 
 export function eventOf(result: Task | Message): StreamResponse {
   return { payload: isTask(result) ? { $case: "task", value: result } : { $case: "message", value: result } };
+}
+
+/** An empty task for a stream's first event to apply to. Some servers open with an update, and no snapshot. */
+export function taskNamedBy({ payload }: StreamResponse): Task {
+  const id = payload?.$case === "task" ? payload.value.id : payload?.value.taskId;
+  return Task.fromJSON({ id, contextId: payload?.value.contextId });
 }
 
 /** The task as it stands after the event. An event about another task changes nothing. */

@@ -21,7 +21,7 @@ export function describeFindings(report: Report): string {
   return [
     "",
     `${target} speaks ${protocol}, ${extension ? "with" : "without"} the retry-safety extension.`,
-    ...Object.entries(assumptions).map(
+    ...(isA2a(report) ? [] : Object.entries(assumptions)).map(
       ([name, standing]) => `  ${name.padEnd(NAME_WIDTH - 2)} ${STANDINGS[standing]}`,
     ),
     "",
@@ -30,7 +30,13 @@ export function describeFindings(report: Report): string {
   ].join("\n");
 }
 
-function conclusionOf({ outcome, drills }: Report): string {
+/** Its agents take no assumptions, and what is counted is their tasks. */
+function isA2a({ protocol }: Report): boolean {
+  return protocol?.startsWith("A2A") ?? false;
+}
+
+function conclusionOf(report: Report): string {
+  const { outcome, drills, extension } = report;
   const named = (wanted: DrillResult["outcome"]): string =>
     drills.flatMap((drill) => (drill.outcome === wanted ? drill.name : [])).join(", ");
   switch (outcome) {
@@ -39,10 +45,13 @@ function conclusionOf({ outcome, drills }: Report): string {
     case "unreachable":
       return "The check was cut short, as the agent could not be reached.";
     case "inconclusive":
+      if (isA2a(report)) return "Inconclusive: the agent made no task and gave no reply.";
       return "Inconclusive: no effect was seen. The agent needs a working model, a shell, and this machine's temporary folder.";
     case "passed": {
       const open = named("inconclusive");
       const rest = open === "" ? "" : ` These showed nothing either way: ${open}.`;
+      if (isA2a(report))
+        return `No drill failed.${rest} ${extension ? "A lost message is resent by itself." : "A message is resent only on proof, and held if it cannot be found."}`;
       return `No drill failed.${rest} Add --verify to a run wherever your own system can tell what was done.`;
     }
   }

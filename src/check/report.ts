@@ -22,7 +22,7 @@ export type Standing = "refuted" | "not-refuted" | "untested";
 
 export interface Report {
   readonly target: string;
-  /** Such as "ACP 1". Null, like `extension`, if the agent never answered. */
+  /** Such as "ACP 1" or "A2A 1.0". Null, like `extension`, if the agent never answered. */
   readonly protocol: string | null;
   readonly extension: boolean | null;
   readonly outcome: "passed" | "failed" | "inconclusive" | "unreachable";

@@ -44,10 +44,7 @@ export async function explain(standing: Standing, store: Store, db: string): Pro
     whatIsKnown(standing),
     deeds.length > DEEDS_SHOWN && `It took ${deeds.length} actions. The last ${DEEDS_SHOWN}:`,
     ...deeds.slice(-DEEDS_SHOWN).map(describeDeed),
-    held &&
-      standing.conversation.openTurn !== null &&
-      prompt.advice !== "run-again" &&
-      "The old agent was not seen to stop. Make sure that it has.",
+    held && standing.conversation.openTurn !== null && prompt.advice !== "run-again" && whatMayGoOn(standing),
     held &&
       standing.conversation.obstacle !== null &&
       `Also, ${oneLine(standing.conversation.obstacle.detail)}.`,
@@ -74,6 +71,14 @@ function whatIsKnown({ prompt }: Standing): string {
   if (prompt.state === "rejected") return "That attempt had no effect.";
   if (prompt.state === "interrupted") return "The agent had taken it, so a resend would ask a second time.";
   return "Nothing shows whether the agent took it, or acted on it.";
+}
+
+function whatMayGoOn({ prompt }: Standing): string {
+  const last = prompt.attempts.at(-1);
+  if (last?.task === undefined) return "The old agent was not seen to stop. Make sure that it has.";
+  return last.answered
+    ? "Its task was not seen to end. Make sure that the work has stopped."
+    : "The agent may still be at work on it. Each run looks for its task again.";
 }
 
 function lastWords({ stderr = [] }: Trouble): string[] {

@@ -9,6 +9,7 @@ import { TOKEN_VARIABLE } from "../link/address.js";
 import type { Engine } from "../outbox/engine.js";
 import { IN_MEMORY, outboxExists } from "../store/open-store.js";
 import { hidePasswords } from "../store/postgres/address.js";
+import { a2aOption, credentials, needingSdk } from "./a2a.js";
 import { readMcpConfig } from "./mcp-config.js";
 import { verifyCommand } from "./verify-command.js";
 
@@ -19,11 +20,14 @@ export interface GlobalFlags {
 
 export interface TargetFlags {
   readonly connect?: string[];
+  readonly a2a?: string;
   readonly tokenFile?: string;
   readonly protocol: "1" | "2";
 }
 
 export interface DeliveryFlags extends GlobalFlags, TargetFlags {
+  /** What `--a2a` stands for, once `withA2aTarget` has loaded it. */
+  readonly a2aTarget?: OutboxOptions["target"];
   readonly keepAlive?: boolean;
   readonly onInterrupted: "hold" | "continue";
   readonly assume?: Assumption[];
@@ -44,7 +48,7 @@ export interface DeliveryFlags extends GlobalFlags, TargetFlags {
   readonly onSessionLost: "hold" | "new";
 }
 
-/** A proxy has no `--protocol`, since its caller chooses. */
+/** A proxy has neither `--protocol` nor `--a2a`, since its caller chooses. */
 export function addTargetFlags(
   command: Command,
   { protocol }: { protocol: boolean } = { protocol: true },
@@ -55,11 +59,13 @@ export function addTargetFlags(
       "an agent that is running: unix:PATH, ws://… or http://…; may be repeated",
       (address: string, earlier: string[] = []) => [...earlier, address],
     )
-    .option("--token-file <file>", `the token for --connect (default: ${TOKEN_VARIABLE})`);
+    .option("--token-file <file>", `the bearer token for an address (default: ${TOKEN_VARIABLE})`);
   if (!protocol) return command;
-  return command.addOption(
-    new Option("--protocol <version>", "the version of ACP to ask for").choices(["1", "2"]).default("1"),
-  );
+  return command
+    .addOption(a2aOption())
+    .addOption(
+      new Option("--protocol <version>", "the version of ACP to ask for").choices(["1", "2"]).default("1"),
+    );
 }
 
 export function addRecoveryFlags(command: Command): Command {
@@ -115,10 +121,12 @@ export function addDeliveryFlags(command: Command): Command {
 }
 
 export function hasTarget(flags: TargetFlags, target: readonly string[]): boolean {
-  return target.length > 0 || flags.connect !== undefined;
+  return target.length > 0 || flags.connect !== undefined || flags.a2a !== undefined;
 }
 
 export function requireTarget(flags: TargetFlags, target: readonly string[], example: string): void {
+  if (flags.a2a !== undefined && target.length > 0)
+    throw new AcpRetryError("bad-input", "give an agent after -- or --a2a, not both");
   if (hasTarget(flags, target)) return;
   throw new AcpRetryError(
     "bad-input",
@@ -133,6 +141,12 @@ export function targetFrom(flags: TargetFlags, [command, ...args]: readonly stri
     token: tokenFrom(flags),
     protocol: flags.protocol === "2" ? 2 : 1,
   };
+}
+
+export async function withA2aTarget<Flags extends DeliveryFlags>(flags: Flags): Promise<Flags> {
+  if (flags.a2a === undefined) return flags;
+  const { a2aTarget } = await needingSdk(import("../a2a/target.js"));
+  return { ...flags, a2aTarget: a2aTarget(flags.a2a, credentials(tokenFrom(flags))) };
 }
 
 export function tokenFrom({ tokenFile }: Pick<TargetFlags, "tokenFile">): string | undefined {
@@ -165,7 +179,7 @@ export function optionsFrom(flags: DeliveryFlags, target: readonly string[]): Ou
   const chosen = flags.approveAll ? "approve-all" : flags.approveReads ? "approve-reads" : undefined;
   return {
     ...Object.fromEntries(AS_THEY_ARE.map((name) => [name, flags[name]])),
-    ...targetFrom(flags, target),
+    ...(flags.a2aTarget ? { target: flags.a2aTarget } : targetFrom(flags, target)),
     permissions: flags.denyAll ? "deny-all" : chosen,
     mcpServers: flags.mcpConfig === undefined ? undefined : readMcpConfig(flags.mcpConfig),
     verify: flags.verify === undefined ? undefined : verifyCommand(flags.verify),

@@ -5,6 +5,7 @@ import { VERSION } from "../version.js";
 import { addCancel } from "./commands/cancel.js";
 import { addCheck } from "./commands/check.js";
 import { addDemo } from "./commands/demo.js";
+import { addDiagnose } from "./commands/diagnose.js";
 import { addProxy } from "./commands/proxy.js";
 import { addPrune } from "./commands/prune.js";
 import { addResolve } from "./commands/resolve.js";
@@ -46,7 +47,7 @@ export function buildProgram(argv: readonly string[]): { program: Command; words
   const target = takesTarget && dashes >= 0 ? argv.slice(dashes + 1) : [];
 
   const program = new Command("acp-retry")
-    .description("Delivers prompts to an ACP agent: nothing lost, nothing done twice.")
+    .description("Delivers prompts to an ACP or A2A agent: nothing lost, nothing done twice.")
     .version(VERSION)
     .option("--db <path>", "the outbox: a file, or a postgres:// URL", DEFAULT_DB)
     .addOption(
@@ -64,6 +65,6 @@ export function buildProgram(argv: readonly string[]): { program: Command; words
   addProxy(program, target);
   addServe(program, target);
   addCheck(program, target);
-  for (const add of [addStatus, addShow, addResolve, addCancel, addPrune, addDemo]) add(program);
+  for (const add of [addStatus, addShow, addResolve, addCancel, addPrune, addDiagnose, addDemo]) add(program);
   return { program, words: takesTarget ? own : [...argv] };
 }

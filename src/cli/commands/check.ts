@@ -1,8 +1,11 @@
 import type { Command } from "commander";
+import { Endpoint } from "../../a2a/endpoint.js";
+import type { Route } from "../../acp/target.js";
 import { describeDrill, describeFindings } from "../../check/describe.js";
-import type { Report } from "../../check/report.js";
+import type { DrillResult, Report } from "../../check/report.js";
 import { checkOptions } from "../../library/options.js";
 import { routeOf } from "../../library/route.js";
+import { credentials, needingSdk } from "../a2a.js";
 import { EXIT } from "../exit-codes.js";
 import {
   addTargetFlags,
@@ -13,6 +16,7 @@ import {
   requireTarget,
   type TargetFlags,
   targetFrom,
+  tokenFrom,
 } from "../flags.js";
 import { onStopSignals } from "../signals.js";
 import { log, print, printJson, warn } from "../terminal.js";
@@ -26,10 +30,13 @@ const DEFAULT_TIMEOUT_SECONDS = 120;
 const NOTICE =
   "This check spends model turns: about a dozen short ones. It approves the agent's requests in them.";
 
+const A2A_NOTICE = "This check sends the agent up to six short messages, which ask for no action.";
+
 const HELP = `
 ${NOTICE}
 Each prompt asks for one line in a scratch file. The agent is killed several times; with --connect
 the link is cut instead. A drill can refute an assumption, and can never prove one.
+With --a2a it sends up to six messages that ask for no action, and counts the tasks that they make.
 
 Exit codes:
   0    no drill failed
@@ -39,7 +46,8 @@ Exit codes:
 Examples:
   acp-retry check -- gemini --acp
   acp-retry check --protocol 2 --format json -- codex-acp
-  acp-retry check --connect unix:agent.sock`;
+  acp-retry check --connect unix:agent.sock
+  acp-retry check --a2a https://agent.example.com`;
 
 const EXITS: Readonly<Record<Report["outcome"], number>> = {
   passed: EXIT.ok,
@@ -60,21 +68,35 @@ export function addCheck(program: Command, target: readonly string[]): void {
   command.action(() => check(command.optsWithGlobals<CheckFlags>(), target));
 }
 
-async function check(flags: CheckFlags, target: readonly string[]): Promise<void> {
-  requireTarget(flags, target, "acp-retry check");
-  const { format, auth = null, mode, config = {}, timeout } = flags;
+/** Gives null if it was interrupted. */
+type Drills = (signal: AbortSignal, onDrill: (drill: DrillResult) => void) => Promise<Report | null>;
+
+async function acpDrills(flags: CheckFlags, target: readonly string[]): Promise<Drills> {
+  const { auth = null, mode, config = {}, timeout } = flags;
   const options = targetFrom(flags, target);
   checkOptions(options);
-  const route = routeOf(options);
-  if (route === null) return;
+  const route = routeOf(options) as Route;
   log(NOTICE);
-
   const { checkAcp } = await import("../../check/acp/check-acp.js");
-  const interrupt = new AbortController();
-  const unwatch = onStopSignals(() => interrupt.abort());
   const settings = { ...(mode !== undefined && { mode }), config };
   const setup = { route, protocol: options.protocol ?? 1, auth, settings, warn, turnMs: timeout * 1_000 };
-  const report = await checkAcp({ ...setup, signal: interrupt.signal }, (drill) => {
+  return (signal, onDrill) => checkAcp({ ...setup, signal }, onDrill);
+}
+
+async function a2aDrills(flags: CheckFlags, url: string): Promise<Drills> {
+  const endpoint = new Endpoint(url, credentials(tokenFrom(flags)));
+  const { checkA2a } = await needingSdk(import("../../check/a2a/check-a2a.js"));
+  log(A2A_NOTICE);
+  return (signal, onDrill) => checkA2a({ endpoint, turnMs: flags.timeout * 1_000, signal }, onDrill);
+}
+
+async function check(flags: CheckFlags, target: readonly string[]): Promise<void> {
+  requireTarget(flags, target, "acp-retry check");
+  const { format, a2a } = flags;
+  const drills = await (a2a === undefined ? acpDrills(flags, target) : a2aDrills(flags, a2a));
+  const interrupt = new AbortController();
+  const unwatch = onStopSignals(() => interrupt.abort());
+  const report = await drills(interrupt.signal, (drill) => {
     if (format !== "quiet") (format === "json" ? log : print)(describeDrill(drill));
   }).finally(unwatch);
 

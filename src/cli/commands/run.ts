@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { AcpRetryError } from "../../core/errors.js";
 import { statesIn } from "../../core/states.js";
 import { Batch } from "../batch.js";
-import { addDeliveryFlags, type DeliveryFlags, requireTarget } from "../flags.js";
+import { addDeliveryFlags, type DeliveryFlags, requireTarget, withA2aTarget } from "../flags.js";
 import { readInboxFile, streamInbox } from "../inbox-input.js";
 
 const HELP = `
@@ -14,6 +14,7 @@ Examples:
   acp-retry run inbox.jsonl --approve-all -- gemini --acp
   producer | acp-retry run - --format json --concurrency 4 -- opencode acp
   acp-retry run inbox.jsonl --keep-alive --on-interrupted continue --verify ./is-done -- gemini --acp
+  acp-retry run inbox.jsonl --a2a https://agent.example.com
   acp-retry run -- gemini --acp        (no inbox: deliver what is open)`;
 
 export function addRun(program: Command, target: readonly string[]): void {
@@ -23,8 +24,13 @@ export function addRun(program: Command, target: readonly string[]): void {
     .argument("[inbox]", "a JSON Lines file, or - for stdin")
     .allowExcessArguments()
     .addHelpText("after", HELP)
-    .action((inbox: string | undefined, _own: unknown, command: Command) =>
-      run(inbox, command.args.slice(1), command.optsWithGlobals<DeliveryFlags>(), target),
+    .action(async (inbox: string | undefined, _own: unknown, command: Command) =>
+      run(
+        inbox,
+        command.args.slice(1),
+        await withA2aTarget(command.optsWithGlobals<DeliveryFlags>()),
+        target,
+      ),
     );
 }
 

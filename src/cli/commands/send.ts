@@ -3,7 +3,14 @@ import { recordOf } from "../../core/record.js";
 import { parseEntry } from "../../inbox/entry.js";
 import { openEngine } from "../../library/open-engine.js";
 import { Batch } from "../batch.js";
-import { addDeliveryFlags, type DeliveryFlags, hasTarget, optionsFrom } from "../flags.js";
+import {
+  addDeliveryFlags,
+  type DeliveryFlags,
+  hasTarget,
+  optionsFrom,
+  requireTarget,
+  withA2aTarget,
+} from "../flags.js";
 import { printResult } from "../results.js";
 import { warn } from "../terminal.js";
 
@@ -33,7 +40,8 @@ export function addSend(program: Command, target: readonly string[]): void {
 async function send(prompt: string, flags: SendFlags, target: readonly string[]): Promise<void> {
   const entry = parseEntry({ key: flags.key, conversation: flags.conversation, prompt }, warn);
   if (hasTarget(flags, target)) {
-    return Batch.run(flags, target, async (batch) => {
+    requireTarget(flags, target, "acp-retry send");
+    return Batch.run(await withA2aTarget(flags), target, async (batch) => {
       await batch.engine.add([{ entry, origin: "" }]);
       batch.follow(entry.key);
     });

@@ -1,12 +1,12 @@
 import type { Command } from "commander";
 import { deedsIn } from "../../core/journal.js";
-import type { Block } from "../../core/model.js";
+import type { Block, Prompt } from "../../core/model.js";
 import { accountOf, recordOf, troubleOf } from "../../core/record.js";
 import type { Engine } from "../../outbox/engine.js";
 import { clockTime, explain } from "../explain.js";
 import { type GlobalFlags, withOutbox } from "../flags.js";
 import { printHeadline, printResult } from "../results.js";
-import { indent, print, printJson } from "../terminal.js";
+import { indent, oneLine, print, printJson } from "../terminal.js";
 import { describeEvent } from "../timeline.js";
 
 /** A prompt can be 30 MB. `--format json` has all of it. */
@@ -34,11 +34,13 @@ async function show(engine: Engine, key: string, { db, format }: GlobalFlags): P
   const record = recordOf(standing);
   const events = await engine.store.timeline(key);
   const content = await engine.store.content(key);
+  const messages = messagesOf(standing.prompt);
   if (format === "quiet") return printResult(record, format);
   if (format === "json") {
     return printJson({
       ...accountOf(standing, content, deedsIn(events)),
       detail: troubleOf(standing)?.detail ?? null,
+      ...(messages.length > 0 && { messages }),
       timeline: events.map((event) => ({ at: new Date(event.at).toISOString(), text: describeEvent(event) })),
     });
   }
@@ -53,9 +55,36 @@ async function show(engine: Engine, key: string, { db, format }: GlobalFlags): P
   const timeline = events.map((event) => `${dayAndTime(event.at)}  ${describeEvent(event)}`);
   section("Prompt", content === null ? "(pruned)" : textOf(content));
   section("Answer", record.text?.trimEnd() ?? "");
+  section("Messages", messages.map(describeMessage).join("\n"));
   section("Timeline", timeline.join("\n"));
   const explanation = await explain(standing, engine.store, db);
   if (explanation !== null) print(`\n${explanation}`);
+}
+
+/** An attempt at an A2A agent: the identifiers that it carried, and the `task` that is known to have taken it. */
+interface SentMessage {
+  readonly attempt: number;
+  readonly messageId: string;
+  readonly contextId: string;
+  readonly taskId: string | null;
+  readonly referenceTaskIds: readonly string[];
+  readonly task: string | null;
+}
+
+function messagesOf({ attempts }: Prompt): SentMessage[] {
+  return attempts.flatMap(({ key, sessionId, task }, index) => {
+    if (task === undefined) return [];
+    const links = { taskId: task.answers?.id ?? null, referenceTaskIds: task.refers, task: task.id };
+    return { attempt: index + 1, messageId: key, contextId: sessionId, ...links };
+  });
+}
+
+function describeMessage({ attempt, task, ...identifiers }: SentMessage): string {
+  const rows = Object.entries(identifiers).map(
+    ([name, value]) => `  ${name.padEnd(18)}${oneLine([value].flat().join(", ")) || "(none)"}`,
+  );
+  const taker = task === null ? "" : `, taken by the task ${oneLine(task)}`;
+  return [`attempt ${attempt}${taker}`, ...rows].join("\n");
 }
 
 function section(title: string, body: string): void {
