@@ -2,6 +2,7 @@ import { type Entry, type Loss, UNSEEN_KEY } from "../../core/ledger.js";
 import { interrupted, PAGE_CHARACTERS, PRUNE_BATCH, pruned, writeFor } from "../ledger-rules.js";
 import type { EntryId, KeyedSession, LedgerStore, LogPart, Owner } from "../ledger-store.js";
 import type { Database } from "./database.js";
+import { GatheredReads } from "./gathered-reads.js";
 import { Lanes } from "./lanes.js";
 import { STATEMENT_ROWS } from "./limits.js";
 import { LEDGER_SCHEMA } from "./migrations.js";
@@ -19,6 +20,10 @@ type EntryRow = Place & { readonly body: string };
 export class PostgresLedger implements LedgerStore {
   readonly id: string;
   private readonly lanes = new Lanes();
+  private readonly entries = new GatheredReads(async (ids) => {
+    const rows = await this.db.read<EntryRow>("SELECT id, body FROM @.entries WHERE id = ANY($1)", ids);
+    return new Map(rows.map(({ id, body }) => [id, body]));
+  });
 
   static async open(url: string, warn: (message: string) => void): Promise<LedgerStore> {
     return new PostgresLedger(await openSchema(url, LEDGER_SCHEMA, warn));
@@ -59,8 +64,8 @@ export class PostgresLedger implements LedgerStore {
   }
 
   async read(id: EntryId): Promise<Entry> {
-    const [row] = await this.db.read<EntryRow>("SELECT body FROM @.entries WHERE id = $1", placeOf(id).id);
-    return row === undefined ? UNSEEN_KEY : parse(row.body);
+    const body = await this.entries.read(placeOf(id).id);
+    return body === undefined ? UNSEEN_KEY : parse(body);
   }
 
   async hasTurns(caller: string, sessionId: string): Promise<boolean> {
@@ -176,7 +181,7 @@ export class PostgresLedger implements LedgerStore {
   }
 
   async close(): Promise<void> {
-    await this.lanes.ended();
+    await Promise.all([this.lanes.ended(), this.entries.ended()]);
     await this.db.close();
   }
 }
