@@ -26,8 +26,8 @@ export function startWorker(script, env) {
 }
 
 /** Once for all the workers, as a build step would. Gives the bundle's path. */
-export async function bundle(workflowsPath, folder) {
-  const { code } = await bundleWorkflowCode({ workflowsPath, logger: new DefaultLogger("WARN") });
+export async function bundle(workflowsPath, folder, options = {}) {
+  const { code } = await bundleWorkflowCode({ workflowsPath, logger: new DefaultLogger("WARN"), ...options });
   const path = join(folder, "workflows.js");
   writeFileSync(path, code);
   return path;

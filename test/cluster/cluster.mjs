@@ -11,10 +11,11 @@ import { bundle, startHost, startWorker } from "../../examples/cluster/parts.mjs
 import { booksIn } from "../rig/books.mjs";
 import { startPostgres } from "../servers/postgres.mjs";
 import { startTemporal } from "../servers/temporal.mjs";
+import { clientInterceptor } from "./haste.mjs";
 
 const path = (name) => fileURLToPath(new URL(name, import.meta.url));
 
-export async function startCluster(later) {
+export async function startCluster(later, { quick }) {
   const folder = mkdtempSync(join(tmpdir(), "acp-retry-drill-"));
   later(() => rmSync(folder, { recursive: true, force: true }));
   const postgres = await startPostgres();
@@ -27,13 +28,16 @@ export async function startCluster(later) {
     startHost({ ledger: `${postgres.url}?schema=ledger_${name}`, agent: [path("agent.mjs"), folder], env }),
   );
   later(() => Promise.all(hosts.map((host) => host.stop())));
-  const WORKFLOW_BUNDLE = await bundle(path("workflows.mjs"), folder);
+  const WORKFLOW_BUNDLE = await bundle(path("workflows.mjs"), folder, {
+    workflowInterceptorModules: quick ? [path("haste.mjs")] : [],
+  });
   const addresses = await Promise.all(hosts.map((host) => host.ready));
 
   const places = {
     TEMPORAL_ADDRESS: temporal.address,
     DATABASE_URL: postgres.url,
     AGENT_HOSTS: addresses.join(" "),
+    ...(quick && { STICKY_TIMEOUT: "1 second" }),
   };
   const workers = new Set();
   const addWorker = () => {
@@ -50,7 +54,7 @@ export async function startCluster(later) {
   later(() => store.close());
   const connection = await Connection.connect({ address: temporal.address });
   later(() => connection.close());
-  const client = new Client({ connection });
+  const client = new Client({ connection, interceptors: { workflow: quick ? [clientInterceptor] : [] } });
   return {
     books: booksIn(folder),
     postgres,

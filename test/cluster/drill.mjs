@@ -1,7 +1,8 @@
 // Runs prompts through a cluster while its parts fail, and counts the effects in the agents' own books.
-//   npm run test:cluster -- --prompts 2000 --conversations 200
+// By default it is 2,000 prompts in 200 conversations. --quick is 72 in 12, with short timeouts and leases.
 // With --cost there are no faults and no plain activity, and it prints what a turn costs. That needs Linux.
 import assert from "node:assert/strict";
+import { setMaxListeners } from "node:events";
 import { rmSync, writeFileSync } from "node:fs";
 import { loadavg } from "node:os";
 import { setTimeout as delay } from "node:timers/promises";
@@ -15,35 +16,44 @@ import { startCluster } from "./cluster.mjs";
 import { meterOf } from "./cost.mjs";
 import { faultsFor } from "./faults.mjs";
 
-/** One for each fault, and one for the woken worker to take part in. */
-const WAVES = 6;
+/** A wave of prompts for each fault, and one for the woken worker to take part in. */
+const MOST_WAVES = 6;
 /** A wait fails when no agent has acted for this long. */
 const PATIENCE_MS = 150_000;
+/** As many as `dispatch` makes, so that both kinds of turn are open together. */
+const CALLS_AT_ONCE = 16;
 const taskQueue = "agents";
 
 function readArguments() {
   const { values } = parseArgs({
     options: {
-      prompts: { type: "string", default: "180" },
-      conversations: { type: "string", default: "30" },
+      prompts: { type: "string" },
+      conversations: { type: "string" },
       cost: { type: "boolean", default: false },
+      quick: { type: "boolean", default: false },
     },
   });
-  const [prompts, conversations] = [Number(values.prompts), Number(values.conversations)];
+  const { cost, quick } = values;
+  const prompts = Number(values.prompts ?? (quick ? 72 : 2_000));
+  const conversations = Number(values.conversations ?? (quick ? 12 : 200));
   const each = prompts / conversations;
-  if (![conversations, each].every(Number.isInteger) || conversations < 1 || each < WAVES)
-    throw new Error(`--prompts must be a multiple of --conversations, and at least ${WAVES} times as many`);
-  return { prompts, conversations, each, cost: values.cost };
+  if (![conversations, each].every(Number.isInteger) || conversations < 1 || each < MOST_WAVES)
+    throw new Error(
+      `--prompts must be a multiple of --conversations, and at least ${MOST_WAVES} times as many`,
+    );
+  return { prompts, conversations, each, cost, quick };
 }
 
 await withCleanUp(async (later, signal) => {
   const size = readArguments();
+  // Each call to Temporal listens.
+  setMaxListeners(0, signal);
   const skip = skipUnless(postgresBin, NO_POSTGRES) || skipUnless(temporalBin, NO_TEMPORAL);
   if (skip) {
     console.log(`Skipped: ${skip}`);
     return 0;
   }
-  const cluster = await startCluster(later);
+  const cluster = await startCluster(later, size);
   const drill = drillOn(cluster, size, signal);
   later(drill.openGate);
   try {
@@ -56,7 +66,7 @@ await withCleanUp(async (later, signal) => {
   return 0;
 });
 
-function drillOn(cluster, { prompts, conversations, each }, signal) {
+function drillOn(cluster, { prompts, conversations, each, quick }, signal) {
   const { books, outbox, store, client, workers, addresses } = cluster;
   const began = Date.now();
   const elapsed = () => (Date.now() - began) / 1_000;
@@ -80,7 +90,7 @@ function drillOn(cluster, { prompts, conversations, each }, signal) {
   /** As an application would while Temporal is coming back. Both calls are safe to repeat. */
   const persist = (call) =>
     until("Temporal", () =>
-      call().then(
+      client.withAbortSignal(signal, call).then(
         () => true,
         (error) => void say(error.message),
       ),
@@ -95,14 +105,18 @@ function drillOn(cluster, { prompts, conversations, each }, signal) {
       }),
     );
     released = count;
-    const plain = async () => {
-      for (const [n, workflowId] of names("plain").entries()) {
-        const args = [addresses[n % addresses.length], keysOf(workflowId)];
-        const start = { taskQueue, workflowId, args, signal: "release", signalArgs: [count] };
-        await client.workflow
-          .signalWithStart("plainConversation", { ...start, workflowIdReusePolicy: "REJECT_DUPLICATE" })
-          .catch((error) => error.name === "WorkflowExecutionAlreadyStartedError" || Promise.reject(error));
-      }
+    const plain = () => {
+      const left = names("plain").entries();
+      const startAll = async () => {
+        for (const [n, workflowId] of left) {
+          const args = [addresses[n % addresses.length], keysOf(workflowId)];
+          const start = { taskQueue, workflowId, args, signal: "release", signalArgs: [count] };
+          await client.workflow
+            .signalWithStart("plainConversation", { ...start, workflowIdReusePolicy: "REJECT_DUPLICATE" })
+            .catch((error) => error.name === "WorkflowExecutionAlreadyStartedError" || Promise.reject(error));
+        }
+      };
+      return Promise.all(Array.from({ length: CALLS_AT_ONCE }, startAll));
     };
     await Promise.all([persist(() => dispatch(client, records, { taskQueue })), withPlain && persist(plain)]);
   }
@@ -164,14 +178,14 @@ function drillOn(cluster, { prompts, conversations, each }, signal) {
   }
 
   async function withFaults() {
-    const faults = faultsFor(cluster, { until, say });
+    const faults = faultsFor(cluster, { until, say, quick });
     for (const [index, [name, inject]] of faults.list.entries()) {
       await until("the last wave", () => effectsOf("ours").length >= (released - 2) * conversations);
       const gate = String(index);
       writeFileSync(books.path("gate"), gate);
-      await release(Math.round((each * (index + 1)) / WAVES), true);
+      await release(Math.round((each * (index + 1)) / (faults.list.length + 1)), true);
       // Temporal may give no worker turns of both kinds, and then ours alone decide.
-      const enough = Date.now() + 5_000;
+      const enough = Date.now() + (quick ? 1_000 : 5_000);
       let victim;
       await until("open turns", () => {
         victim = busiest(gate, faults.isFrozen);
@@ -183,8 +197,9 @@ function drillOn(cluster, { prompts, conversations, each }, signal) {
     await faults.woken();
     await release(each, true);
     await allSettled();
-    await workflowsEnded();
     const { completed = 0 } = await store.count();
+    // The workflow of a held prompt never ends.
+    if (completed === prompts) await workflowsEnded();
     say(
       `${completed} of ${prompts} completed, in ${conversations} conversations; load ${loadavg()[0].toFixed(1)}`,
     );
@@ -195,7 +210,8 @@ function drillOn(cluster, { prompts, conversations, each }, signal) {
       2,
       "both hosts had conversations",
     );
-    assert.ok(tally("plain").duplicates > 0, "the faults made the plain activity act twice");
+    // With few turns, chance can spare it.
+    if (!quick) assert.ok(tally("plain").duplicates > 0, "the faults made the plain activity act twice");
   }
 
   async function measure() {

@@ -1,10 +1,12 @@
 // The drill's faults. Each is given the worker that has the most open turns.
 import { setTimeout as delay } from "node:timers/promises";
+import pg from "pg";
+import { HASTE_MS } from "./haste.mjs";
 
 /** How long a server stays down, so that every process meets its absence. */
 const OUTAGE_MS = 2_000;
 
-export function faultsFor({ postgres, temporal, workers, addWorker, store, books }, { until, say }) {
+export function faultsFor({ postgres, temporal, workers, addWorker, store, books }, { until, say, quick }) {
   let frozen = null;
   const pid = () => frozen.child.pid;
   const hasRun = async () => (await store.runs()).some((run) => run.process.pid === pid());
@@ -24,7 +26,15 @@ export function faultsFor({ postgres, temporal, workers, addWorker, store, books
     await addWorker();
   }
 
+  async function shortenLease() {
+    const client = new pg.Client(postgres.url);
+    await client.connect();
+    const text = "UPDATE acp_retry.runs SET lease_ms = $2 WHERE body::json #>> '{process,pid}' = $1";
+    await client.query(text, [pid(), HASTE_MS]).finally(() => client.end());
+  }
+
   async function wake() {
+    if (quick) await shortenLease();
     await until("the frozen worker's lease to end", async () => !(await hasRun()));
     frozen.child.kill("SIGCONT");
     say("woke the frozen worker, whose lease had been taken");
@@ -51,7 +61,7 @@ export function faultsFor({ postgres, temporal, workers, addWorker, store, books
       ["froze a worker", freeze],
       ["killed a worker", kill],
       ["killed Temporal", outage(temporal)],
-      ["killed a worker", kill],
+      ...(quick ? [] : [["killed a worker", kill]]),
     ],
     isFrozen: (worker) => worker === frozen,
     woken: () => woken,

@@ -55,6 +55,7 @@ const worker = await Worker.create({
   workflowBundle: { codePath: WORKFLOW_BUNDLE },
   activities: { ...activities, plainPrompt },
   maxHeartbeatThrottleInterval: "3 seconds",
+  stickyQueueScheduleToStartTimeout: process.env.STICKY_TIMEOUT ?? "10 seconds",
 });
 console.log("ready");
 await worker.run();

@@ -14,6 +14,9 @@ export const temporalBin = [INSTALLED, ...(process.env.PATH ?? "").split(delimit
 
 export const NO_TEMPORAL = "Temporal is not installed (run scripts/install-servers.sh)";
 
+/** What it has written outlives its own death without an fsync. */
+const PRAGMAS = ["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=OFF"];
+
 async function freePort() {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
@@ -32,9 +35,14 @@ export async function startTemporal() {
     for (let triesLeft = 3; ; ) {
       port = await choosePort();
       const flags = ["--headless", "--ip", "127.0.0.1", "--port", port, "--db-filename", join(folder, "db")];
-      server = launch("Temporal", temporalBin, ["server", "start-dev", ...flags, "--log-level", "error"], {
-        env: { HOME: folder },
-      });
+      server = launch(
+        "Temporal",
+        temporalBin,
+        ["server", "start-dev", ...flags, ...PRAGMAS, "--log-level", "error"],
+        {
+          env: { HOME: folder },
+        },
+      );
       try {
         return await server.ready;
       } catch (error) {
