@@ -1,0 +1,85 @@
+// Commits as SQLite makes them: a process's writes go in one transaction, which can fail, or land unannounced.
+import { FREEZE_MS } from "./wire.mjs";
+
+const OUTBOX = { dies: "client-dies", commit: "commit", freezes: "client-freezes" };
+const LEDGER = { dies: "ledger-dies", commit: "ledger-commit", freezes: null };
+
+class Disk {
+  #waiting = new Map();
+
+  constructor(world, product, { dies, commit, freezes }, onWrite) {
+    this.world = world;
+    this.refusal = product.AcpRetryError;
+    this.onWrite = onWrite;
+    this.faults = {
+      ...{ diesBefore: `${dies}-before-commit`, diesAfter: `${dies}-after-commit`, freezes },
+      ...{ fails: `${commit}-fails`, lands: `${commit}-fails-but-lands`, slow: `${commit}-is-slow` },
+    };
+  }
+
+  write(work) {
+    const { world, faults } = this;
+    const writer = world.current;
+    return new Promise((resolve, reject) => {
+      if (!this.#waiting.has(writer)) {
+        this.#waiting.set(writer, []);
+        const ms = world.fault(faults.slow) ? world.below(1_500) : world.below(4);
+        if (world.fault(faults.freezes)) world.freeze(writer, FREEZE_MS);
+        world.after(writer, ms, () => this.#commit(writer));
+      }
+      this.#waiting.get(writer).push({ work, resolve, reject });
+    });
+  }
+
+  #commit(writer) {
+    const { world, faults } = this;
+    const writes = this.#waiting.get(writer);
+    this.#waiting.delete(writer);
+    const fail = () => {
+      for (const { reject } of writes) reject(new this.refusal("store-failed", "the disk failed"));
+    };
+    if (world.fault(faults.diesBefore)) return world.kill(writer);
+    if (world.fault(faults.fails)) return fail();
+    const answers = writes.map((write) => this.#apply(write));
+    const answer = () => {
+      for (const tell of answers) tell();
+    };
+    if (world.fault(faults.diesAfter)) return world.kill(writer);
+    if (world.fault(faults.lands)) return fail();
+    if (!world.fault(faults.freezes)) return answer();
+    world.freeze(writer, FREEZE_MS);
+    world.after(writer, 0, answer, true);
+  }
+
+  #apply({ work, resolve, reject }) {
+    try {
+      const result = work();
+      this.onWrite();
+      return () => resolve(result);
+    } catch (error) {
+      if (!(error instanceof this.refusal)) throw error;
+      return () => reject(error);
+    }
+  }
+}
+
+/** The product's store and memory tables, shared by all processes. `onWrite` gets the tables after each write. */
+export function outboxStore(world, product, onWrite) {
+  const tables = new product.MemoryTables();
+  const outOfDate = new Map();
+  const disk = new Disk(world, product, OUTBOX, () => {
+    for (const reader of outOfDate.keys()) if (reader !== world.current) outOfDate.set(reader, true);
+    onWrite(tables);
+  });
+  tables.write = (work) => disk.write(work);
+  tables.changedElsewhere = () => {
+    const changed = outOfDate.get(world.current) ?? true;
+    outOfDate.set(world.current, false);
+    return changed;
+  };
+  return new product.LocalStore(tables, () => world.now);
+}
+
+export function ledgerDisk(world, product) {
+  return new Disk(world, product, LEDGER, () => {});
+}

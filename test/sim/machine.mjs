@@ -1,0 +1,153 @@
+// Child processes: an agent on pipes, the commands that it starts, and how all of them are stopped.
+import { Pipe, writeAsClient } from "./wire.mjs";
+
+const GRACE_MS = 5_000;
+const INPUT_CLOSED_MS = 1_000;
+
+/** An agent's process and its commands, which outlive it. */
+export class Tree {
+  commands = new Set();
+  #watchers = [];
+
+  constructor(world) {
+    this.world = world;
+    this.process = world.spawn("agent");
+    this.process.atExit.push(() => this.#changed());
+  }
+
+  /** `effect` takes place at some moment of the command's run, unless it is killed first. */
+  startCommand(run, effect, onExit) {
+    const { world } = this;
+    // What a stop will report of a command that it cannot end.
+    const fate = world.fault("command-will-not-die")
+      ? "alive"
+      : world.fault("command-escapes")
+        ? "unseen"
+        : null;
+    const isSlow = fate !== null || world.fault("command-is-slow");
+    const ms = isSlow ? 2_000 + world.below(10_000) : world.below(200);
+    const command = Object.assign(world.spawn("command"), { run, fate });
+    this.commands.add(command);
+    run.commands++;
+    command.atExit.push(() => {
+      run.commands--;
+      this.commands.delete(command);
+      this.#changed();
+      world.after(this.process, 0, onExit);
+    });
+    world.after(command, world.below(ms + 1), effect);
+    world.after(command, ms, () => world.kill(command));
+    return command;
+  }
+
+  #changed() {
+    for (const look of this.#watchers) look();
+  }
+
+  #until(holds, ms, hurry) {
+    const { world } = this;
+    const waiter = world.current;
+    if (holds() || hurry.aborted) return undefined;
+    return new Promise((resolve) => {
+      world.after(waiter, ms, resolve);
+      this.#watchers.push(() => holds() && world.after(waiter, 1, resolve));
+    });
+  }
+
+  /** In the product's order: grace for commands, the end of input, then signals. */
+  async stop({ busySince, hurry }, closeInput) {
+    const { world } = this;
+    const stopper = world.current;
+    await world.sleep(stopper, world.below(20));
+    if (busySince !== null) await this.#until(() => this.commands.size === 0, GRACE_MS, hurry);
+    closeInput?.();
+    if (closeInput) await this.#until(() => !this.process.alive, INPUT_CLOSED_MS, hurry);
+    if (stopper.alive) world.kill(this.process);
+    await world.sleep(stopper, world.below(20));
+    let fate = "gone";
+    for (const command of [...this.commands]) {
+      if (command.fate === null) world.kill(command);
+      else if (fate !== "alive") fate = command.fate;
+      command.run.isHidden ||= command.fate === "unseen";
+    }
+    return fate;
+  }
+}
+
+export class Machine {
+  #trees = new Map();
+
+  /** `boot(tree, write)` starts the program, and gives `{ receive, endOfInput }`. */
+  constructor(world, boot) {
+    this.world = world;
+    this.boot = boot;
+  }
+
+  async stopOrphan({ mark }, options) {
+    return this.#trees.get(mark)?.stop(options, null) ?? "gone";
+  }
+
+  spawnLink({ mark }, listener) {
+    const { world } = this;
+    const parent = world.current;
+    const isClient = parent.name.startsWith("client");
+    const tree = new Tree(world);
+    const agent = tree.process;
+    this.#trees.set(mark, tree);
+    let program;
+    let isDown = false;
+    let stopping;
+    const down = () => {
+      if (isDown) return;
+      isDown = true;
+      link.open = false;
+      listener.down({ cause: "agent-exited", detail: "the agent exited" });
+    };
+    const stdin = new Pipe(
+      world,
+      agent,
+      (message) => program.receive(message),
+      () => program.endOfInput(),
+    );
+    const stdout = new Pipe(world, parent, listener.message, down);
+    const write = (message) => {
+      if (!agent.alive) return;
+      world.log(isClient ? "<-" : "<=", message);
+      stdout.write(message);
+      // Its exit is reported, while the agent under it keeps the pipes and works on.
+      if (world.fault("launcher-dies", 0.3)) world.after(parent, 5, down);
+    };
+    world.after(agent, 0, () => {
+      if (world.fault("agent-fails-to-start")) world.kill(agent);
+      else program = this.boot(tree, write);
+    });
+    agent.atExit.push(() => stdout.end());
+    parent.atExit.push(() => stdin.end());
+    if (!parent.alive) world.kill(agent);
+    const closeInput = () => {
+      Object.assign(link, { open: false, inputClosed: true });
+      stdin.end();
+    };
+    const link = {
+      open: true,
+      inputClosed: false,
+      lastWords: () => [],
+      send(message) {
+        // Only on Linux is a death noticed before the write.
+        if (!agent.alive && world.chance(0.5)) link.open = false;
+        if (!link.open) return false;
+        if (isClient) writeAsClient(world, stdin, message);
+        else stdin.write(message);
+        return true;
+      },
+      stop(options) {
+        stopping ??= tree.stop(options, closeInput).then(async (fate) => {
+          while (!isDown) await world.sleep(parent, 5);
+          return fate;
+        });
+        return stopping;
+      },
+    };
+    return link;
+  }
+}
