@@ -6,7 +6,7 @@ import type { Trouble } from "../core/verdicts.js";
 import { type Clock, pause, within } from "../outbox/clock.js";
 import type { OpenedTurn, TurnListener } from "../outbox/dialect.js";
 import { brief, isNotFound, refusalIn, troubleOf } from "./failures.js";
-import { LinkError } from "./http.js";
+import { LinkError, StatusError } from "./http.js";
 import { requestFor } from "./message.js";
 import type { Remote } from "./remote.js";
 import { lookFor, type Sighting } from "./search.js";
@@ -48,6 +48,7 @@ export class TaskTurn implements OpenedTurn {
   private readonly ender = new AbortController();
   private task: Task | null = null;
   private cancelling: "no" | "wanted" | "sent" = "no";
+  private lostCancels = 0;
   private subscribed = false;
   private wake: () => void = () => {};
 
@@ -236,10 +237,19 @@ export class TaskTurn implements OpenedTurn {
       },
       (error) => {
         if (isNotFound(error)) this.end("cancelled");
-        // It is safe to repeat, and goes again after the next read.
-        else this.cancelling = error instanceof LinkError ? "wanted" : "no";
+        else if (error instanceof LinkError || error instanceof StatusError) void this.cancelAgain(error);
+        else this.cancelling = "no";
       },
     );
+  }
+
+  /** A cancel is safe to repeat. The turn's deadline for it ends the tries. */
+  private async cancelAgain(error: unknown): Promise<void> {
+    const { clock } = this.parts;
+    const { retryAfterMs } = this.troubleOf(error, "the cancel");
+    const wait = backoffMs({ failures: ++this.lostCancels, random: clock.random(), retryAfterMs });
+    await pause(clock, wait, this.ender.signal);
+    this.cancel();
   }
 
   private end(stopReason: string): void {

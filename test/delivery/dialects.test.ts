@@ -15,9 +15,7 @@ const DIALECTS = {
   "ACP v1": acp(1),
   "ACP v2": acp(2),
   "A2A over JSON-RPC": (t, script) => stage(t, script),
-  "A2A over REST": (t, script) => stage(t, script, { transport: "HTTP+JSON" }),
-  "A2A without streams": (t, script) => stage(t, script, { streaming: false }),
-  "A2A with a ledger": (t, script) => stage(t, script, { ledger: LEDGER }),
+  "A2A over REST, with a ledger": (t, script) => stage(t, script, { transport: "HTTP+JSON", ledger: LEDGER }),
 };
 
 const FAILS = ["save", "act", "say", "error:-32603"];

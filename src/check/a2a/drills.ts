@@ -70,7 +70,7 @@ async function repeatMessage(bench: Bench): Promise<Sighting> {
   if (ids.length > 1)
     return broken(
       bench,
-      `one message sent 3 times gave ${ids.length} ${many}, all duplicates: ${ids.join(", ")}`,
+      `one message sent 3 times gave ${ids.length} ${many}, which are duplicates: ${ids.join(", ")}`,
     );
   const failed = sends.find((send) => send.status === "rejected");
   if (failed) throw failed.reason;

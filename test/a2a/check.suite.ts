@@ -24,7 +24,7 @@ describe("check --a2a", { concurrency: 3 }, () => {
     assertHas(report, { protocol: "A2A 1.0", extension: false, outcome: "passed", flags: [] });
     const { outcome, seen } = report.drills.find(({ name }) => name === "repeat-message");
     assert.equal(outcome, "observed");
-    assert.match(seen, /sent 3 times gave 3 tasks, all duplicates: [\w-]+, [\w-]+, [\w-]+$/);
+    assert.match(seen, /sent 3 times gave 3 tasks, which are duplicates: [\w-]+, [\w-]+, [\w-]+$/);
     assert.match(
       describeFindings(report),
       /without the retry-safety extension\.\n\n.*held if it cannot be found/,

@@ -91,6 +91,13 @@ describe("credentials", { concurrency: 3 }, () => {
     assertHas(a1, { state: "queued", cause: "auth-required", attempts: 0 });
   });
 
+  it("that lapse just before a send leave its prompt queued", async (t) => {
+    const r = await stage(t);
+    r.server.onNext("send", FAULTS.status(401));
+    const { a1 } = await deliver(await r.open(), prompts("a1"));
+    assertHas(a1, { state: "queued", cause: "auth-required", verdict: "safe-to-resend" });
+  });
+
   it("that are forbidden to send cost one prompt a hold, and not every one", async (t) => {
     const r = await stage(t);
     const idle = await r.open({ target: undefined });

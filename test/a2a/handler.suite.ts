@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { TaskState } from "@a2a-js/sdk";
+import { ServerCallContext } from "@a2a-js/sdk/server";
 import { claimOn, EXTENSION_URI, LEDGER_QUERY, statusQuery } from "../../src/a2a/extension.js";
 import { a2aTarget, withDeduplication } from "../../src/a2a/index.js";
 import { assertHas, deliver, prompts, rig, until } from "../rig/rig.js";
@@ -172,6 +173,28 @@ describe("the handler's ledger", { concurrency: 4 }, () => {
     const tasks = await Promise.all([...clients, ...clients].map((client) => client.send("m")));
     assert.equal(new Set(tasks.map(({ id }) => id)).size, 1);
     assert.deepEqual(r.effects(), ["m"]);
+  });
+
+  it("lets one cancel through at a time, of those that reach two handlers", async (t) => {
+    let inner: Parameters<typeof withDeduplication>[0];
+    const wrap = (handler, wrapped) => {
+      inner = wrapped;
+      return handler;
+    };
+    const r = await stage(t, CANCELLABLE, { ledger: LEDGER, wrap });
+    const client = await plainClient(r.server.url);
+    const { id } = await client.send("m", NOW);
+    const first = client.cancel(id);
+    await until("the first cancel", () => r.cancels().length === 1);
+    const other = await withDeduplication(inner, { db: r.books.path(LEDGER) });
+    t.after(other.close);
+    const reads = t.mock.method(inner, "getTask").mock;
+    const second = other.cancelTask({ id, tenant: "", metadata: undefined }, new ServerCallContext());
+    await until("the second to wait", () => reads.callCount() >= 2 || r.cancels().length > 1);
+    r.mark("both");
+    for (const { status } of await Promise.all([first, second]))
+      assert.equal(status.state, TASK_STATE_CANCELED);
+    assert.deepEqual(r.cancels(), [id]);
   });
 
   it("still refuses a message whose answer it has pruned", async (t) => {

@@ -47,7 +47,21 @@ for (const transport of TRANSPORTS) {
       assertHas(await outbox.settled("a1"), { ...DONE, text: "one two three" });
     });
 
-    it("resends after a refused connection, with the same messageId and at no cost", async (t) => {
+    it("follows a stream that opens with an update, and no snapshot", async (t) => {
+      const wrap = (handler) => {
+        const stream = handler.sendMessageStream.bind(handler);
+        return Object.assign(handler, {
+          async *sendMessageStream(...call) {
+            for await (const event of stream(...call)) if (event.payload.$case !== "task") yield event;
+          },
+        });
+      };
+      const r = await plain(t, {}, { wrap });
+      assertHas(await sendOne(r), DONE);
+      assert.deepEqual(r.server.calls("list"), []);
+    });
+
+    it("resends after a refused connection, at no cost to the prompt", async (t) => {
       const r = await plain(t);
       const states = [];
       const onChange = ({ key, state, reason }) => {
