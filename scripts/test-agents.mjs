@@ -74,6 +74,8 @@ const runner = [
 ];
 const command = isolated([...runner, ...checks.map((name) => join(CHECKS, name))]);
 const env = {
+  // `check` starts an agent six times in one command, which on a busy machine outlasts the rig's patience.
+  TEST_PATIENCE_MS: process.env.TEST_PATIENCE_MS ?? "300000",
   ACP_RETRY_TEST_AGENTS: filter,
   ACP_RETRY_TEST_QUICK: quick ? "1" : "0",
   ACP_RETRY_TEST_REPEATS: repeats,
