@@ -79,6 +79,8 @@ export async function startModel(api) {
       response.end(JSON.stringify(api.errorFor(status, `The mock model answers ${status}.`)));
     }
   });
+  // On a busy machine, closing an idle connection can race an agent's next request, which then fails.
+  server.keepAliveTimeout = 0;
   await once(server.listen(0, "127.0.0.1"), "listening");
 
   const failAt =

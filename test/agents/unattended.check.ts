@@ -14,6 +14,13 @@ const ROUNDS = [
   { words: ["zero", "one"], whole: false, name: "a second turn, the top process" },
 ];
 
+/** `verify` looks for the word of the prompt that it is asked about: a false `not-done` would lift the guard. */
+function unattended(s) {
+  const word = `$(grep -o '"key":"[a-z]*"' | head -n 1 | cut -d '"' -f 4)`;
+  const verify = `grep -qsx "${word}" '${s.project}/${EFFECTS}' && echo done || echo not-done`;
+  return ["--on-interrupted", "continue", "--verify", verify];
+}
+
 async function runTo(s, point, words, flags) {
   if (point === "model called") s.model.stallBefore("one");
   else if (point === "effect written") s.model.stallAfter("one");
@@ -32,15 +39,7 @@ for (const agent of agentsMatching()) {
           const isQuick = point === "permission open" || point === "effect written";
           it(`at "${point}" (${name}) ends in one effect`, isQuick ? {} : slow, async (t) => {
             const s = await stage(t, agent);
-            const verify = `grep -qsx one '${s.project}/${EFFECTS}' && echo done || echo not-done`;
-            const flags = [
-              "--protocol",
-              String(protocol),
-              "--on-interrupted",
-              "continue",
-              "--verify",
-              verify,
-            ];
+            const flags = ["--protocol", String(protocol), ...unattended(s)];
             const run = await runTo(s, point, words, flags);
             assert.equal(s.effects().includes("one"), point === "effect written");
             const { pid } = run.child;
@@ -64,4 +63,16 @@ for (const agent of agentsMatching()) {
       }
     });
   }
+}
+
+for (const agent of agentsMatching().filter(({ name }) => name === "gemini")) {
+  describe(`${agent.name} ${agent.version}: with continue and verify, a model error`, () => {
+    it("after the command is settled by verify, with no follow-up", slow, async (t) => {
+      const s = await stage(t, agent);
+      s.model.failAfter("zero", 500, agent.tries);
+      const { code, stderr, zero } = await s.run(["zero", "one"], ...unattended(s));
+      assert.deepEqual(s.effects(), ["zero", "one"], stderr);
+      assert.deepEqual([code, zero.state, zero.attempts], [0, "completed", 1], stderr);
+    });
+  });
 }

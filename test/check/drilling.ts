@@ -28,6 +28,7 @@ export function drilling(t, ...flaws) {
   async function check(...flags) {
     const report = await reportOf(start("--format", "json", ...flags, ...r.target));
     assertTidy();
+    assert.doesNotMatch(report.stderr, /may still be running/);
     return report;
   }
   return { r, start, reportOf, check, assertTidy };
