@@ -1,0 +1,40 @@
+// acp-retry's library, as built: outbox.mjs FOLDER default|verify|ledger
+import { openOutbox } from "../../../dist/index.js";
+import { booksIn } from "../../../test/rig/books.mjs";
+import { promptFor, workIn } from "./work.mjs";
+
+const HELD = ["in-doubt", "interrupted"];
+const [folder, variant] = process.argv.slice(2);
+const { agent, address, books, todo, finish } = workIn(folder);
+
+/** The user's own system, which knows whether a refund was made. */
+function isDone(key) {
+  const { cwd } = todo.find((entry) => entry.key === key);
+  return booksIn(cwd).lines("effects").includes(key);
+}
+
+const VARIANTS = {
+  default: { agent },
+  verify: { agent, onInterrupted: "continue", verify: ({ key }) => (isDone(key) ? "done" : "not-done") },
+  ledger: { connect: address },
+};
+
+const outbox = await openOutbox({
+  db: books.path("outbox.db"),
+  permissions: "approve-all",
+  onWarning: (message) => books.add("warnings", message),
+  ...VARIANTS[variant],
+});
+for (const { key, conversation, cwd } of todo) {
+  await outbox.send({ key, conversation, cwd, prompt: promptFor(key) });
+  let record = await outbox.settled(key);
+  while (HELD.includes(record.state)) {
+    // What a person would do. It is done at once, so an old turn that could still act would act twice.
+    books.add("held", key);
+    await outbox.resolve(key, isDone(key) ? "done" : "resend");
+    record = await outbox.settled(key);
+  }
+  if (record.state !== "completed") throw new Error(`${key} is stuck: ${JSON.stringify(record)}`);
+  finish(key, record.text);
+}
+await outbox.close();
