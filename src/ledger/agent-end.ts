@@ -3,8 +3,11 @@ import { ENDS_SESSION, OPENS_SESSION } from "../acp/methods.js";
 import { isBusyAfter } from "../acp/v2-turn.js";
 import { Calls } from "../link/calls.js";
 import type { Message } from "../link/link.js";
+import { INTERNAL_ERROR } from "../link/peer.js";
 import type { ClientEnd } from "./client-end.js";
 import type { HostedTurn } from "./hosted-turn.js";
+
+const GONE: Message = { error: { code: INTERNAL_ERROR, message: "The agent ended before it answered" } };
 
 /** What the ledger knows of one session in its agent. */
 export interface SessionView {
@@ -24,6 +27,7 @@ export class AgentEnd {
   private greeting: Fields = {};
   private readonly sessions = new Map<string, SessionView>();
   private readonly parents = new Map<string, string>();
+  private waiting: Set<(reply: Message) => void> | null = new Set();
 
   constructor(readonly send: (message: Message) => void) {
     this.calls = new Calls(send);
@@ -40,8 +44,24 @@ export class AgentEnd {
     return loadSession === true ? "session/load" : null;
   }
 
-  call(request: Message, origin: unknown = null): Promise<Message> {
-    return new Promise((resolve) => void this.calls.make(request, origin, resolve));
+  /** `onReply` runs before any later message of the agent's is handled. */
+  call(request: Message, origin: unknown = null, onReply?: (reply: Message) => void): Promise<Message> {
+    const { waiting } = this;
+    if (waiting === null) return Promise.resolve(GONE);
+    return new Promise((resolve) => {
+      waiting.add(resolve);
+      this.calls.make(request, origin, (reply) => {
+        waiting.delete(resolve);
+        onReply?.(reply);
+        resolve(reply);
+      });
+    });
+  }
+
+  /** Fails each `call`, open or yet to come. Whatever waited for an agent that has ended would wait for good. */
+  hangUp(): void {
+    for (const resolve of this.waiting ?? []) resolve(GONE);
+    this.waiting = null;
   }
 
   /** Takes in the reply to `initialize`, and gives it with the extension's capability added. */

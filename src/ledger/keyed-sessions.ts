@@ -37,13 +37,8 @@ export async function newSession(
   return made;
 }
 
-async function create(agent: AgentEnd, client: ClientEnd, request: Message): Promise<Message> {
-  return new Promise((resolve) => {
-    agent.calls.make(request, client, (reply) => {
-      agent.learn(request, reply, client);
-      resolve(reply);
-    });
-  });
+function create(agent: AgentEnd, client: ClientEnd, request: Message): Promise<Message> {
+  return agent.call(request, client, (reply) => agent.learn(request, reply, client));
 }
 
 /** Gives the error, or null once the session is open. Its replay goes to nobody. */

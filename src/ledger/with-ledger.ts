@@ -115,6 +115,7 @@ class LedgerConnection {
   private async agentClosed(): Promise<void> {
     this.input = null;
     const gateway = await this.gateway.catch(() => null);
+    gateway?.agent.hangUp();
     await gateway?.caughtUp();
     gateway?.lose(AGENT_CLOSED);
     if (gateway) await this.turnsEnded(gateway);

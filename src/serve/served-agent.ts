@@ -133,6 +133,7 @@ export class ServedAgent {
       (await within(systemClock, DRAIN_MS, Promise.race([this.down, drained]), hurry)) ?? reason;
     this.stopped = true;
     for (const client of [...gateway.clients]) client.leave();
+    gateway.agent.hangUp();
     await gateway.caughtUp();
     const times = [...gateway.turns].map((turn) => turn.recording.since);
     const fate = await link.stop({ busySince: times.length === 0 ? null : Math.min(...times), hurry });
