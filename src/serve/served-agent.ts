@@ -59,8 +59,10 @@ export class ServedAgent {
       },
     });
     const listener = {
-      // An agent whose input is closed aborts its commands, and then answers as if all were well.
-      message: (message: Message): void => void (this.link.inputClosed || this.gateway.fromAgent(message)),
+      message: (message: Message): void => {
+        const credible = this.link.inputClosed ? whileStopping(message) : message;
+        if (credible !== null) this.gateway.fromAgent(credible);
+      },
       noise: (): void => {},
       down: (trouble: Trouble): void => {
         this.reportDown(trouble);
@@ -155,6 +157,21 @@ export class ServedAgent {
       this.onTurnEnded();
     });
   }
+}
+
+/**
+ * An agent whose input is closed aborts its commands, and then answers as if all were well. It may also work on,
+ * so a tool call still counts, as one of unknown result: a follow-up would otherwise be told that it never ran.
+ */
+function whileStopping(message: Message): Message | null {
+  const params = fieldsOf(message.params);
+  const update = fieldsOf(params.update);
+  if (message.method !== "session/update" || !String(update.sessionUpdate).startsWith("tool_call"))
+    return null;
+  const isOver = ["completed", "failed", "cancelled"].includes(String(update.status));
+  return isOver
+    ? { ...message, params: { ...params, update: { ...update, status: "in_progress" } } }
+    : message;
 }
 
 /** A turn must not need its client's files or terminals, since it goes on when that client is away. */
