@@ -11,6 +11,7 @@ import { CANCEL_MS, CHECKPOINT_MS, TOOL_SILENCE_FACTOR } from "./limits.js";
 import { TurnJournal } from "./turn-journal.js";
 
 const LINK_CLOSED: Trouble = { cause: "link-closed", detail: "the link to the agent was closed" };
+const UNRECORDED: Trouble = { cause: "client-crashed", detail: "the outbox could not be written" };
 const CANCELLED: Trouble = { cause: "stopped-early", detail: "it was cancelled with a request open" };
 
 /** One attempt on one connection: it keeps the deadlines, and gathers how the attempt ended. */
@@ -31,6 +32,7 @@ export class Turn implements TurnListener {
   private neverLeft = false;
   private debts = 0;
   private detached = false;
+  private readonly onDetach: (() => void)[] = [];
   private readonly closer = new AbortController();
   private readonly deadlines: Deadlines<"silence" | "turn" | "cancel" | "checkpoint">;
   private goQuiet: () => void = () => {};
@@ -119,16 +121,20 @@ export class Turn implements TurnListener {
     this.detached = true;
     this.deadlines.clear("checkpoint");
     this.opened?.detach();
+    for (const tell of this.onDetach.splice(0)) tell();
   }
 
   ending(): Ending {
-    const trouble = this.trouble ?? LINK_CLOSED;
-    if (this.opened === null || this.neverLeft) return { type: "not-sent", trouble };
-    if (this.answer === null) return { type: "cut", trouble };
+    const cutBy = this.trouble ?? LINK_CLOSED;
+    if (this.opened === null || this.neverLeft) return { type: "not-sent", trouble: cutBy };
+    if (this.answer === null) return { type: "cut", trouble: cutBy };
     const { spoiled, barred } = this.journal;
     if (this.answer.type === "answered") return { ...this.answer, trouble: spoiled ?? barred };
     const ours = spoiled?.cause === "stopped-early" ? null : spoiled;
-    return { ...this.answer, trouble: ours ?? this.trouble ?? this.answer.trouble };
+    const trouble = ours ?? this.trouble ?? this.answer.trouble;
+    // A timeout says that we heard all there was. If the ledger has lost the turn, the agent worked on unheard.
+    const isUnheard = this.answer.mayGoOn !== undefined && this.answer.trouble.cause === "link-closed";
+    return isUnheard && trouble.cause === "timeout" ? this.answer : { ...this.answer, trouble };
   }
 
   heard(active: boolean): void {
@@ -274,6 +280,9 @@ export class Turn implements TurnListener {
       return true;
     } catch (error) {
       this.fail(error);
+      this.cut(UNRECORDED);
+      // An agent that got a refusal which is not on record could end the turn as if all were well.
+      if (!this.detached) await new Promise<void>((resolve) => this.onDetach.push(resolve));
       return false;
     }
   }
