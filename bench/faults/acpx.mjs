@@ -84,7 +84,7 @@ export function timeTurns({ folder, agent, turns }) {
     const times = [];
     for (let turn = 0; turn <= turns; turn++) {
       const began = performance.now();
-      const { code, stderr } = await run(folder, "prompt", `turn ${turn}`);
+      const { code, stderr } = await submit(run, folder, `turn ${turn}`);
       if (code !== 0) throw new Error(`turn ${turn} failed: ${stderr}`);
       times.push(performance.now() - began);
     }
