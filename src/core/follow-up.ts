@@ -13,11 +13,13 @@ export function prefaceFor(prompt: Prompt, deeds: readonly Deed[]): string {
     return `- ${title.replace(/\s+/g, " ")} (${result})`;
   });
   const notDone = prompt.unguarded === prompt.attempts.length;
+  // An agent with tasks tells us of no action, so an empty journal must not read as "nothing was done".
+  const none = prompt.attempts.at(-1)?.task
+    ? "What you did is not known here."
+    : "No action of yours is on record.";
   return [
     `[Attempt ${prompt.attempts.length + 1}] Your work on the request below was cut short.`,
-    ...(lines.length === 0
-      ? ["No action of yours is on record."]
-      : ["These actions are on record:", ...lines]),
+    ...(lines.length === 0 ? [none] : ["These actions are on record:", ...lines]),
     notDone
       ? "The user's system has been checked since, and the request is not yet carried out. Carry it out."
       : "Finish what is left. Repeat no action that took effect, and where you do not know, check first.",

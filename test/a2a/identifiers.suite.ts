@@ -69,6 +69,7 @@ describe("the identifier rules", { concurrency: 4 }, () => {
     const referenceTaskIds = [await taskOf(r, first)];
     assertHas(second, { contextId: first.contextId, taskId: undefined, referenceTaskIds });
     assert.notEqual(second.messageId, first.messageId);
+    assert.match(second.parts[0].text, /What you did is not known here/);
   });
 
   it("a retry has the same messageId and contextId", async (t) => {
