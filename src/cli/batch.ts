@@ -14,7 +14,11 @@ import { colorsFor, log, warn } from "./terminal.js";
 /** The keys of one `run` or `send`: it prints each as it settles, and ends with what needs a person. */
 export class Batch {
   private readonly keys = new Set<string>();
-  private readonly printing = new Set<Promise<void>>();
+  /** The keys whose printed state may yet change. */
+  private readonly open = new Set<string>();
+  private readonly counts: Partial<Record<State, number>> = {};
+  private printed = 0;
+  private onAllPrinted: () => void = () => {};
   private readonly codes = new Set<number>();
   private readonly stopper = new AbortController();
   private readonly hurrier = new AbortController();
@@ -60,22 +64,23 @@ export class Batch {
     return this.hurrier.signal;
   }
 
-  follow(key: string): void {
-    if (this.keys.has(key)) return;
-    this.keys.add(key);
-    const printed = this.engine.courier
-      .settled(key, undefined)
-      .then(
-        (standing) => printResult(recordOf(standing), this.flags.format),
-        // The store has failed, which `finish` reports once and not for each key.
-        () => void this.codes.add(EXIT.failed),
-      )
-      .finally(() => {
-        this.printing.delete(printed);
-        this.count();
-      });
-    this.printing.add(printed);
-    this.count();
+  follow(keys: readonly string[]): void {
+    const fresh = keys.filter((key) => !this.keys.has(key) && this.keys.add(key));
+    this.progress.counted(this.keys.size, this.printed);
+    this.engine.courier.watch(fresh, {
+      settle: (standing) => {
+        const record = recordOf(standing);
+        printResult(record, this.flags.format);
+        if (exitCodeOf(record) === EXIT.ok) this.tally(record.state);
+        else this.open.add(record.key);
+        this.onePrinted();
+      },
+      // The store has failed, which `finish` reports once and not for each key.
+      fail: () => {
+        this.codes.add(EXIT.failed);
+        this.onePrinted();
+      },
+    });
   }
 
   /** A bad line in a stream. The rest goes on. */
@@ -84,8 +89,13 @@ export class Batch {
     this.codes.add(EXIT.usage);
   }
 
-  private count(): void {
-    this.progress.counted(this.keys.size, this.keys.size - this.printing.size);
+  private tally(state: State): void {
+    this.counts[state] = (this.counts[state] ?? 0) + 1;
+  }
+
+  private onePrinted(): void {
+    this.progress.counted(this.keys.size, ++this.printed);
+    if (this.printed === this.keys.size) this.onAllPrinted();
   }
 
   private interrupt(how: "gently" | "now"): void {
@@ -98,7 +108,10 @@ export class Batch {
 
   private async finish(): Promise<void> {
     const { courier } = this.engine;
-    await Promise.all(this.printing);
+    await new Promise<void>((resolve) => {
+      this.onAllPrinted = resolve;
+      if (this.printed === this.keys.size) resolve();
+    });
     await courier.idle();
     await courier.leave("gently");
     this.progress.stop();
@@ -108,14 +121,13 @@ export class Batch {
 
   /** From the store and not from what was printed: someone may have resolved a prompt since. */
   private async sumUp(): Promise<void> {
-    const { engine, flags } = this;
-    const counts: Partial<Record<State, number>> = {};
+    const { engine, flags, counts } = this;
     const attention = new Attention();
     let haltIsTold = false;
     for (const key of this.keys) {
+      if (!this.open.has(key)) continue;
       const standing = await engine.read(key);
-      const { state } = standing.prompt;
-      counts[state] = (counts[state] ?? 0) + 1;
+      this.tally(standing.prompt.state);
       haltIsTold ||=
         standing.halt !== null && standing.heldKey === null && standing.conversation.obstacle === null;
       this.codes.add(exitCodeOf(recordOf(standing)));

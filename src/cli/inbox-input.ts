@@ -1,31 +1,43 @@
 // The two ways in for an inbox: a file, which is taken whole or not at all, and a stream, line by line.
 import { createReadStream } from "node:fs";
 import { AcpRetryError, hasCode, messageOf } from "../core/errors.js";
-import type { InboxEntry } from "../inbox/entry.js";
 import { readInbox } from "../inbox/read.js";
+import type { Arrival } from "../outbox/engine.js";
 import type { Batch } from "./batch.js";
+import { Spool } from "./spool.js";
 import { warn } from "./terminal.js";
 
 const ERRORS_SHOWN = 10;
+/** How much of a file is kept in memory while the rest is checked. */
+const PAGE_BYTES = 1024 * 1024;
 /** Lines that are being stored at once, and so share a commit. */
 const STORING_AT_ONCE = 256;
 /** When a run stops, lines that are already in the pipe are still stored, until it has been quiet this long. */
 const QUIET_MS = 1_000;
 
-export async function readInboxFile(path: string): Promise<{ entry: InboxEntry; origin: string }[]> {
-  const entries: { entry: InboxEntry; origin: string }[] = [];
+export async function readInboxFile(path: string): Promise<{ keys: string[]; entries: Iterable<Arrival> }> {
+  const entries = new Spool<Arrival>();
+  const keys: string[] = [];
   const errors: string[] = [];
   try {
-    for await (const item of readInbox(createReadStream(path))) {
+    const file = createReadStream(path);
+    let spooled = 0;
+    for await (const item of readInbox(file)) {
       const origin = `${path}, line ${item.line}: `;
-      if (item.type === "entry") entries.push({ entry: item.entry, origin });
-      else if (item.type === "warning") warn(origin + item.message);
+      if (item.type === "entry") {
+        keys.push(item.entry.key);
+        entries.push({ entry: item.entry, origin });
+        if (file.bytesRead - spooled < PAGE_BYTES) continue;
+        entries.turnPage();
+        spooled = file.bytesRead;
+      } else if (item.type === "warning") warn(origin + item.message);
       else if (errors.push(origin + item.message) === ERRORS_SHOWN) break;
     }
   } catch (error) {
+    if (error instanceof AcpRetryError) throw error;
     throw new AcpRetryError("bad-input", `cannot read ${path}: ${messageOf(error)}`);
   }
-  if (errors.length === 0) return entries;
+  if (errors.length === 0) return { keys, entries };
   throw new AcpRetryError(
     "bad-input",
     `${errors.join("\nerror: ")}\nNothing from ${path} was stored or sent.`,
@@ -43,7 +55,7 @@ export async function streamInbox(batch: Batch): Promise<void> {
     const stored = batch.engine
       .add([{ entry: item.entry, origin }])
       .then(
-        () => batch.follow(item.entry.key),
+        () => batch.follow([item.entry.key]),
         (error) => {
           if (hasCode(error, "key-conflict") || hasCode(error, "bad-input")) batch.refuse(error.message);
           else failure ??= new AcpRetryError("store-failed", `${origin}not stored: ${messageOf(error)}`);

@@ -40,8 +40,9 @@ export class Progress {
   }
 
   private draw(): void {
+    if (this.spinner === null) return;
     const text = this.text();
-    if (this.spinner !== null && this.spinner.text !== text) this.spinner.text = text;
+    if (this.spinner.text !== text) this.spinner.text = text;
   }
 
   private text(): string {

@@ -79,6 +79,7 @@ class ChildLink implements Link {
   readonly #outputEnded: Promise<unknown>;
   #exit: LinkEnd | undefined;
   #inputClosed = false;
+  #writesThisTick = 0;
   /** Set at the first sign of the end. Resolves once `down` has been called. */
   #goingDown: Promise<void> | undefined;
   #isDown = false;
@@ -117,14 +118,26 @@ class ChildLink implements Link {
     if (!this.open) return false;
     const line = `${JSON.stringify(message)}\n`;
     // A prompt written to a dead agent has to be held. One that was never written can go again.
-    if (process.platform === "linux" && childHasDied(this.#spawned.pid)) {
+    if (this.#writesThisTick === 0 && process.platform === "linux" && childHasDied(this.#spawned.pid)) {
       this.#goDown("the agent exited");
       return false;
     }
     const { cwd } = Object(message.params) as Message;
     if (typeof cwd === "string") this.#spawned.tree.addFolder(cwd);
-    this.#spawned.stdin.write(line);
+    this.#write(line);
     return true;
+  }
+
+  /** The first line of a tick goes at once, and the others in one write at its end. */
+  #write(line: string): void {
+    const { stdin } = this.#spawned;
+    if (++this.#writesThisTick === 2) stdin.cork();
+    stdin.write(line);
+    if (this.#writesThisTick > 1) return;
+    process.nextTick(() => {
+      this.#writesThisTick = 0;
+      stdin.uncork();
+    });
   }
 
   lastWords(): string[] {

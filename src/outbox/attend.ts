@@ -47,7 +47,11 @@ export async function attend(job: Job, supervisor: Supervisor, attendance: Atten
   let ending = turn.ending();
   // That the repeat never left says nothing about the attempt.
   if (ending.type === "not-sent" && rejoining !== null) ending = { type: "cut", trouble: ending.trouble };
-  await conclude(job, turn, ending, fate);
+  const concluded = conclude(job, turn, ending, fate);
+  const isNormal = ending.type === "answered" && ending.stopReason === "end_turn" && ending.trouble === null;
+  if (isNormal && fate === "gone" && !turn.changedSession && job.conversation.session?.finished)
+    job.onNormalEnd();
+  await concluded;
   if (ending.type === "answered") supervisor.loginAccepted();
   else if (ending.trouble.cause === "auth-required" && rejoining === null && !job.context.policy.attended)
     supervisor.loginRefused(ending.trouble, agent);

@@ -1,11 +1,11 @@
-import { AcpRetryError } from "../core/errors.js";
 import { isSettled, type Standing } from "../core/record.js";
+import { unknownKey } from "../store/rules.js";
 import type { Store } from "../store/store.js";
 import { type Clock, within } from "./clock.js";
 import type { Context } from "./job.js";
-import { POLL_MS } from "./limits.js";
+import { PAGE_SIZE, POLL_MS } from "./limits.js";
 import { Run, type RunEnd } from "./run.js";
-import { Waiters } from "./waiters.js";
+import { type Waiter, Waiters } from "./waiters.js";
 
 /** What a run needs beyond the store. An outbox that only stores has none. */
 export type Delivery = Pick<Context, "target" | "policy" | "warn" | "demand">;
@@ -44,7 +44,13 @@ export class Courier {
   async notice(keys: readonly string[] = this.waiters.keys): Promise<void> {
     this.run?.dispatcher.wake();
     await this.run?.relayCancels();
-    for (const standing of await this.store.readAtRest(keys)) this.offer(standing);
+    await this.offerAtRest(keys);
+  }
+
+  private async offerAtRest(keys: readonly string[]): Promise<void> {
+    for (const page of pagesOf(keys)) {
+      for (const standing of await this.store.readAtRest(page)) this.offer(standing);
+    }
   }
 
   wake(): void {
@@ -53,16 +59,45 @@ export class Courier {
 
   async settled(key: string, signal: AbortSignal | undefined): Promise<Standing> {
     signal?.throwIfAborted();
-    // Join first and read second, or a prompt that settles in between would never be reported.
-    const { result, waiter } = this.waiters.wait(key, signal);
+    let onAbort = (): void => {};
+    return new Promise<Standing>((settle, fail) => {
+      const waiter = { settle, fail };
+      onAbort = (): void => {
+        this.waiters.remove(key, waiter);
+        fail(signal?.reason);
+      };
+      signal?.addEventListener("abort", onAbort);
+      // Join first and read second, or a prompt that settles in between would never be reported.
+      this.waiters.add([key], waiter);
+      this.poll();
+      void this.look([key]);
+    }).finally(() => signal?.removeEventListener("abort", onAbort));
+  }
+
+  /** `settled` for many keys, which must all be stored. */
+  watch(keys: readonly string[], waiter: Waiter): void {
+    this.waiters.add(keys, waiter);
     this.poll();
-    this.store.read(key).then((standing) => {
-      if (standing === null) waiter.fail(new AcpRetryError("unknown-key", `no prompt has the key ${key}`));
-      else if (this.isSettled(standing)) waiter.settle(standing);
-      else if (this.stopped?.type === "failed") waiter.fail(this.stopped.error);
-      else if (this.stopped !== null) waiter.settle(standing);
-    }, waiter.fail);
-    return result;
+    if (this.stopped !== null) void this.look(keys);
+    else this.offerAtRest(keys).catch((error) => this.waiters.fail(keys, error));
+  }
+
+  /** Once there is no run, a prompt is as settled as it is going to be. */
+  private async look(keys: readonly string[]): Promise<void> {
+    try {
+      for (const page of pagesOf(keys)) {
+        const { stopped } = this;
+        for (const [at, standing] of (await Promise.all(page.map((key) => this.store.read(key)))).entries()) {
+          const key = page[at] as string;
+          if (standing === null) this.waiters.fail([key], unknownKey(key));
+          else if (stopped === null || this.isSettled(standing)) this.offer(standing);
+          else if (stopped.type === "failed") this.waiters.fail([key], stopped.error);
+          else this.waiters.settle(standing);
+        }
+      }
+    } catch (error) {
+      this.waiters.fail(keys, error);
+    }
   }
 
   /** Resolves when our run has nothing left to do, or cannot go on. */
@@ -119,14 +154,8 @@ export class Courier {
     this.stopped = end;
     this.callOffPoll?.();
     this.callOffPoll = null;
-    if (end.type === "failed") return this.waiters.failAll(end.error);
-    try {
-      for (const standing of await Promise.all(this.waiters.keys.map((key) => this.store.read(key)))) {
-        if (standing !== null) this.waiters.settle(standing);
-      }
-    } catch (error) {
-      this.waiters.failAll(error);
-    }
+    if (end.type === "failed") this.waiters.failAll(end.error);
+    else await this.look(this.waiters.keys);
   }
 
   private changed(before: Standing, after: Standing): void {
@@ -163,4 +192,8 @@ export class Courier {
       this.poll();
     });
   }
+}
+
+function* pagesOf(keys: readonly string[]): Generator<readonly string[]> {
+  for (let at = 0; at < keys.length; at += PAGE_SIZE) yield keys.slice(at, at + PAGE_SIZE);
 }

@@ -24,7 +24,7 @@ const STILL_RUNNING: Trouble = {
 
 /** Returns early whenever the prompt cannot go just now. It is then still queued, and is claimed again. */
 export async function deliver(job: Job, supervisor: Supervisor): Promise<void> {
-  const { store, policy } = job.context;
+  const { policy } = job.context;
   const { openTurn } = job.conversation;
   if (openTurn !== null) {
     if ((await supervisor.end(openTurn)) === "alive") return park(job, STILL_RUNNING);
@@ -32,7 +32,7 @@ export async function deliver(job: Job, supervisor: Supervisor): Promise<void> {
     if (openTurn.ref !== undefined) await ledgerHasEnded(job, supervisor, openTurn.ref);
   }
 
-  const content = await store.content(job.prompt.key);
+  const content = await job.content();
   const first = await supervisor.ready();
   if (first === null || content === null) return;
   const cwd = folderOf(job.conversation, policy.cwd);

@@ -4,7 +4,14 @@ import type { Hosts } from "./hosts.js";
 import { closeSession, idleConversation } from "./idle-sessions.js";
 import { type Context, Job } from "./job.js";
 import { recover } from "./recover.js";
+import { successorOf } from "./successor.js";
 import type { Supervisor } from "./supervisor.js";
+
+interface Step {
+  readonly done: Promise<void>;
+  /** Set before `done` resolves, if at all. */
+  next: Promise<Step | null> | null;
+}
 
 /** Hands out a run's work: one prompt at a time in a conversation, the oldest first. */
 export class Dispatcher {
@@ -12,6 +19,8 @@ export class Dispatcher {
   private readonly steps = new Map<string, Promise<void>>();
   private onIdle: (() => void)[] = [];
   private claiming: Promise<boolean> | null = null;
+  /** Kept for as long as no conversation has become busy or due. */
+  private oldestWaiting: Promise<number | null> | null = null;
   private ring: () => void = () => {};
 
   constructor(
@@ -23,6 +32,7 @@ export class Dispatcher {
 
   /** Something may have become due. */
   wake(): void {
+    this.oldestWaiting = null;
     this.ring();
   }
 
@@ -73,7 +83,8 @@ export class Dispatcher {
     let claim = await store.claimNext(run.id, [...this.steps.keys(), ...stumbled], only);
     if (claim === null && stumbled.length > 0)
       claim = await store.claimNext(run.id, [...this.steps.keys()], only);
-    if (claim !== null) this.occupy(claim.standing.conversation.id, this.step(new Job(this.context, claim)));
+    if (claim !== null)
+      this.occupy(claim.standing.conversation.id, this.stepsFrom(new Job(this.context, claim)));
     return claim !== null;
   }
 
@@ -83,6 +94,33 @@ export class Dispatcher {
       this.wake();
     });
     this.steps.set(id, step);
+    this.oldestWaiting = null;
+  }
+
+  /** The conversation keeps its slot for as long as its next prompt is the one that a claim would give. */
+  private async stepsFrom(first: Job): Promise<void> {
+    for (let step: Step | null = this.begin(first); step !== null; step = await step.next) await step.done;
+  }
+
+  private begin(job: Job): Step {
+    const { store, demand } = this.context;
+    const { id, ending, fail } = this.hosts.run;
+    const step: Step = { done: this.step(job).catch(fail), next: null };
+    job.onNormalEnd = (): void => {
+      if (store.lookahead === undefined || demand !== undefined || ending.aborted || step.next !== null)
+        return;
+      this.oldestWaiting ??= store.lookahead.oldestWaiting(id, [...this.steps.keys()]);
+      step.next = this.oldestWaiting
+        .then((oldest) => successorOf(job, oldest))
+        .then(
+          (next) => next && this.begin(next),
+          (error) => {
+            fail(error);
+            return null;
+          },
+        );
+    };
+    return step;
   }
 
   private async step(job: Job): Promise<void> {

@@ -1,3 +1,4 @@
+import type { Submission } from "../core/admission.js";
 import { AcpRetryError } from "../core/errors.js";
 import type { Decision, Resolution } from "../core/model.js";
 import { cancel, resolve } from "../core/orders.js";
@@ -7,9 +8,14 @@ import type { InboxEntry } from "../inbox/entry.js";
 import type { Store } from "../store/store.js";
 import type { Clock } from "./clock.js";
 import { Courier, type Delivery } from "./courier.js";
+import { PAGE_SIZE } from "./limits.js";
 import { submissionOf } from "./submission.js";
 
-const PAGE_SIZE = 1_000;
+export interface Arrival {
+  readonly entry: InboxEntry;
+  /** Goes in front of an error about the entry. */
+  readonly origin: string;
+}
 
 export interface EngineParts {
   readonly store: Store;
@@ -33,12 +39,13 @@ export class Engine {
     this.courier = new Courier(parts.store, parts.clock, parts.delivery, parts.onChange ?? (() => {}));
   }
 
-  /** Stores all the entries or none. `origin` goes in front of an error about its entry. */
-  async add(entries: readonly { entry: InboxEntry; origin: string }[]): Promise<void> {
+  /** Stores all of them or none. */
+  async add(arrivals: Iterable<Arrival>): Promise<void> {
     const { defaultCwd, onChange } = this.parts;
-    const fresh = await this.store.addPrompts(
-      entries.map(({ entry, origin }) => submissionOf(entry, defaultCwd, origin)),
-    );
+    function* submissions(): Generator<Submission> {
+      for (const { entry, origin } of arrivals) yield submissionOf(entry, defaultCwd, origin);
+    }
+    const fresh = await this.store.addPrompts(submissions());
     if (onChange !== null) for (const key of fresh) onChange(await this.read(key));
     this.courier.wake();
   }

@@ -1,7 +1,7 @@
 import type { Assumption } from "../core/assumptions.js";
 import type { RetryPolicy } from "../core/attempts.js";
 import { type Deed, deedsIn } from "../core/journal.js";
-import type { Attempt, Conversation, Decision, Prompt, Verification } from "../core/model.js";
+import type { Attempt, Block, Conversation, Decision, Prompt, Verification } from "../core/model.js";
 import type { Account, Standing } from "../core/record.js";
 import type { Claim, Lease, Store } from "../store/store.js";
 import type { Clock } from "./clock.js";
@@ -41,10 +41,13 @@ export interface Context {
 export class Job {
   readonly lease: Lease;
   standing: Standing;
+  /** Called when its turn has ended normally, and just that is left to commit. */
+  onNormalEnd: () => void = () => {};
 
   constructor(
     readonly context: Context,
     claim: Claim,
+    private readonly knownContent: Block[] | null = null,
   ) {
     this.lease = claim.lease;
     this.standing = claim.standing;
@@ -68,6 +71,11 @@ export class Job {
     return { maxAttempts: policy.maxAttempts, now: clock.now(), random: clock.random() };
   }
 
+  /** Null once it is pruned. */
+  async content(): Promise<Block[] | null> {
+    return this.knownContent ?? this.context.store.content(this.prompt.key);
+  }
+
   /** Of all its attempts. */
   async deeds(): Promise<Deed[]> {
     return this.prompt.attempts.length === 0
@@ -81,8 +89,8 @@ export class Job {
   }
 
   /** Every write of a run goes through here, so every write checks the lease. */
-  async change(decide: Decision): Promise<void> {
-    const after = await this.context.store.change(this.prompt.key, this.lease, decide);
+  async change(decide: Decision, patient?: boolean): Promise<void> {
+    const after = await this.context.store.change(this.prompt.key, this.lease, decide, patient);
     const before = this.standing;
     this.standing = after;
     this.context.changed(before, after);

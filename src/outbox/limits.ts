@@ -23,3 +23,5 @@ export const LEASE_MS = 30_000;
 export const REJOIN_TRIES = 5;
 /** How long `verify` may take. */
 export const VERIFY_MS = 60_000;
+/** Records that are read from the store at once. */
+export const PAGE_SIZE = 1_000;

@@ -10,6 +10,8 @@ import type { Job } from "./job.js";
 import { CANCEL_MS, CHECKPOINT_MS, TOOL_SILENCE_FACTOR } from "./limits.js";
 import { TurnJournal } from "./turn-journal.js";
 
+/** For evidence. Nothing is done on it before the turn ends, and to lose it in a crash is like never having heard. */
+const PATIENT = true;
 const LINK_CLOSED: Trouble = { cause: "link-closed", detail: "the link to the agent was closed" };
 const UNRECORDED: Trouble = { cause: "client-crashed", detail: "the outbox could not be written" };
 const CANCELLED: Trouble = { cause: "stopped-early", detail: "it was cancelled with a request open" };
@@ -23,6 +25,7 @@ export class Turn implements TurnListener {
   text = "";
   active = false;
   wasNoticed = false;
+  changedSession = false;
   updates = 0;
   answer: Answer | null = null;
 
@@ -33,7 +36,9 @@ export class Turn implements TurnListener {
   private debts = 0;
   private detached = false;
   private readonly onDetach: (() => void)[] = [];
-  private readonly closer = new AbortController();
+  private isClosing = false;
+  /** Made only when asked for, since an abort costs as much as a tenth of a quick turn. */
+  private closer: AbortController | null = null;
   private readonly deadlines: Deadlines<"silence" | "turn" | "cancel" | "checkpoint">;
   private goQuiet: () => void = () => {};
 
@@ -56,6 +61,8 @@ export class Turn implements TurnListener {
   }
 
   get closing(): AbortSignal {
+    this.closer ??= new AbortController();
+    if (this.isClosing) this.closer.abort();
     return this.closer.signal;
   }
 
@@ -80,7 +87,7 @@ export class Turn implements TurnListener {
 
   /** Writes the prompt. The attempt must be committed by now. */
   start(outgoing: Outgoing): boolean {
-    if (!this.closing.aborted) this.opened = this.connection.startTurn(outgoing, this);
+    if (!this.isClosing) this.opened = this.connection.startTurn(outgoing, this);
     if (this.opened === null) {
       this.close();
       return false;
@@ -96,7 +103,7 @@ export class Turn implements TurnListener {
 
   /** Asks the agent to end the turn, and gives it a short time to do so. */
   cancel(): void {
-    if (this.closing.aborted) return;
+    if (this.isClosing) return;
     this.deadlines.clear("silence", "turn");
     // Commit, then write: a cancel can erase the turn from the history, and a later look at that must know.
     const { spoiled } = this.journal;
@@ -105,7 +112,7 @@ export class Turn implements TurnListener {
         if (durable && this.answer === null) this.opened?.cancel();
       },
     );
-    this.closer.abort();
+    this.startClosing();
     const detail = `the agent did not confirm the cancel within ${seconds(CANCEL_MS)}`;
     this.deadlines.set("cancel", CANCEL_MS, () => this.cut({ cause: "timeout", detail }));
   }
@@ -141,7 +148,7 @@ export class Turn implements TurnListener {
     this.watchSilence();
     if (!active || this.active) return;
     this.active = true;
-    void this.commit((subject) => withEvidence(begin(subject), "activity-seen"));
+    void this.commit((subject) => withEvidence(begin(subject), "activity-seen"), PATIENT);
   }
 
   noticed(): void {
@@ -150,11 +157,12 @@ export class Turn implements TurnListener {
 
   acknowledged(): void {
     this.active = true;
-    void this.commit((subject) => withEvidence(begin(subject), "acknowledged"));
+    void this.commit((subject) => withEvidence(begin(subject), "acknowledged"), PATIENT);
   }
 
   placed(sessionId: string, taskId: string | null): void {
     this.active = true;
+    this.changedSession = true;
     void this.commit((subject) => place(subject, sessionId, taskId));
   }
 
@@ -179,7 +187,7 @@ export class Turn implements TurnListener {
   reported(action: Action): void {
     const over = action.status === "completed" || action.status === "failed";
     // A stopping agent reports the commands that it kills as completed.
-    const doubtful = over && (this.closing.aborted || this.connection.inputClosed);
+    const doubtful = over && (this.isClosing || this.connection.inputClosed);
     this.journal.report(
       doubtful ? { ...action, status: "in_progress" } : action,
       this.updates > this.shown || this.shown === 0,
@@ -188,6 +196,7 @@ export class Turn implements TurnListener {
   }
 
   settingsChanged(changes: Settings, isMode: boolean): void {
+    this.changedSession = true;
     void this.commit((subject) => {
       const { session } = subject.conversation;
       if (session === null) return begin(subject);
@@ -205,11 +214,11 @@ export class Turn implements TurnListener {
 
   async grant(request: Request, always: boolean = false): Promise<boolean> {
     this.heard(true);
-    const granted = await this.journal.grant(request, always, () => this.closing.aborted);
+    const granted = await this.journal.grant(request, always, () => this.isClosing);
     // A cancel from another process may have reached the store ahead of our next look at it.
     if (this.job.prompt.cancelRequested) this.cancel();
     this.watchSilence();
-    return granted && !this.closing.aborted;
+    return granted && !this.isClosing;
   }
 
   deny(request: Request, unwanted: string | null): Promise<void> {
@@ -223,10 +232,7 @@ export class Turn implements TurnListener {
     if (this.answer !== null) return;
     // Over a dead link our answer reaches nobody, and a ledger will ask again.
     const isHeard = this.connection.ledger === null || this.connection.open;
-    await this.journal.withdraw(
-      request,
-      this.closing.aborted && isHeard ? (this.trouble ?? CANCELLED) : null,
-    );
+    await this.journal.withdraw(request, this.isClosing && isHeard ? (this.trouble ?? CANCELLED) : null);
   }
 
   async owing<T>(answer: Promise<T>): Promise<T> {
@@ -260,23 +266,28 @@ export class Turn implements TurnListener {
 
   private watchSilence(): void {
     this.deadlines.clear("silence");
-    if (this.closing.aborted || this.debts > 0) return;
+    if (this.isClosing || this.debts > 0) return;
     const ms = this.job.context.policy.idleMs * (this.journal.open.size > 0 ? TOOL_SILENCE_FACTOR : 1);
     this.deadlines.set("silence", ms, () => this.timeOut(`the agent was silent for ${seconds(ms)}`));
   }
 
+  private startClosing(): void {
+    this.isClosing = true;
+    this.closer?.abort();
+  }
+
   private close(): void {
-    this.closer.abort();
+    this.startClosing();
     this.deadlines.clear("silence", "turn", "cancel");
     this.goQuiet();
   }
 
   /** Writes are applied in the order made, so these land before the ending does. */
-  private async commit(decide: Decision): Promise<boolean> {
+  private async commit(decide: Decision, patient?: boolean): Promise<boolean> {
     // A handler of the caller's can end long after the turn, when the lease is no longer ours.
     if (this.detached) return false;
     try {
-      await this.job.change(decide);
+      await this.job.change(decide, patient);
       return true;
     } catch (error) {
       this.fail(error);

@@ -1,13 +1,14 @@
 import type { Standing } from "../core/record.js";
 
+/** Hears once about each key that it waits for. One waiter may wait for many, which costs next to no memory. */
 export interface Waiter {
   settle(standing: Standing): void;
   fail(error: unknown): void;
 }
 
-/** The callers of `settled`, by key. */
+/** Those who wait for a prompt to settle, by key. */
 export class Waiters {
-  private readonly byKey = new Map<string, Set<Waiter>>();
+  private readonly byKey = new Map<string, readonly Waiter[]>();
 
   get keys(): string[] {
     return [...this.byKey.keys()];
@@ -17,36 +18,31 @@ export class Waiters {
     return this.byKey.size === 0;
   }
 
-  wait(key: string, signal: AbortSignal | undefined): { result: Promise<Standing>; waiter: Waiter } {
-    let waiter!: Waiter;
-    const result = new Promise<Standing>((resolve, reject) => {
-      const onAbort = (): void => waiter.fail(signal?.reason);
-      const leave = (): void => {
-        signal?.removeEventListener("abort", onAbort);
-        const fellows = this.byKey.get(key);
-        if (fellows?.delete(waiter) && fellows.size === 0) this.byKey.delete(key);
-      };
-      waiter = {
-        settle(standing: Standing): void {
-          leave();
-          resolve(standing);
-        },
-        fail(error: unknown): void {
-          leave();
-          reject(error);
-        },
-      };
-      this.byKey.set(key, (this.byKey.get(key) ?? new Set<Waiter>()).add(waiter));
-      signal?.addEventListener("abort", onAbort);
-    });
-    return { result, waiter };
+  add(keys: readonly string[], waiter: Waiter): void {
+    const alone = [waiter];
+    for (const key of keys) this.byKey.set(key, this.byKey.get(key)?.concat(waiter) ?? alone);
+  }
+
+  remove(key: string, waiter: Waiter): void {
+    const others = this.take(key).filter((each) => each !== waiter);
+    if (others.length > 0) this.byKey.set(key, others);
   }
 
   settle(standing: Standing): void {
-    for (const waiter of this.byKey.get(standing.prompt.key) ?? []) waiter.settle(standing);
+    for (const waiter of this.take(standing.prompt.key)) waiter.settle(standing);
+  }
+
+  fail(keys: readonly string[], error: unknown): void {
+    for (const key of keys) for (const waiter of this.take(key)) waiter.fail(error);
   }
 
   failAll(error: unknown): void {
-    for (const waiters of this.byKey.values()) for (const waiter of waiters) waiter.fail(error);
+    this.fail(this.keys, error);
+  }
+
+  private take(key: string): readonly Waiter[] {
+    const waiters = this.byKey.get(key) ?? [];
+    this.byKey.delete(key);
+    return waiters;
   }
 }

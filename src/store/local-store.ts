@@ -13,6 +13,7 @@ import {
   PRUNE_BATCH,
   pruned,
   refutedIn,
+  type Stored,
   settingsOnJoin,
   standingOf,
   takenBy,
@@ -20,8 +21,10 @@ import {
   withHead,
   withRefuted,
 } from "./rules.js";
-import type { AgentRow, Claim, Exchange, Lease, Run, Store } from "./store.js";
+import type { AgentRow, Claim, Exchange, Lease, Lookahead, Run, Store } from "./store.js";
 import type { ConversationRow, Head, Tables } from "./tables.js";
+
+const QUEUED: readonly State[] = ["queued"];
 
 /** A store over tables in a SQLite file or in memory. */
 export class LocalStore implements Store {
@@ -30,46 +33,85 @@ export class LocalStore implements Store {
     private readonly now: () => number,
   ) {}
 
-  addPrompts(submissions: readonly Submission[]): Promise<string[]> {
+  readonly lookahead: Lookahead = {
+    nextQueued: (id) =>
+      this.tables.read(() => {
+        const prompt = this.tables.firstIn(id, QUEUED);
+        return prompt && { prompt, content: this.tables.content(prompt.position) };
+      }),
+    oldestWaiting: (run, busy) =>
+      this.tables.read(
+        () => this.tables.nextConversation(run, busy, Number.MAX_SAFE_INTEGER)?.head?.position ?? null,
+      ),
+  };
+
+  addPrompts(submissions: Iterable<Submission>): Promise<string[]> {
     return this.tables.write(() => {
-      const first = this.tables.lastPosition() + 1;
-      const batch = new Batch(
-        {
-          prompt: (key) => this.tables.prompt(key),
-          conversation: (id) => this.tables.conversation(id),
-          position: (index) => first + index,
-        },
-        this.now(),
-      );
-      for (const submission of submissions) batch.admit(submission);
-      const { fresh, conversations } = batch;
-      for (const [prompt, content] of fresh.values()) {
-        this.tables.insertPrompt(prompt, content);
-        this.tables.addEvent(prompt.position, { type: "stored", at: prompt.updatedAt });
+      const keys: string[] = [];
+      let batch = this.newBatch();
+      for (const submission of submissions) {
+        batch.admit(submission);
+        if (batch.fresh.size < this.tables.batchSize) continue;
+        this.insert(batch, keys);
+        batch = this.newBatch();
       }
-      for (const conversation of conversations.values()) this.saveWithHead(conversation);
-      return [...fresh.keys()];
+      this.insert(batch, keys);
+      return keys;
     });
   }
 
-  change(key: string, lease: Lease | null, decide: Decision): Promise<Standing> {
-    return this.tables.write(() => {
+  private newBatch(): Batch {
+    const first = this.tables.lastPosition() + 1;
+    const stored: Stored = {
+      prompt: (key) => this.tables.prompt(key),
+      conversation: (id) => this.tables.conversation(id),
+      position: (index) => first + index,
+    };
+    return new Batch(stored, this.now());
+  }
+
+  private insert({ fresh, conversations }: Batch, keys: string[]): void {
+    for (const [prompt, content] of fresh.values()) {
+      this.tables.insertPrompt(prompt, content);
+      this.tables.addEvent(prompt.position, { type: "stored", at: prompt.updatedAt });
+      keys.push(prompt.key);
+    }
+    for (const conversation of conversations.values()) this.saveWithHead(conversation);
+  }
+
+  change(key: string, lease: Lease | null, decide: Decision, patient?: boolean): Promise<Standing> {
+    const work = (): Standing => {
       const prompt = this.tables.prompt(key);
       if (prompt === null) throw unknownKey(key);
       const row = this.rowOf(prompt);
       const at = this.now();
-      const { prompt: after, touched, ...change } = decideOn(prompt, row, lease, decide, at);
+      const {
+        prompt: after,
+        conversation,
+        touched,
+        text,
+        happenings,
+      } = decideOn(prompt, row, lease, decide, at);
       if (after !== prompt) this.tables.updatePrompt(after);
-      if (change.text !== undefined) this.tables.setText(prompt.position, change.text);
-      for (const happening of change.happenings) this.tables.addEvent(prompt.position, { ...happening, at });
-      return this.standingOf(after, touched ? this.saveWithHead(change.conversation, row) : row);
-    });
+      if (text !== undefined) this.tables.setText(prompt.position, text);
+      for (const happening of happenings) this.tables.addEvent(prompt.position, { ...happening, at });
+      const staysHead = row.head?.key === key && HEAD_ORDER[0]?.includes(after.state);
+      return this.standingOf(
+        after,
+        touched ? this.saveWithHead(conversation, row, staysHead ? after : null) : row,
+      );
+    };
+    return this.tables.write(work, { refusesFirst: true, patient });
   }
 
-  private saveWithHead(conversation: Conversation, known?: ConversationRow): ConversationRow {
+  private saveWithHead(
+    conversation: Conversation,
+    known?: ConversationRow,
+    head: Prompt | null = null,
+  ): ConversationRow {
     const { id } = conversation;
     const old = known ?? this.tables.conversation(id);
-    let next: Prompt | null = null;
+    let next = head;
     for (const states of HEAD_ORDER) next ??= this.tables.firstIn(id, states);
     const row = withHead(conversation, old, next);
     this.tables.saveConversation(row);

@@ -15,6 +15,7 @@ interface Slot {
  * check of a transaction before its first write.
  */
 export class MemoryTables implements Tables {
+  readonly batchSize = Number.POSITIVE_INFINITY;
   /** In the order stored; a prompt's position is its index plus one. */
   private readonly slots: Slot[] = [];
   private readonly byKey = new Map<string, Slot>();

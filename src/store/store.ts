@@ -1,6 +1,6 @@
 import type { Submission } from "../core/admission.js";
 import type { Assumption } from "../core/assumptions.js";
-import type { Block, Decision, TimelineEvent } from "../core/model.js";
+import type { Block, Decision, Prompt, TimelineEvent } from "../core/model.js";
 import type { Standing } from "../core/record.js";
 import type { State } from "../core/states.js";
 import type { Trouble } from "../core/verdicts.js";
@@ -38,12 +38,23 @@ export interface Exchange {
   readonly content: Block[] | null;
 }
 
+/** Lets a run start on a conversation's next prompt while the end of the last one is being committed. */
+export interface Lookahead {
+  /** The conversation's oldest queued prompt. */
+  nextQueued(conversationId: string): Promise<{ prompt: Prompt; content: Block[] | null } | null>;
+  /** The position of the oldest prompt that `claimNext` could give, now or later. */
+  oldestWaiting(run: number, busy: readonly string[]): Promise<number | null>;
+}
+
 /** Every write is one transaction, and resolves only once it is durable. */
 export interface Store {
   /** Stores all of them or none. A repeat of a known key stores nothing. Gives the keys that were new. */
-  addPrompts(submissions: readonly Submission[]): Promise<string[]>;
-  /** Reads, decides and writes in one step. With a lease, throws `lease-lost` unless it still holds. */
-  change(key: string, lease: Lease | null, decide: Decision): Promise<Standing>;
+  addPrompts(submissions: Iterable<Submission>): Promise<string[]>;
+  /**
+   * Reads, decides and writes in one step. With a lease, throws `lease-lost` unless it still holds. A `patient`
+   * change may wait a few milliseconds to share a commit, and still lands before any that is made after it.
+   */
+  change(key: string, lease: Lease | null, decide: Decision, patient?: boolean): Promise<Standing>;
   /** Drops the content of prompts that were final by `before`. Gives how many. */
   prune(before: number): Promise<number>;
 
@@ -70,6 +81,8 @@ export interface Store {
   claimNext(run: number, busy: readonly string[], only?: readonly string[]): Promise<Claim | null>;
   /** When `claimNext` will next have something, if ever. */
   nextDue(run: number, busy: readonly string[], only?: readonly string[]): Promise<number | null>;
+  /** Only where changes land in the order made, whatever their keys. */
+  readonly lookahead?: Lookahead;
   /** Lets go of one conversation, or with null of all. */
   release(run: number, conversationId: string | null): Promise<void>;
 

@@ -23,10 +23,19 @@ export interface RunRow extends Omit<Run, "expired"> {
 
 export type Setting = "target" | "halt" | "refuted";
 
+export interface WriteHints {
+  /** If the work refuses, it does so before it has written anything, so there is never a part to undo. */
+  readonly refusesFirst?: boolean;
+  /** Nothing waits for it, so it may wait a moment for the company of another write. */
+  readonly patient?: boolean | undefined;
+}
+
 /** Plain rows in this process, with no rules of their own. `LocalStore` makes a `Store` of them. */
 export interface Tables {
+  /** How many prompts may be held in memory at once. Past that, a refusal has to undo those written before. */
+  readonly batchSize: number;
   /** Runs `work` whole or not at all, and resolves once it is durable. */
-  write<T>(work: () => T): Promise<T>;
+  write<T>(work: () => T, hints?: WriteHints): Promise<T>;
   /** Runs `work` on one consistent view. */
   read<T>(work: () => T): Promise<T>;
   changedElsewhere(): boolean;

@@ -45,16 +45,14 @@ async function run(
     throw new AcpRetryError("bad-input", `run takes one inbox, and ${extra[0]} is a second`);
   if (inbox === "-") return Batch.run(flags, target, streamInbox);
   if (inbox === undefined) return Batch.run(flags, target, followAllOpen);
-  const entries = await readInboxFile(inbox);
-  const keys = entries.map(({ entry }) => entry.key);
+  const { keys, entries } = await readInboxFile(inbox);
   return Batch.run(flags, target, async (batch) => {
-    // Spliced, so that the prompts are not kept in memory for the whole run.
-    await batch.engine.add(entries.splice(0));
-    for (const key of keys) batch.follow(key);
+    await batch.engine.add(entries);
+    batch.follow(keys);
   });
 }
 
 async function followAllOpen(batch: Batch): Promise<void> {
   for await (const { prompt } of batch.engine.list(statesIn("waiting", "in-flight", "held")))
-    batch.follow(prompt.key);
+    batch.follow([prompt.key]);
 }

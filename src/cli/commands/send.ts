@@ -43,7 +43,7 @@ async function send(prompt: string, flags: SendFlags, target: readonly string[])
     requireTarget(flags, target, "acp-retry send");
     return Batch.run(await withA2aTarget(flags), target, async (batch) => {
       await batch.engine.add([{ entry, origin: "" }]);
-      batch.follow(entry.key);
+      batch.follow([entry.key]);
     });
   }
   const engine = await openEngine(optionsFrom(flags, target));

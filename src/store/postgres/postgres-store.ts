@@ -34,7 +34,8 @@ export class PostgresStore extends PostgresRuns implements Store {
     return new PostgresStore(await openSchema(url, OUTBOX_SCHEMA, warn), now);
   }
 
-  addPrompts(submissions: readonly Submission[]): Promise<string[]> {
+  addPrompts(given: Iterable<Submission>): Promise<string[]> {
+    const submissions = [...given];
     const lanes = ["intake", ...submissions.map(({ key }) => `key ${key}`)];
     return this.lanes.run(lanes, () => this.db.write((sql) => addPrompts(sql, submissions, this.now())));
   }

@@ -27,7 +27,8 @@ const OUTBOX_MIGRATIONS: readonly string[] = [
   -- What is large lives apart, so that a change of state rewrites little.
   CREATE TABLE contents (position INTEGER PRIMARY KEY, blocks TEXT NOT NULL) STRICT;
   CREATE TABLE answers (position INTEGER PRIMARY KEY, text TEXT NOT NULL) STRICT;
-  CREATE TABLE timeline (id INTEGER PRIMARY KEY, position INTEGER NOT NULL, event TEXT NOT NULL) STRICT;
+  -- A row holds a list: the events of one prompt in one transaction.
+  CREATE TABLE timeline (id INTEGER PRIMARY KEY, position INTEGER NOT NULL, events TEXT NOT NULL) STRICT;
   CREATE INDEX timeline_by_prompt ON timeline (position);
 
   CREATE TABLE conversations (

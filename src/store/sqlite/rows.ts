@@ -1,4 +1,5 @@
 // Between the model and the columns. What a query filters on has a column; the rest is JSON in `body`.
+// The columns are made in the order of their table.
 import type { Conversation, Prompt } from "../../core/model.js";
 import type { State } from "../../core/states.js";
 import type { ConversationRow } from "../tables.js";
@@ -39,12 +40,24 @@ export function promptColumns(prompt: Prompt): PromptColumns {
 }
 
 export function promptFrom(row: PromptColumns): Prompt {
+  const body = JSON.parse(row.body) as Prompt;
+  // Field by field, so that all prompts have one shape, which V8 copies many times faster.
   return {
-    ...(JSON.parse(row.body) as Prompt),
-    position: row.position,
     key: row.key,
+    position: row.position,
     conversationId: row.conversation_id,
+    fingerprint: body.fingerprint,
     state: row.state,
+    attempts: body.attempts,
+    forgiven: body.forgiven,
+    continuing: body.continuing,
+    unguarded: body.unguarded,
+    advice: body.advice,
+    trouble: body.trouble,
+    stopReason: body.stopReason,
+    denied: body.denied,
+    cancelRequested: body.cancelRequested,
+    dueAt: body.dueAt,
     pruned: row.pruned === 1,
     updatedAt: row.updated_at,
   };

@@ -1,12 +1,12 @@
 import type { Block, Prompt, TimelineEvent } from "../../core/model.js";
-import { type State, statesIn } from "../../core/states.js";
+import { STATE_NAMES, type State, statesIn } from "../../core/states.js";
 import type { AgentRow } from "../store.js";
-import type { ConversationRow, RunRow, Tables } from "../tables.js";
+import type { ConversationRow, RunRow, Tables, WriteHints } from "../tables.js";
 import { GroupCommit } from "./group-commit.js";
 import type { Database } from "./open-database.js";
+import { RowCache } from "./row-cache.js";
 import {
   type ConversationColumns,
-  conversationColumns,
   conversationFrom,
   type PromptColumns,
   promptColumns,
@@ -19,23 +19,54 @@ function listOf(states: readonly State[]): string {
   return `(${states.map((state) => `'${state}'`).join(", ")})`;
 }
 
+const firstKeyQueries = new WeakMap<readonly State[], string>();
+
+function firstKeyIn(states: readonly State[]): string {
+  const query =
+    firstKeyQueries.get(states) ??
+    `SELECT key FROM prompts WHERE position = (SELECT min(position) FROM prompts INDEXED BY prompts_by_conversation
+       WHERE conversation_id = ? AND state IN ${listOf(states)})`;
+  firstKeyQueries.set(states, query);
+  return query;
+}
+
+const UNCOMPLETED = listOf(STATE_NAMES.filter((state) => state !== "completed"));
 const FINAL = listOf(statesIn("final"));
 const WORKABLE = `head IS NOT NULL AND coalesce(owner, :run) = :run AND coalesce(parked_by, 0) < :run
   AND id NOT IN (SELECT value FROM json_each(:busy))`;
 const ASKED_FOR = `${WORKABLE} AND id IN (SELECT value FROM json_each(:only))`;
 
 export class SqliteTables implements Tables {
+  readonly batchSize = 1_000;
   private readonly commits: GroupCommit;
-  private readonly sql: Statements;
-  private dataVersion: number | null = null;
+  /** For a statement that no unsaved row bears on. */
+  private readonly statement: Statements;
+  private readonly cache: RowCache;
+  private isWriting = false;
+  /** SQLite's count of other connections' commits, as the cache and the last poll saw it. */
+  private cachedVersion: unknown;
+  private polledVersion: unknown;
 
   constructor(private readonly db: Database) {
-    this.commits = new GroupCommit(db);
-    this.sql = statementsOf(db);
+    this.statement = statementsOf(db);
+    this.cache = new RowCache(this.statement);
+    this.commits = new GroupCommit(db, {
+      begun: () => {
+        const before = this.cachedVersion;
+        this.cachedVersion = this.dataVersion();
+        if (this.cachedVersion !== before) this.cache.forget();
+        this.isWriting = true;
+      },
+      save: () => this.cache.save(),
+      forget: () => this.cache.forget(),
+      ended: () => {
+        this.isWriting = false;
+      },
+    });
   }
 
-  write<T>(work: () => T): Promise<T> {
-    return this.commits.write(work);
+  write<T>(work: () => T, hints?: WriteHints): Promise<T> {
+    return this.commits.write(work, hints);
   }
 
   read<T>(work: () => T): Promise<T> {
@@ -43,9 +74,18 @@ export class SqliteTables implements Tables {
   }
 
   changedElsewhere(): boolean {
-    const before = this.dataVersion;
-    this.dataVersion = this.value<number>("PRAGMA data_version");
-    return this.dataVersion !== before;
+    const before = this.polledVersion;
+    this.polledVersion = this.dataVersion();
+    return this.polledVersion !== before;
+  }
+
+  private dataVersion(): unknown {
+    return this.statement("PRAGMA data_version").pluck().get();
+  }
+
+  private sql(text: string): ReturnType<Statements> {
+    if (this.isWriting) this.cache.save();
+    return this.statement(text);
   }
 
   async close(): Promise<void> {
@@ -62,13 +102,11 @@ export class SqliteTables implements Tables {
     return (rows as PromptColumns[]).map(promptFrom);
   }
 
-  private conversationWhere(clause: string, parameter: unknown): ConversationRow | null {
-    const row = this.sql(`SELECT * FROM conversations WHERE ${clause}`).get(parameter);
-    return row === undefined ? null : conversationFrom(row as ConversationColumns);
-  }
-
   prompt(key: string): Prompt | null {
-    return this.promptsWhere("key = ?", key)[0] ?? null;
+    const cached = this.isWriting ? this.cache.prompts.get(key) : undefined;
+    if (cached !== undefined) return cached;
+    const row = this.statement("SELECT * FROM prompts WHERE key = ?").get(key);
+    return row === undefined ? null : promptFrom(row as PromptColumns);
   }
 
   lastPosition(): number {
@@ -76,17 +114,14 @@ export class SqliteTables implements Tables {
   }
 
   insertPrompt(prompt: Prompt, content: readonly Block[]): void {
-    this.sql(
-      "INSERT INTO prompts VALUES (:position, :key, :conversation_id, :state, :pruned, :updated_at, :body)",
-    ).run(promptColumns(prompt));
-    this.sql("INSERT INTO contents VALUES (?, ?)").run(prompt.position, JSON.stringify(content));
+    this.statement("INSERT INTO prompts VALUES (?, ?, ?, ?, ?, ?, ?)").run(
+      Object.values(promptColumns(prompt)),
+    );
+    this.statement("INSERT INTO contents VALUES (?, ?)").run(prompt.position, JSON.stringify(content));
   }
 
   updatePrompt(prompt: Prompt): void {
-    this.sql(
-      `UPDATE prompts SET state = :state, pruned = :pruned, updated_at = :updated_at, body = :body
-       WHERE position = :position`,
-    ).run(promptColumns(prompt));
+    this.cache.setPrompt(prompt);
   }
 
   prompts(states: readonly State[] | null, after: number, limit: number): Prompt[] {
@@ -99,9 +134,12 @@ export class SqliteTables implements Tables {
   }
 
   firstIn(conversationId: string, states: readonly State[]): Prompt | null {
-    const first = `SELECT min(position) FROM prompts INDEXED BY prompts_by_conversation
-      WHERE conversation_id = ? AND state IN ${listOf(states)}`;
-    return this.promptsWhere(`position = (${first})`, conversationId)[0] ?? null;
+    this.cache.savePrompts();
+    const key = this.statement(firstKeyIn(states)).pluck().get(conversationId) as string | undefined;
+    const prompt = key === undefined ? null : this.prompt(key);
+    // It is about to be worked on.
+    if (prompt !== null) this.cache.learn(prompt);
+    return prompt;
   }
 
   keysAtRest(keys: readonly string[]): string[] {
@@ -120,8 +158,13 @@ export class SqliteTables implements Tables {
   }
 
   count(): Partial<Record<State, number>> {
-    const rows = this.sql("SELECT state, count(*) FROM prompts GROUP BY state").raw().all();
-    return Object.fromEntries(rows as [State, number][]);
+    const query = this.sql(
+      `SELECT state, count(*) FROM prompts WHERE state IN ${UNCOMPLETED} GROUP BY state`,
+    );
+    const rows = query.raw().all() as [State, number][];
+    // Positions have no gaps and a prompt is never deleted, so the many that are completed need no counting.
+    const completed = rows.reduce((left, [, count]) => left - count, this.lastPosition());
+    return { ...Object.fromEntries(rows), ...(completed > 0 && { completed }) };
   }
 
   content(position: number): Block[] | null {
@@ -130,23 +173,25 @@ export class SqliteTables implements Tables {
   }
 
   text(position: number): string | null {
-    return this.value<string>("SELECT text FROM answers WHERE position = ?", position);
+    const cached = this.isWriting ? this.cache.texts.get(position) : undefined;
+    return cached !== undefined
+      ? cached
+      : this.value<string>("SELECT text FROM answers WHERE position = ?", position);
   }
 
   setText(position: number, text: string | null): void {
-    if (text === null) this.sql("DELETE FROM answers WHERE position = ?").run(position);
-    else this.sql("INSERT OR REPLACE INTO answers VALUES (?, ?)").run(position, text);
+    this.cache.setText(position, text);
   }
 
   timeline(position: number): TimelineEvent[] {
-    const events = this.sql("SELECT event FROM timeline WHERE position = ? ORDER BY id")
+    const lists = this.sql("SELECT events FROM timeline WHERE position = ? ORDER BY id")
       .pluck()
       .all(position);
-    return (events as string[]).map((event) => JSON.parse(event) as TimelineEvent);
+    return (lists as string[]).flatMap((events) => JSON.parse(events) as TimelineEvent[]);
   }
 
   addEvent(position: number, event: TimelineEvent): void {
-    this.sql("INSERT INTO timeline (position, event) VALUES (?, ?)").run(position, JSON.stringify(event));
+    this.cache.addEvent(position, event);
   }
 
   erase(position: number): void {
@@ -156,16 +201,12 @@ export class SqliteTables implements Tables {
   }
 
   conversation(id: string): ConversationRow | null {
-    return this.conversationWhere("id = ?", id);
+    const cached = this.isWriting ? this.cache.conversations.get(id) : undefined;
+    return cached ?? conversationIn(this.statement("SELECT * FROM conversations WHERE id = ?").get(id));
   }
 
   saveConversation(row: ConversationRow): void {
-    this.sql(
-      `INSERT INTO conversations
-       VALUES (:id, :head, :head_key, :head_held, :due_at, :parked_by, :owner, :epoch, :body)
-       ON CONFLICT (id) DO UPDATE SET head = :head, head_key = :head_key, head_held = :head_held,
-         due_at = :due_at, parked_by = :parked_by, owner = :owner, epoch = :epoch, body = :body`,
-    ).run(conversationColumns(row));
+    this.cache.setConversation(row);
   }
 
   nextConversation(
@@ -175,9 +216,9 @@ export class SqliteTables implements Tables {
     only?: readonly string[],
   ): ConversationRow | null {
     const parameters = { run, busy: JSON.stringify(busy), now, only: JSON.stringify(only ?? []) };
-    return this.conversationWhere(
-      `${only ? ASKED_FOR : WORKABLE} AND due_at <= :now ORDER BY head LIMIT 1`,
-      parameters,
+    const clause = `${only ? ASKED_FOR : WORKABLE} AND due_at <= :now`;
+    return conversationIn(
+      this.sql(`SELECT * FROM conversations WHERE ${clause} ORDER BY head LIMIT 1`).get(parameters),
     );
   }
 
@@ -190,6 +231,7 @@ export class SqliteTables implements Tables {
 
   releaseAll(run: number): void {
     this.sql("UPDATE conversations SET owner = NULL WHERE owner = ?").run(run);
+    this.cache.forget();
   }
 
   runs(): RunRow[] {
@@ -234,4 +276,8 @@ export class SqliteTables implements Tables {
     if (value === null) this.sql("DELETE FROM settings WHERE name = ?").run(name);
     else this.sql("INSERT OR REPLACE INTO settings VALUES (?, ?)").run(name, value);
   }
+}
+
+function conversationIn(row: unknown): ConversationRow | null {
+  return row === undefined ? null : conversationFrom(row as ConversationColumns);
 }
