@@ -170,7 +170,10 @@ export class AcpConnection implements Connection {
     });
     try {
       const replay = await reader.replay;
-      return replays && !attached ? replay : null;
+      if (!replays || attached) return null;
+      // A link that stalls behind the response looks like an empty history, and only v2 marks a replay's end.
+      const mayHaveStalled = this.mark === null && protocol === 1 && replay.chunks.length === 0;
+      return mayHaveStalled ? { ...replay, complete: false } : replay;
     } finally {
       unwatch();
       session.replay = null;

@@ -25,6 +25,8 @@ export class TurnJournal {
    */
   barred: Trouble | null = null;
   private readonly asked = new Set<string>();
+  /** The calls that the guard denied before a rejoin. */
+  private readonly barredBefore = new Set<string>();
   private guarded: readonly Deed[] = [];
 
   constructor(
@@ -38,8 +40,12 @@ export class TurnJournal {
     const { prompt, attempt } = this.job;
     this.guarded = guardedDeeds(prompt, deeds);
     this.spoiled = attempt.spoiled;
-    for (const { id, attempt: number, grantedAt, status } of deeds) {
+    for (const { id, attempt: number, grantedAt, status, title } of deeds) {
       if (number !== prompt.attempts.length) continue;
+      if (status === "denied" && this.guarded.some((deed) => deed.title === title)) {
+        this.barredBefore.add(id);
+        this.barred = stoppedAt(title);
+      }
       if (grantedAt !== null || status === "denied" || status === "withdrawn") this.asked.add(id);
       if (status === "granted" || status === "in_progress") this.open.add(id);
     }
@@ -50,6 +56,8 @@ export class TurnJournal {
     this.used = true;
     if (status === "completed" || status === "failed") this.open.delete(id);
     else this.open.add(id);
+    // The replay of a rejoin lacks the request, so the call's own updates show where the denial came.
+    if (this.barredBefore.has(id)) this.barred = stoppedAt(title);
     if (!isNews) return;
     void this.commit((subject) => journalled(begin(subject), action));
     // Only now: some agents announce a call as running before they ask.
@@ -62,10 +70,7 @@ export class TurnJournal {
     this.asked.add(request.id);
     const ruling = guard(this.guarded, request);
     if (ruling === "free") return false;
-    this.barred = {
-      cause: "stopped-early",
-      detail: `the agent stopped when it was denied a repeat of "${request.title}"`,
-    };
+    this.barred = stoppedAt(request.title);
     const detail = `the agent asked again for "${request.title}", and it is not known whether that took effect`;
     await this.deny(request, ruling === "done" ? null : { cause: "action-unconfirmed", detail });
     return true;
@@ -110,6 +115,10 @@ export class TurnJournal {
         .catch(this.fail);
     }
   }
+}
+
+function stoppedAt(title: string): Trouble {
+  return { cause: "stopped-early", detail: `the agent stopped when it was denied a repeat of "${title}"` };
 }
 
 function journalled(change: Change, action: Action): Change {
