@@ -15,6 +15,7 @@ import type { Job } from "./job.js";
 import { recover } from "./recover.js";
 import { ledgerHasEnded } from "./rejoin.js";
 import type { Supervisor } from "./supervisor.js";
+import { inSpan } from "./telemetry.js";
 import { Turn } from "./turn.js";
 
 const STILL_RUNNING: Trouble = {
@@ -84,7 +85,9 @@ async function send(
     return job.prompt.state === "sending";
   });
   if (!begun) return;
-  const ending = await attend(job, supervisor, { agent, turn, content, deeds, rejoining: null });
+  const ending = await inSpan("attempt", job, () =>
+    attend(job, supervisor, { agent, turn, content, deeds, rejoining: null }),
+  );
   if (phaseOf(job.prompt.state) === "in-flight") await recover(job, supervisor, turn.updates);
   else if (ending.type === "not-sent" && job.prompt.state === "queued") throw new AgentFault(ending.trouble);
   announce(job, ending.type === "answered" && turn.text === "" && !turn.journal.used);

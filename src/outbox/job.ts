@@ -7,6 +7,7 @@ import type { Claim, Lease, Store } from "../store/store.js";
 import type { Clock } from "./clock.js";
 import type { Demand } from "./demand.js";
 import type { Target } from "./dialect.js";
+import { countChange } from "./telemetry.js";
 
 /** The options that shape delivery, checked and with their defaults. */
 export interface Policy {
@@ -93,6 +94,7 @@ export class Job {
     const after = await this.context.store.change(this.prompt.key, this.lease, decide, patient);
     const before = this.standing;
     this.standing = after;
+    countChange(before, after);
     this.context.changed(before, after);
   }
 }

@@ -16,6 +16,7 @@ import type { Job } from "./job.js";
 import { rejoin } from "./rejoin.js";
 import { earlierTurns, reopen } from "./reopen.js";
 import type { Supervisor } from "./supervisor.js";
+import { inSpan } from "./telemetry.js";
 
 interface Look {
   readonly finding: Finding | null;
@@ -24,7 +25,11 @@ interface Look {
 }
 
 /** `shown` is how many of the turn's updates the caller has had. */
-export async function recover(job: Job, supervisor: Supervisor, shown: number = 0): Promise<void> {
+export function recover(job: Job, supervisor: Supervisor, shown: number = 0): Promise<void> {
+  return inSpan("recovery", job, () => reconcile(job, supervisor, shown));
+}
+
+async function reconcile(job: Job, supervisor: Supervisor, shown: number): Promise<void> {
   // First, since a verdict means nothing while the old agent can still act, and its history still grow.
   const fate = await stopOldAgent(job, supervisor);
   if (refOf(job.prompt) !== null && !job.attempt.answered && fate !== "alive")
