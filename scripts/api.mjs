@@ -42,11 +42,20 @@ function typeReports() {
     additionalEntryPoints: entries.map(({ types }) => types),
   });
   const messageCallback = (message) => Object.assign(message, { handled: true });
-  return entries.map(({ name }, at) => {
+  const listed = new Set();
+  return entries.flatMap(({ name }, at) => {
     Extractor.invoke(configs[at], { compilerState, localBuild: true, messageCallback });
     const [, types] = /```ts\n(.*)```/s.exec(readFileSync(join(scratch, `${name}.api.md`), "utf8"));
-    const lines = types.split("\n").filter((line) => line.trim() !== "" && !line.trim().startsWith("//"));
-    return [`${name}.txt`, lines];
+    const declarations = types
+      .replace(/^ *(\/\/|import |readonly meaning:).*\n/gm, "")
+      .replace(/: "[A-Z].*";$/gm, ": string;")
+      .replace(/\n+/g, "\n")
+      .trim()
+      .split(/\n(?=\w)/);
+    // A type that several entries refer to is listed under the first.
+    const fresh = declarations.filter((each) => each.startsWith("export") || !listed.has(each));
+    for (const each of declarations) listed.add(each.replace(/^export /, ""));
+    return [`\n// ${name}`, ...fresh];
   });
 }
 
@@ -64,8 +73,8 @@ function commandReport() {
 }
 
 mkdirSync("api", { recursive: true });
-for (const [name, lines] of [...typeReports(), commandReport()]) {
-  const [path, report] = [join("api", name), `${lines.join("\n")}\n`];
+for (const [name, lines] of [["types.txt", typeReports()], commandReport()]) {
+  const [path, report] = [join("api", name), `${lines.join("\n").trim()}\n`];
   if (!process.argv.includes("--check")) writeFileSync(path, report);
   else if (readFileSync(path, "utf8") !== report) {
     console.error(

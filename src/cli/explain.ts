@@ -93,7 +93,7 @@ function nextStep({ prompt }: Standing, db: string): string {
   return open.length === 0 ? "" : `Next: ${commandFor("resolve", prompt.key, db, open.join(" | "))}`;
 }
 
-export function describeDeed(deed: Deed): string {
+function describeDeed(deed: Deed): string {
   const asked =
     deed.grantedAt === null ? `seen ${clockTime(deed.seenAt)}` : `granted ${clockTime(deed.grantedAt)}`;
   const title = oneLine(deed.title);

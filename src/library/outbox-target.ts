@@ -12,8 +12,14 @@ const ACP_ONLY = [
 
 /** An agent that speaks another protocol than ACP. Its insides are no part of the interface. */
 export class OutboxTarget {
-  constructor(private readonly make: (clock: Clock, warn: Warn) => Target) {}
+  private readonly make: (clock: Clock, warn: Warn) => Target;
 
+  /** @internal */
+  constructor(make: (clock: Clock, warn: Warn) => Target) {
+    this.make = make;
+  }
+
+  /** @internal */
   static open({ target, ...rest }: OutboxOptions, clock: Clock, warn: Warn): Target | null {
     if (target === undefined) return null;
     // An agent that never asks is as good as approved in all.

@@ -2,6 +2,8 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { it } from "node:test";
 
+/** The spec's JSON Schema is made from all that this exports. */
+const SCHEMAS = "src/acp/extension.ts";
 const ROOT = new URL("../../", import.meta.url);
 const read = (path) => readFileSync(new URL(path, ROOT), "utf8");
 const files = ["src", "test", "scripts", "bench"].flatMap((folder) =>
@@ -16,7 +18,7 @@ const entries = Object.values(JSON.parse(read("package.json")).exports).map(({ d
 it("every export of the source is used by another file, or is in an entry", () => {
   const words = files.map(({ code }) => new Set(code.match(/[\w$]+/g)));
   const exported = files.flatMap(({ path, code }, at) =>
-    path.startsWith("src") && !entries.includes(path)
+    path.startsWith("src") && !entries.includes(path) && path !== SCHEMAS
       ? [
           ...code.matchAll(
             /^export (?:async )?(?:abstract )?(const|function\*?|class|interface|type) (\w+)/gm,
