@@ -1,18 +1,10 @@
 // All that the command prints goes through here, so that an agent's text cannot drive the terminal.
 import picocolors from "picocolors";
+import { harmless, oneLine } from "../core/harmless.js";
 
 export type Colors = ReturnType<typeof picocolors.createColors>;
 
-/** Control characters other than tab and line ends, and the marks that reorder text on screen. */
-const UNSAFE = /(?!\t|\r?\n)[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
-
-export function harmless(text: string): string {
-  return text.replace(UNSAFE, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`);
-}
-
-export function oneLine(text: string): string {
-  return harmless(text.replace(/\s*\n\s*/g, " "));
-}
+export { harmless, oneLine };
 
 export function colorsFor(stream: NodeJS.WriteStream): Colors {
   return picocolors.createColors(stream.isTTY === true && stream.hasColors());
@@ -28,7 +20,7 @@ export function log(text: string, paint: (text: string) => string = String): voi
 }
 
 export function warn(message: string): void {
-  log(`warning: ${message}`, colorsFor(process.stderr).yellow);
+  log(`warning: ${oneLine(message)}`, colorsFor(process.stderr).yellow);
 }
 
 /** The escapes that `harmless` adds are JSON's own, so the value is unchanged. */

@@ -19,8 +19,10 @@ export class LineSplitter {
   #encoding: Encoding | null = null;
   /** Bytes that are too few to tell the encoding by, or to make a code unit. */
   #leftover: Buffer = Buffer.alloc(0);
-  #units = "";
-  #tooLong = false;
+  #pieces: string[] = [];
+  #length = 0;
+  /** The rest of a line that has been refused as too long. */
+  #skipping = false;
   #afterCr = false;
   #number = 1;
 
@@ -39,8 +41,9 @@ export class LineSplitter {
   *end(): Generator<Line> {
     const encoding = this.#encoding ?? detectEncoding(this.#leftover);
     if (this.#encoding === null) yield* this.#split(encoding.toUnits(this.#leftover), encoding);
-    else if (this.#leftover.length > 0) yield { ...this.#take(encoding), fault: CUT_CHARACTER };
-    if (this.#units !== "") yield this.#take(encoding);
+    else if (this.#leftover.length > 0 && !this.#skipping)
+      yield { ...this.#take(encoding), fault: CUT_CHARACTER };
+    if (this.#length > 0) yield this.#take(encoding);
   }
 
   *#split(units: string, encoding: Encoding): Generator<Line> {
@@ -49,24 +52,32 @@ export class LineSplitter {
     const rest = this.#afterCr && units.startsWith("\n") ? units.slice(1) : units;
     this.#afterCr = units.endsWith("\r");
     for (const [index, piece] of rest.split(rest.includes("\r") ? /\r\n?|\n/ : "\n").entries()) {
-      if (index > 0) yield this.#take(encoding);
-      if (this.#tooLong) continue;
-      this.#units += piece;
-      this.#tooLong = this.#units.length * encoding.unitBytes > MAX_LINE_BYTES;
-      if (this.#tooLong) this.#units = this.#units.slice(0, HEAD_UNITS);
+      if (index > 0 && !this.#skipping) yield this.#take(encoding);
+      if (index > 0) this.#skipping = false;
+      if (this.#skipping || piece === "") continue;
+      this.#pieces.push(piece);
+      this.#length += piece.length;
+      if (this.#length * encoding.unitBytes <= MAX_LINE_BYTES) continue;
+      // Told at once, since its end may never come.
+      this.#pieces = [
+        this.#pieces
+          .slice(0, HEAD_UNITS)
+          .reduce((head, next) => head + next.slice(0, HEAD_UNITS - head.length), ""),
+      ];
+      this.#skipping = true;
+      yield { ...this.#take(encoding), fault: TOO_LONG };
     }
   }
 
   #take(encoding: Encoding): Line {
-    const { text, fault } = encoding.decode(this.#units);
-    const tooLong = this.#tooLong;
-    this.#units = "";
-    this.#tooLong = false;
+    const { text, fault } = encoding.decode(this.#pieces.join(""));
+    this.#pieces = [];
+    this.#length = 0;
     return {
       number: this.#number++,
       // Files that were joined keep their byte-order marks.
       text: text.replace(/^\uFEFF+/, ""),
-      fault: tooLong ? TOO_LONG : text.includes("\0") ? HAS_NUL : fault,
+      fault: text.includes("\0") ? HAS_NUL : fault,
     };
   }
 }

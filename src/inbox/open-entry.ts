@@ -1,3 +1,4 @@
+import { closingQuote } from "../link/nesting.js";
 import { MAX_DEPTH, MAX_LINE_BYTES, MIB } from "./limits.js";
 
 /** The entry's own braces are one level more than its prompt has. */
@@ -99,14 +100,4 @@ export class OpenEntry {
     if (this.#lastToken === ",") return this.#brackets[this.#depth - 1] === "[";
     return this.#lastToken === ":" || this.#lastToken === "[";
   }
-}
-
-/** Where the string that opens at `start` closes, or the length of the text if it does not. */
-function closingQuote(text: string, start: number): number {
-  for (let at = text.indexOf('"', start + 1); at !== -1; at = text.indexOf('"', at + 1)) {
-    let backslashes = 0;
-    while (text[at - backslashes - 1] === "\\") backslashes++;
-    if (backslashes % 2 === 0) return at;
-  }
-  return text.length;
 }

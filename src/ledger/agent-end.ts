@@ -9,6 +9,12 @@ import type { HostedTurn } from "./hosted-turn.js";
 
 const GONE: Message = { error: { code: INTERNAL_ERROR, message: "The agent ended before it answered" } };
 
+/** The version that an `initialize`, or the answer to one, names. */
+export function protocolIn(holder: unknown): 1 | 2 {
+  const { protocolVersion } = fieldsOf(holder);
+  return typeof protocolVersion === "number" && protocolVersion >= 2 ? 2 : 1;
+}
+
 /** What the ledger knows of one session in its agent. */
 export interface SessionView {
   /** The agent's result when it opened the session. Null while it is not open. */
@@ -34,7 +40,7 @@ export class AgentEnd {
   }
 
   get isV2(): boolean {
-    return Number(this.greeting.protocolVersion) >= 2;
+    return protocolIn(this.greeting) === 2;
   }
 
   /** How a session can be opened again, if it can. */

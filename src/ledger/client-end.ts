@@ -1,10 +1,13 @@
 import { Calls } from "../link/calls.js";
+import { checkedFrames } from "../link/frames.js";
 import type { Message } from "../link/link.js";
-import { INTERNAL_ERROR } from "../link/peer.js";
+import { INTERNAL_ERROR, INVALID_REQUEST } from "../link/peer.js";
 import { CONGESTED_CHARACTERS } from "./limits.js";
 
 /** What a queued message costs beyond its text, so that a flood of small ones counts too. */
 const OVERHEAD_CHARACTERS = 256;
+
+const NO_FRAME = { code: INVALID_REQUEST, message: "Invalid request: it is not JSON-RPC 2.0" };
 
 export interface ClientTransport {
   /** Resolves once the message is on its way. */
@@ -18,6 +21,8 @@ export class ClientEnd {
   readonly calls = new Calls((message) => void this.send(message));
   /** Its own requests that have no answer yet. */
   owed = 0;
+  /** Its notifications that wait for the store, or for their turn. */
+  queued = 0;
   open = true;
   private backlog = 0;
   private lastWrite: Promise<void> = Promise.resolve();
@@ -42,6 +47,14 @@ export class ClientEnd {
         resolve();
       });
     });
+  }
+
+  /** The messages in what it sent. A batch is taken apart, or a prompt in it would pass the ledger by. */
+  messagesIn(value: unknown): Message[] {
+    const frames = checkedFrames(value);
+    if (frames === null) this.leave();
+    else if (frames.length === 0) this.send({ jsonrpc: "2.0", id: null, error: NO_FRAME });
+    return frames ?? [];
   }
 
   send(message: Message, characters: number = JSON.stringify(message).length): void {

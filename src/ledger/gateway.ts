@@ -2,15 +2,15 @@ import { ZodError } from "zod";
 import { ACCEPTED, fieldsOf, metaIn, STATUS, sessionIdIn } from "../acp/extension.js";
 import { CANCEL_REQUEST, PERMISSION } from "../acp/methods.js";
 import type { Loss } from "../core/ledger.js";
+import { OPEN_REQUESTS } from "../link/limits.js";
 import type { Message } from "../link/link.js";
-import { INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST } from "../link/peer.js";
+import { INTERNAL_ERROR, INVALID_PARAMS, TOO_MANY } from "../link/peer.js";
 import { AgentEnd } from "./agent-end.js";
 import type { ClientEnd } from "./client-end.js";
 import { CANCELLED_ANSWER, type HostedTurn } from "./hosted-turn.js";
 import { KeyedPrompts, type TurnEvents } from "./keyed-prompts.js";
 import { answerReopen, newSession } from "./keyed-sessions.js";
 import type { Ledger } from "./ledger.js";
-import { OPEN_REQUESTS } from "./limits.js";
 import { refusalFor } from "./refusals.js";
 
 const NO_CLIENT: Message = { error: { code: INTERNAL_ERROR, message: "No client is there to answer" } };
@@ -54,29 +54,37 @@ export class Gateway {
 
   fromClient(client: ClientEnd, message: Message): void {
     const { id, method, params } = message;
+    if (!client.open) return;
     if (typeof method !== "string") {
-      if (!client.calls.take(message) && (id ?? null) === null) this.agent.send(message);
+      if (!client.calls.take(message) && method === undefined && (id ?? null) === null)
+        this.agent.send(message);
     } else if (id !== undefined && ++client.owed > OPEN_REQUESTS) {
-      client.reply(id, {
-        error: { code: INVALID_REQUEST, message: `Over ${OPEN_REQUESTS} requests are open` },
-      });
+      client.reply(id, TOO_MANY);
+    } else if (id === undefined && client.queued >= OPEN_REQUESTS) {
+      // A notification cannot be refused, and a cancel that is dropped in silence would be believed.
+      client.leave();
     } else {
-      const sessionKey = method === "session/new" ? fieldsOf(metaIn(params)).key : undefined;
-      const queue = sessionIdIn(params) ?? (typeof sessionKey === "string" ? `new ${sessionKey}` : undefined);
-      this.inOrder(queue, () =>
+      const done = this.inOrder(queueOf(method, params), () =>
         this.serve(client, message)?.catch((error) => client.reply(id, errorFor(error))),
       );
+      if (done === undefined || id !== undefined) return;
+      client.queued++;
+      void done.then(() => client.queued--);
     }
   }
 
-  private inOrder(queue: string | undefined, work: () => Promise<void> | undefined): void {
+  private inOrder(
+    queue: string | undefined,
+    work: () => Promise<void> | undefined,
+  ): Promise<void> | undefined {
     const before = queue === undefined ? undefined : this.queues.get(queue);
     const done = before === undefined ? work() : before.then(work);
-    if (done === undefined || queue === undefined) return;
+    if (done === undefined || queue === undefined) return done;
     const last: Promise<void> = done.then(
       () => void (this.queues.get(queue) === last && this.queues.delete(queue)),
     );
     this.queues.set(queue, last);
+    return done;
   }
 
   private serve(client: ClientEnd, message: Message): Promise<void> | undefined {
@@ -84,13 +92,14 @@ export class Gateway {
     const { prompts, agent } = this;
     const keyed = metaIn(params) !== undefined;
     if (method === STATUS) return prompts.status(client, message);
-    if (method === "session/prompt" && id !== undefined && prompts.isKeyed(params))
-      return prompts.prompt(client, message);
+    // With no id it is dropped. Passed on, it could run with no record, and again on a repeat.
+    if (method === "session/prompt" && prompts.isKeyed(params))
+      return id === undefined ? undefined : prompts.prompt(client, message);
     if (method === "session/cancel" && keyed) return prompts.cancel(client, message);
     if (method === "session/new" && id !== undefined && keyed) {
       return newSession(this.ledger.store, agent, client, message).then((reply) => client.reply(id, reply));
     }
-    if (method === CANCEL_REQUEST) return this.cancelRequest(client, message);
+    if (method === CANCEL_REQUEST && id === undefined) return this.cancelRequest(client, message);
     const own =
       method === "session/load" || method === "session/resume" ? answerReopen(agent, client, params) : null;
     if (own !== null) client.reply(id, own);
@@ -163,7 +172,8 @@ export class Gateway {
   private request(client: ClientEnd | null | undefined, request: Message): void {
     const answer = (reply: Message): void => this.agent.send({ ...reply, jsonrpc: "2.0", id: request.id });
     const nobody = request.method === PERMISSION ? CANCELLED_ANSWER : NO_CLIENT;
-    if (client?.open) client.calls.make(request, this, (reply) => answer(client.open ? reply : nobody));
+    if (client?.open && client.calls.size >= OPEN_REQUESTS) answer(TOO_MANY);
+    else if (client?.open) client.calls.make(request, this, (reply) => answer(client.open ? reply : nobody));
     else answer(nobody);
   }
 
@@ -177,6 +187,13 @@ export class Gateway {
       for (const [line, id] of turn.asks) if (id === params.requestId) turn.answer(line, CANCELLED_ANSWER);
     }
   }
+}
+
+function queueOf(method: string, params: unknown): string | undefined {
+  // It waits until all queues are empty, so it can stand in none.
+  if (method === CANCEL_REQUEST) return undefined;
+  const sessionKey = method === "session/new" ? fieldsOf(metaIn(params)).key : undefined;
+  return typeof sessionKey === "string" ? `new ${sessionKey}` : sessionIdIn(params);
 }
 
 function errorFor(error: unknown): Message {

@@ -3,7 +3,9 @@ import { isActivity } from "../acp/updates.js";
 import { stateUpdate, type TurnEnd, V2Turn } from "../acp/v2-turn.js";
 import { verdictOf } from "../acp/verdict-of.js";
 import { type Entry, type Loss, type Recording, release, stateAfterTurn } from "../core/ledger.js";
+import { OPEN_REQUESTS } from "../link/limits.js";
 import type { Message } from "../link/link.js";
+import { TOO_MANY } from "../link/peer.js";
 import type { EntryId, LedgerStore } from "../store/ledger-store.js";
 import { ABANDONED_MS, POLL_MS } from "./limits.js";
 import { type Line, TurnLog } from "./turn-log.js";
@@ -66,10 +68,7 @@ export class HostedTurn {
     const end = sessionIdIn(message.params) === this.id.sessionId ? (this.v2?.take(update) ?? null) : null;
     this.active ||= isActivity(update.sessionUpdate);
     if (end === null) {
-      this.log.add(
-        { notify: message },
-        String(update.sessionUpdate).startsWith("tool_call") ? "now" : "soon",
-      );
+      this.log.add({ notify: message }, isAboutTool(update) ? "now" : "soon");
     } else {
       const failure = end.error === undefined ? {} : { error: incorporated(end.error) };
       const params = { ...fieldsOf(message.params), update: { ...update, ...failure } };
@@ -83,8 +82,8 @@ export class HostedTurn {
   }
 
   ask({ id, ...request }: Message): void {
-    if (this.cancelSent) {
-      this.host.toAgent({ ...CANCELLED_ANSWER, jsonrpc: "2.0", id });
+    if (this.cancelSent || this.asks.size >= OPEN_REQUESTS) {
+      this.host.toAgent({ ...(this.cancelSent ? CANCELLED_ANSWER : TOO_MANY), jsonrpc: "2.0", id });
       return;
     }
     this.asks.set(this.log.length, id);
@@ -196,6 +195,10 @@ export class HostedTurn {
     if (this.asks.size === 0) return;
     for (const [line, answer] of await store.answers(this.log.name)) this.answer(line, answer as Message);
   }
+}
+
+export function isAboutTool({ sessionUpdate }: Fields): boolean {
+  return typeof sessionUpdate === "string" && sessionUpdate.startsWith("tool_call");
 }
 
 function incorporated(error: unknown): Fields {

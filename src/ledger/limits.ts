@@ -14,5 +14,3 @@ export const ABANDONED_MS = 3_600_000;
 export const CONGESTED_CHARACTERS = 1_000_000;
 /** Other output cannot wait there, so `serve` drops a client that leaves this much of it unread. */
 export const BACKLOG_CHARACTERS = 64 * 1024 * 1024;
-/** Far more than any client has sessions at work. */
-export const OPEN_REQUESTS = 4_096;

@@ -2,9 +2,11 @@ import { resolve } from "node:path";
 import type { Stream } from "@agentclientprotocol/sdk";
 import { z } from "zod";
 import { parseDuration } from "../core/duration.js";
+import { AcpRetryError } from "../core/errors.js";
 import type { Loss } from "../core/ledger.js";
 import { warnerOf } from "../library/callbacks.js";
 import { callable, check } from "../library/check.js";
+import { checkedFrames, TOO_DEEP } from "../link/frames.js";
 import type { Message } from "../link/link.js";
 import { DEFAULT_LEDGER, openLedgerStore } from "../store/open-store.js";
 import { ClientEnd } from "./client-end.js";
@@ -105,19 +107,25 @@ class LedgerConnection {
     this.done = this.live();
   }
 
-  private async fromAgent(message: Message): Promise<void> {
+  private async fromAgent(value: unknown): Promise<void> {
     const gateway = await this.gateway;
-    gateway.fromAgent(message);
+    const frames = checkedFrames(value);
+    if (frames === null) {
+      this.input?.close();
+      await this.agentClosed({ ...TOO_DEEP, mayGoOn: true });
+      throw new AcpRetryError("bad-input", TOO_DEEP.detail);
+    }
+    for (const frame of frames) gateway.fromAgent(frame);
     // Outside a keyed turn, a slow client slows the agent down, as it would without us.
     if (this.client.congested && gateway.turns.size === 0) await this.client.drained();
   }
 
-  private async agentClosed(): Promise<void> {
+  private async agentClosed(loss: Loss = AGENT_CLOSED): Promise<void> {
     this.input = null;
     const gateway = await this.gateway.catch(() => null);
     gateway?.agent.hangUp();
     await gateway?.caughtUp();
-    gateway?.lose(AGENT_CLOSED);
+    gateway?.lose(loss);
     if (gateway) await this.turnsEnded(gateway);
     await this.client.drained();
     this.client.leave();
@@ -128,9 +136,10 @@ class LedgerConnection {
     for (;;) {
       const next = await this.reader.read().catch(() => null);
       if (next === null || next.done) break;
-      const message = next.value as Message;
-      if (gateway instanceof Gateway) gateway.fromClient(this.client, message);
-      else if (typeof message.method === "string") this.client.reply(message.id, gateway);
+      for (const message of this.client.messagesIn(next.value)) {
+        if (gateway instanceof Gateway) gateway.fromClient(this.client, message);
+        else if (typeof message.method === "string") this.client.reply(message.id, gateway);
+      }
     }
     this.client.leave();
     if (gateway instanceof Gateway) {

@@ -6,6 +6,11 @@ interface Call {
   readonly onReply: (reply: Message) => void;
 }
 
+/** Under any other id, such as an object or null, the reply could not be matched to its request. */
+function comesBackEqual(id: unknown): boolean {
+  return typeof id === "string" || Number.isSafeInteger(id);
+}
+
 /** The requests that are open toward one peer, for a relay that passes on those of others. */
 export class Calls {
   private readonly open = new Map<unknown, Call>();
@@ -14,10 +19,14 @@ export class Calls {
   /** `send` gives false if nothing was written. */
   constructor(private readonly send: (message: Message) => unknown) {}
 
-  /** A request keeps its own id unless that is taken, so that what passes through is unchanged. */
+  get size(): number {
+    return this.open.size;
+  }
+
+  /** A request keeps its own id unless that is taken or unfit, so that what passes through is unchanged. */
   make(request: Message, origin: unknown, onReply: Call["onReply"]): boolean {
     let { id } = request;
-    while (id === undefined || this.open.has(id)) id = `acp-retry:${++this.made}`;
+    while (!comesBackEqual(id) || this.open.has(id)) id = `acp-retry:${++this.made}`;
     this.open.set(id, { origin, originalId: request.id, onReply });
     const sent = this.send({ jsonrpc: "2.0", ...request, id }) !== false;
     if (!sent) this.open.delete(id);

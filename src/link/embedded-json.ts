@@ -1,3 +1,6 @@
+import { MAX_NESTING } from "./limits.js";
+import { closingQuote } from "./nesting.js";
+
 export interface Span {
   readonly start: number;
   readonly end: number;
@@ -33,6 +36,7 @@ export function* embeddedJson(line: string): Generator<Span> {
  */
 function scanObject(line: string, start: number): Scan {
   const opened: number[] = [];
+  let depth = 0;
   let span: Span | null = null;
   let resume = start + 1;
   let valueMayStart = true;
@@ -45,10 +49,12 @@ function scanObject(line: string, start: number): Scan {
     } else if (character === "}" || character === "]") {
       span = { start: opened.pop() ?? start, end: at + 1 };
       resume = span.end;
-      if (opened.length === 0) break;
+      if (--depth === 0) break;
       valueMayStart = false;
     } else if (valueMayStart && (character === "{" || character === "[")) {
-      opened.push(at);
+      depth++;
+      // A value that began so far out is too deep to be read, wherever it began.
+      if (opened.push(at) > 2 * MAX_NESTING) opened.splice(0, MAX_NESTING);
     } else if (valueMayStart && character === '"') {
       span = null;
       resume = at + 1;
@@ -62,12 +68,4 @@ function scanObject(line: string, start: number): Scan {
     inLiteral = LITERAL_CHARACTERS.includes(character);
   }
   return { span, resume };
-}
-
-function closingQuote(line: string, opening: number): number {
-  for (let at = opening + 1; at < line.length; at++) {
-    if (line[at] === '"') return at;
-    if (line[at] === "\\") at++;
-  }
-  return line.length;
 }

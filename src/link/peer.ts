@@ -1,10 +1,16 @@
-import { messageOf } from "../core/errors.js";
+import { inspect } from "node:util";
+import { OPEN_REQUESTS } from "./limits.js";
 import type { Message } from "./link.js";
 
 export const INVALID_REQUEST = -32600;
 export const METHOD_NOT_FOUND = -32601;
 export const INVALID_PARAMS = -32602;
 export const INTERNAL_ERROR = -32603;
+
+/** The reply to a request past the limit. It carries no verdict, since that would have to be recorded. */
+export const TOO_MANY: Message = {
+  error: { code: INVALID_REQUEST, message: `Over ${OPEN_REQUESTS} requests are open` },
+};
 
 export class RpcError extends Error {
   constructor(
@@ -33,6 +39,8 @@ export interface PeerHandlers {
  */
 export class Peer {
   private lastId = 0;
+  /** Not the size of `owed`, since the other side may use one id many times. */
+  private answering = 0;
   private readonly awaited = new Map<unknown, (reply: Reply) => void>();
   private readonly owed = new Map<unknown, AbortController>();
 
@@ -57,6 +65,8 @@ export class Peer {
   receive(message: Message): void {
     const { id, method, params } = message;
     if (typeof method !== "string") this.takeReply(message);
+    else if (id !== undefined && this.answering >= OPEN_REQUESTS)
+      this.send({ ...TOO_MANY, jsonrpc: "2.0", id });
     else if (id !== undefined) void this.answer(id, method, params);
     else if (method === "$/cancel_request") this.owed.get((params as Message | null)?.requestId)?.abort();
     else this.handlers.notification(method, params);
@@ -73,6 +83,7 @@ export class Peer {
   private async answer(id: unknown, method: string, params: unknown): Promise<void> {
     const withdrawal = new AbortController();
     this.owed.set(id, withdrawal);
+    this.answering++;
     try {
       const result = await this.handlers.request(method, params, withdrawal.signal);
       this.send({ jsonrpc: "2.0", id, result: result ?? {} });
@@ -80,16 +91,22 @@ export class Peer {
       const { code, message } = rpcErrorOf(thrown);
       this.send({ jsonrpc: "2.0", id, error: { code, message } });
     } finally {
+      this.answering--;
       if (this.owed.get(id) === withdrawal) this.owed.delete(id);
     }
   }
+}
+
+/** `String` throws on an object from the wire that has a field named `toString`. */
+function textOf(error: unknown): string {
+  return typeof error === "string" ? error : inspect(error, { breakLength: Number.POSITIVE_INFINITY });
 }
 
 export function rpcErrorOf(error: unknown): RpcError {
   const { code, message, data } = Object(error) as Message;
   return new RpcError(
     Number.isInteger(code) ? (code as number) : INTERNAL_ERROR,
-    typeof message === "string" ? message : messageOf(error),
+    typeof message === "string" ? message : textOf(error),
     data,
   );
 }

@@ -3,8 +3,8 @@ import type { Stream } from "@agentclientprotocol/sdk";
 import { messageOf } from "../core/errors.js";
 import { waitAtMost } from "./bounded-wait.js";
 import { failedLink } from "./failed-link.js";
-import { framesIn, MAX_NOISE_LENGTH } from "./frames.js";
-import type { Fate, Link, LinkListener, Message, StopOptions } from "./link.js";
+import { checkedFrames, MAX_NOISE_LENGTH, TOO_DEEP } from "./frames.js";
+import type { Fate, Link, LinkEnd, LinkListener, Message, StopOptions } from "./link.js";
 
 /** For each side to close. A peer need not answer our close with its own, so this is often spent in full. */
 const CLOSE_MS = 250;
@@ -70,7 +70,8 @@ class StreamLink implements Link {
 
   async #read(): Promise<void> {
     for (let next = await this.#next(); next !== null; next = await this.#next()) {
-      const frames = framesIn(next.value);
+      const frames = checkedFrames(next.value);
+      if (frames === null) return this.#goDown(TOO_DEEP.detail, TOO_DEEP.cause);
       if (frames.length === 0) this.#listener.noise(inspect(next.value).slice(0, MAX_NOISE_LENGTH));
       for (const frame of frames) this.#listener.message(frame);
     }
@@ -87,10 +88,10 @@ class StreamLink implements Link {
     return null;
   }
 
-  #goDown(detail: string): void {
+  #goDown(detail: string, cause: LinkEnd["cause"] = "link-closed"): void {
     // A turn of the event loop later, so that the messages already queued are read first.
     this.#goingDown ??= new Promise((resolve) => setImmediate(resolve)).then(() =>
-      this.#listener.down({ cause: "link-closed", detail }),
+      this.#listener.down({ cause, detail }),
     );
   }
 }

@@ -2,7 +2,7 @@ import { type Fields, fieldsOf, metaIn, verdictError } from "../acp/extension.js
 import type { Trouble } from "../core/verdicts.js";
 import type { ClientEnd } from "../ledger/client-end.js";
 import { Gateway } from "../ledger/gateway.js";
-import type { HostedTurn } from "../ledger/hosted-turn.js";
+import { type HostedTurn, isAboutTool } from "../ledger/hosted-turn.js";
 import type { Ledger } from "../ledger/ledger.js";
 import { type AgentCommand, spawnLink } from "../link/child.js";
 import type { Link, Message } from "../link/link.js";
@@ -92,7 +92,7 @@ export class ServedAgent {
   private async initialize(params: Fields): Promise<Message> {
     const { agent } = this.gateway;
     const asked = agent.call({ method: "initialize", params }).then((reply) => ({ reply }));
-    const outcome = await within(systemClock, START_MS, Promise.race([asked, this.down]));
+    const outcome = await within(systemClock, START_MS, Promise.race([this.down, asked]));
     if (outcome !== undefined && "reply" in outcome && outcome.reply.result !== undefined) {
       return agent.greeted(outcome.reply, this.around.ledger.store.id);
     }
@@ -166,9 +166,8 @@ export class ServedAgent {
 function whileStopping(message: Message): Message | null {
   const params = fieldsOf(message.params);
   const update = fieldsOf(params.update);
-  if (message.method !== "session/update" || !String(update.sessionUpdate).startsWith("tool_call"))
-    return null;
-  const isOver = ["completed", "failed", "cancelled"].includes(String(update.status));
+  if (message.method !== "session/update" || !isAboutTool(update)) return null;
+  const isOver = ["completed", "failed", "cancelled"].some((status) => status === update.status);
   return isOver
     ? { ...message, params: { ...params, update: { ...update, status: "in_progress" } } }
     : message;

@@ -1,6 +1,6 @@
 import type { Stream } from "@agentclientprotocol/sdk";
-import { fieldsOf } from "../acp/extension.js";
 import type { Trouble } from "../core/verdicts.js";
+import { protocolIn } from "../ledger/agent-end.js";
 import { ClientEnd } from "../ledger/client-end.js";
 import type { Ledger } from "../ledger/ledger.js";
 import { BACKLOG_CHARACTERS } from "../ledger/limits.js";
@@ -51,10 +51,11 @@ export class Server {
     while (client.open) {
       const next = await reader.read().catch(() => null);
       if (next === null || next.done) break;
-      const message = next.value as Message;
-      if (message.method === "initialize") agent = await this.greet(client, message, agent);
-      else if (agent !== null) agent.fromClient(client, message);
-      else if (message.method !== undefined) this.answer(client, message, uninitialized());
+      for (const message of client.messagesIn(next.value)) {
+        if (message.method === "initialize") agent = await this.greet(client, message, agent);
+        else if (agent !== null) agent.fromClient(client, message);
+        else if (message.method !== undefined) this.answer(client, message, uninitialized());
+      }
     }
     client.leave();
     this.clients.delete(client);
@@ -71,8 +72,7 @@ export class Server {
     known: ServedAgent | null,
   ): Promise<ServedAgent | null> {
     try {
-      const agent =
-        known ?? (await this.agentFor(Number(fieldsOf(request.params).protocolVersion) >= 2 ? 2 : 1));
+      const agent = known ?? (await this.agentFor(protocolIn(request.params)));
       const reply = await agent.greet(request.params);
       this.answer(client, request, reply);
       if (reply.result === undefined) return null;

@@ -1,4 +1,4 @@
-import { closeSync, existsSync, mkdirSync, openSync, statSync } from "node:fs";
+import { chmodSync, closeSync, existsSync, mkdirSync, openSync, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import type BetterSqlite3 from "better-sqlite3";
@@ -16,6 +16,14 @@ const PAGE_BYTES = 4_096;
 /** Switching to WAL needs the file to itself, and does not wait for it as other statements do. */
 const WAL_TRIES = 200;
 const WAL_RETRY_MS = 25;
+
+const ADVICE: readonly (readonly [RegExp, string])[] = [
+  [/^(SQLITE_FULL|SQLITE_IOERR|ENOSPC|EDQUOT)/, "the disk may be full: make room, and try again"],
+  [
+    /^(SQLITE_READONLY|SQLITE_CANTOPEN|EACCES|EROFS)/,
+    "the file, its side files and its folder must be writable",
+  ],
+];
 
 /** Opens or creates the file, at the newest format. Any other file is refused untouched. */
 export async function openDatabase(given: string, kind: FileKind): Promise<Database> {
@@ -38,8 +46,17 @@ export async function openDatabase(given: string, kind: FileKind): Promise<Datab
     db?.close();
     if (error instanceof AcpRetryError) throw error;
     if (codeOf(error) === "SQLITE_NOTADB") throw notOurs(path, kind);
-    throw new AcpRetryError("store-failed", `cannot open ${path}: ${messageOf(error)}`, { cause: error });
+    throw new AcpRetryError("store-failed", `cannot open ${path}: ${describeFailure(error)}`, {
+      cause: error,
+    });
   }
+}
+
+/** SQLite's own words, and what to look at. A quota or a limit on file size shows only as an I/O error. */
+export function describeFailure(error: unknown): string {
+  const code = codeOf(error);
+  const advice = ADVICE.find(([codes]) => typeof code === "string" && codes.test(code))?.[1];
+  return advice === undefined ? messageOf(error) : `${messageOf(error)} (${advice})`;
 }
 
 async function loadDriver(): Promise<Driver> {
@@ -66,6 +83,10 @@ function createIfMissing(path: string): void {
     closeSync(openSync(path, "wx", 0o600));
   } catch (error) {
     if (codeOf(error) !== "EEXIST") throw error;
+    // One from `touch` is as new as one of ours. One that is in use keeps the mode that its owner gave it.
+    const stat = statSync(path);
+    if (stat.isFile() && stat.size === 0 && stat.uid === process.geteuid?.())
+      chmodSync(path, stat.mode & 0o700);
   }
 }
 
