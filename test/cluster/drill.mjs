@@ -20,8 +20,9 @@ import { faultsFor } from "./faults.mjs";
 const MOST_WAVES = 6;
 /** A wait fails when no agent has acted for this long. */
 const PATIENCE_MS = 150_000;
-/** As many as `dispatch` makes, so that both kinds of turn are open together. */
-const CALLS_AT_ONCE = 16;
+const CALLS_AT_ONCE = 8;
+/** A fault waits for this many open turns of each kind on one worker, if the wave brings that many. */
+const OPEN_TURNS = 8;
 const taskQueue = "agents";
 
 function readArguments() {
@@ -96,29 +97,35 @@ function drillOn(cluster, { prompts, conversations, each, quick }, signal) {
       ),
     );
 
-  async function release(count, withPlain) {
-    const records = await Promise.all(
-      names("ours").map(async (conversation) => {
-        for (const key of keysOf(conversation).slice(released, count))
-          await outbox.send({ key, conversation, prompt: key });
-        return { key: keysOf(conversation)[0], conversation };
-      }),
+  async function releaseOurs(conversation, from, count) {
+    const keys = keysOf(conversation);
+    for (const key of keys.slice(from, count)) await outbox.send({ key, conversation, prompt: key });
+    await persist(() => dispatch(client, { key: keys[0], conversation }, { taskQueue }));
+  }
+
+  function releasePlain(n, count) {
+    const workflowId = `plain-${n}`;
+    const args = [addresses[n % addresses.length], keysOf(workflowId)];
+    const start = { taskQueue, workflowId, args, signal: "release", signalArgs: [count] };
+    return persist(() =>
+      client.workflow
+        .signalWithStart("plainConversation", { ...start, workflowIdReusePolicy: "REJECT_DUPLICATE" })
+        .catch((error) => error.name === "WorkflowExecutionAlreadyStartedError" || Promise.reject(error)),
     );
+  }
+
+  /** Lets each conversation go on to that many prompts. The two kinds alternate, so both have open turns. */
+  async function release(count, withPlain) {
+    const from = released;
     released = count;
-    const plain = () => {
-      const left = names("plain").entries();
-      const startAll = async () => {
-        for (const [n, workflowId] of left) {
-          const args = [addresses[n % addresses.length], keysOf(workflowId)];
-          const start = { taskQueue, workflowId, args, signal: "release", signalArgs: [count] };
-          await client.workflow
-            .signalWithStart("plainConversation", { ...start, workflowIdReusePolicy: "REJECT_DUPLICATE" })
-            .catch((error) => error.name === "WorkflowExecutionAlreadyStartedError" || Promise.reject(error));
-        }
-      };
-      return Promise.all(Array.from({ length: CALLS_AT_ONCE }, startAll));
+    const left = names("ours").entries();
+    const releaseAll = async () => {
+      for (const [n, conversation] of left) {
+        await releaseOurs(conversation, from, count);
+        if (withPlain) await releasePlain(n, count);
+      }
     };
-    await Promise.all([persist(() => dispatch(client, records, { taskQueue })), withPlain && persist(plain)]);
+    await Promise.all(Array.from({ length: CALLS_AT_ONCE }, releaseAll));
   }
 
   /** The worker with the most turns of both kinds at this gate. */
@@ -183,16 +190,21 @@ function drillOn(cluster, { prompts, conversations, each, quick }, signal) {
       await until("the last wave", () => effectsOf("ours").length >= (released - 2) * conversations);
       const gate = String(index);
       writeFileSync(books.path("gate"), gate);
-      await release(Math.round((each * (index + 1)) / (faults.list.length + 1)), true);
-      // Temporal may give no worker turns of both kinds, and then ours alone decide.
-      const enough = Date.now() + (quick ? 1_000 : 5_000);
+      // The fault does not wait for the whole wave, so it also meets an application that is storing and dispatching.
+      let enough = Number.POSITIVE_INFINITY;
+      const wave = release(Math.round((each * (index + 1)) / (faults.list.length + 1)), true).finally(() => {
+        // Temporal may give no worker turns of both kinds, and then ours alone decide.
+        enough = Date.now() + (quick ? 1_000 : 5_000);
+      });
+      wave.catch(() => {});
       let victim;
       await until("open turns", () => {
         victim = busiest(gate, faults.isFrozen);
-        return victim.ours > 0 && (Math.min(victim.ours, victim.plain) > 2 || Date.now() > enough);
+        return victim.ours > 0 && (Math.min(victim.ours, victim.plain) >= OPEN_TURNS || Date.now() > enough);
       });
       say(`${name}; open turns on the busiest worker: ${victim.ours} of ours, ${victim.plain} plain`);
       await inject(victim.worker, openGate);
+      await wave;
     }
     await faults.woken();
     await release(each, true);

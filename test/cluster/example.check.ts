@@ -6,7 +6,6 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { fileURLToPath } from "node:url";
-import { until } from "../rig/rig.js";
 import { NO_POSTGRES, postgresBin } from "../servers/postgres.mjs";
 import { skipUnless } from "../servers/skip.mjs";
 import { NO_TEMPORAL, temporalBin } from "../servers/temporal.mjs";
@@ -36,7 +35,10 @@ async function runExample(t, onUp) {
   });
   const output = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"]) child[name].on("data", (text) => (output[name] += text));
-  await until("the workers", () => output.stderr.includes("workers are running") || child.exitCode !== null);
+  const up = new Promise((resolve) =>
+    child.stderr.on("data", () => output.stderr.includes("workers are running") && resolve()),
+  );
+  await Promise.race([up, closed]);
   const table = processes();
   const family = new Set([String(child.pid)]);
   for (const member of family) for (const [pid, parent] of table) if (parent === member) family.add(pid);
@@ -51,7 +53,7 @@ async function runExample(t, onUp) {
   return { code, ...output };
 }
 
-describe("examples/cluster", { skip }, () => {
+describe("examples/cluster", { skip, timeout: 900_000 }, () => {
   test("delivers its inbox, and cleans up", async (t) => {
     const { code, stdout, stderr } = await runExample(t, () => {});
     assert.equal(code, 0, stderr);
