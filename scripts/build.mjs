@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { chmodSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
+import { bundleCommand } from "./bundle-command.mjs";
 
 const require = createRequire(import.meta.url);
 const manifest = require.resolve("typescript/package.json");
@@ -10,4 +11,5 @@ const tsc = join(dirname(manifest), require(manifest).bin.tsc);
 
 rmSync("dist", { recursive: true, force: true });
 execFileSync(process.execPath, [tsc], { stdio: "inherit" });
+await bundleCommand();
 chmodSync("dist/cli/main.js", 0o755);

@@ -1,6 +1,6 @@
 // The entry `acp-retry/postgres`. An outbox or a ledger in Postgres needs only a `postgres://` db.
 import { resolve } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { AcpRetryError } from "./core/errors.js";
 import { parseEntry } from "./inbox/entry.js";
 import { warnerOf } from "./library/callbacks.js";

@@ -1,6 +1,6 @@
 // The deduplication extension on the wire, as spec/a2a.md sets it out.
 import type { AgentCard } from "@a2a-js/sdk";
-import { z } from "zod";
+import * as z from "zod";
 import { errorData, fieldsOf } from "../acp/extension.js";
 import type { Cause, Classification } from "../core/verdicts.js";
 

@@ -9,7 +9,7 @@ import {
   Task,
 } from "@a2a-js/sdk";
 import { type A2ARequestHandler, resolveUserScope, type ServerCallContext } from "@a2a-js/sdk/server";
-import { z } from "zod";
+import * as z from "zod";
 import { parseDuration } from "../core/duration.js";
 import { AcpRetryError } from "../core/errors.js";
 import { fingerprint } from "../fingerprint.js";

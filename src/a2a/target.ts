@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { check } from "../library/check.js";
 import { OutboxTarget } from "../library/outbox-target.js";
 import { A2aConnection } from "./connection.js";

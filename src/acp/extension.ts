@@ -1,5 +1,5 @@
 // The retry-safety extension on the wire. spec/schema.json is generated from these schemas.
-import { z } from "zod";
+import * as z from "zod";
 import { LEDGER_STATES } from "../core/ledger.js";
 import { CAUSES, type Cause, EVIDENCE, type Reason, VERDICTS, type Verdict } from "../core/verdicts.js";
 

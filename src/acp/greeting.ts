@@ -1,5 +1,5 @@
 // An agent's answer to `initialize`, in the same terms for v1 and v2.
-import { z } from "zod";
+import * as z from "zod";
 import { agentCapability, EXTENSION_VERSION, metaIn } from "./extension.js";
 import { optional } from "./schemas.js";
 

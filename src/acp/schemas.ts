@@ -1,6 +1,6 @@
 // What we read from an ACP agent, in v1 or v2. Only the fields that we use are named, and an optional field of the
 // wrong shape counts as missing, so that one oddity does not cost us the rest of a message.
-import { z } from "zod";
+import * as z from "zod";
 
 export function optional<T extends z.ZodType>(schema: T): z.ZodCatch<z.ZodOptional<T>> {
   return schema.optional().catch(undefined);

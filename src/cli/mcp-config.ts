@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import type { McpServer } from "@agentclientprotocol/sdk";
-import { z } from "zod";
+import * as z from "zod";
 import { AcpRetryError, messageOf } from "../core/errors.js";
 import { check } from "../library/check.js";
 import { mcpServerSchema } from "../library/options.js";

@@ -1,5 +1,5 @@
 import type { ContentBlock } from "@agentclientprotocol/sdk";
-import { z } from "zod";
+import * as z from "zod";
 import { MAX_DEPTH, MAX_PROMPT_BYTES, MIB } from "./limits.js";
 import { kindOf, quote, refusal } from "./refusal.js";
 

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import type { Stream } from "@agentclientprotocol/sdk";
-import { z } from "zod";
+import * as z from "zod";
 import { parseDuration } from "../core/duration.js";
 import { AcpRetryError } from "../core/errors.js";
 import type { Loss } from "../core/ledger.js";

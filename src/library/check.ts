@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { AcpRetryError } from "../core/errors.js";
 
 export const callable = z.custom((value) => typeof value === "function", "expected a function");

@@ -1,5 +1,5 @@
 import type { ContentBlock } from "@agentclientprotocol/sdk";
-import { z } from "zod";
+import * as z from "zod";
 import { parseDuration } from "../core/duration.js";
 import type { Resolution } from "../core/model.js";
 import { RESOLUTIONS } from "../core/orders.js";

@@ -1,6 +1,6 @@
 import type { McpServer, SessionNotification, Stream } from "@agentclientprotocol/sdk";
 import { closest, distance } from "fastest-levenshtein";
-import { z } from "zod";
+import * as z from "zod";
 import type { FileHandlers, PermissionPolicy, TerminalHandlers } from "../acp/client-options.js";
 import { ASSUMPTION_NAMES, type Assumption } from "../core/assumptions.js";
 import { AcpRetryError } from "../core/errors.js";

@@ -1,5 +1,5 @@
 // Puts a proxy's parts together.
-import { z } from "zod";
+import * as z from "zod";
 import type { ClientOptions } from "../acp/client-options.js";
 import { fieldsOf } from "../acp/extension.js";
 import { openerFor, type Route } from "../acp/target.js";

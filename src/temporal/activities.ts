@@ -1,5 +1,5 @@
 import { ApplicationFailure, Context } from "@temporalio/activity";
-import { z } from "zod";
+import * as z from "zod";
 import { conversationIdOf } from "../core/admission.js";
 import { AcpRetryError, type ErrorCode } from "../core/errors.js";
 import { RESOLUTIONS } from "../core/orders.js";

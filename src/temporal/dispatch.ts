@@ -1,5 +1,5 @@
 import type { Client } from "@temporalio/client";
-import { z } from "zod";
+import * as z from "zod";
 import type { PromptRecord } from "../core/record.js";
 import { fingerprint } from "../fingerprint.js";
 import { check } from "../library/check.js";

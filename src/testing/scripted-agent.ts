@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { Readable, Writable } from "node:stream";
 import { fileURLToPath } from "node:url";
 import { ndJsonStream, type Stream } from "@agentclientprotocol/sdk";
-import { z } from "zod";
+import * as z from "zod";
 import { check } from "../library/check.js";
 import { note, notes, STEPS, type Step } from "./script.js";
 

@@ -1,5 +1,5 @@
 // A conversation as a list of steps, read from A2A's JSON of version 1.0 or 0.3. It needs no SDK.
-import { z } from "zod";
+import * as z from "zod";
 
 /** A message of the client's. */
 export interface Sent {
