@@ -71,6 +71,6 @@ function shorten(title: string): string {
 /** Some agents title every command "bash", and only the input says what it was. */
 function titleOf({ title = "a tool call", rawInput }: ToolFields): string {
   const given = (rawInput as { command?: unknown } | null | undefined)?.command;
-  const command = Array.isArray(given) ? given.join(" ") : given;
+  const command = Array.isArray(given) ? given.filter((word) => typeof word !== "object").join(" ") : given;
   return shorten(typeof command === "string" && !title.includes(command) ? `${title}: ${command}` : title);
 }

@@ -1,9 +1,11 @@
 import { messageOf } from "../core/errors.js";
+import { oneLine } from "../core/harmless.js";
 
 export type Warn = (message: string) => void;
 
 export function warnerOf({ onWarning }: { readonly onWarning?: Warn | undefined }): Warn {
-  const emit: Warn = (message) => process.emitWarning(message, "AcpRetryWarning");
+  // Node prints it as it is, and it may quote an agent.
+  const emit: Warn = (message) => process.emitWarning(oneLine(message), "AcpRetryWarning");
   return onWarning === undefined ? emit : guarded("onWarning", onWarning, emit);
 }
 

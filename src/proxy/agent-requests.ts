@@ -3,8 +3,9 @@ import type { LiveTurn } from "../acp/live-turn.js";
 import { CANCEL_REQUEST, PERMISSION } from "../acp/methods.js";
 import { permissionRequest } from "../acp/schemas.js";
 import { actionOfService } from "../acp/tool-calls.js";
+import { OPEN_REQUESTS } from "../link/limits.js";
 import type { Message, StopOptions } from "../link/link.js";
-import { INTERNAL_ERROR } from "../link/peer.js";
+import { INTERNAL_ERROR, TOO_MANY } from "../link/peer.js";
 import { type Clock, within } from "../outbox/clock.js";
 import type { Request } from "../outbox/dialect.js";
 import type { Caller } from "./caller.js";
@@ -26,6 +27,10 @@ export class AgentRequests {
   take(request: Message, turn: LiveTurn | undefined): void {
     const prompt = this.caller.threadOfAgent(request.params)?.prompt;
     turn?.listener.heard(!String(request.method).startsWith("_") && turn.isUnderWay);
+    if (this.caller.calls.size >= OPEN_REQUESTS) {
+      this.answer(request, TOO_MANY);
+      return;
+    }
     const action = turn && actionIn(request, turn);
     const barred = action && turn.listener.bars(action);
     // Only a follow-up has a guard. Any other request goes at once, so that nothing overtakes it.

@@ -3,8 +3,9 @@ import { fieldsOf, metaIn, sessionIdIn, VERDICT_ERROR } from "../acp/extension.j
 import { CANCEL_REQUEST, ENDS_SESSION, LOGS_IN, LOGS_OUT, REOPENS_SESSION } from "../acp/methods.js";
 import { verdictOf } from "../acp/verdict-of.js";
 import type { Trouble } from "../core/verdicts.js";
+import { OPEN_REQUESTS } from "../link/limits.js";
 import type { Message } from "../link/link.js";
-import { INVALID_REQUEST } from "../link/peer.js";
+import { INVALID_REQUEST, TOO_MANY } from "../link/peer.js";
 import type { Agent } from "../outbox/agent.js";
 import { pause } from "../outbox/clock.js";
 import type { Context } from "../outbox/job.js";
@@ -61,6 +62,8 @@ export class RetryProxy {
       if (method === "initialize") caller.greeting = { request: message, reply: null, answered: false };
     } else if (id === undefined && (method === "session/cancel" || method === CANCEL_REQUEST)) {
       this.cancel(message);
+    } else if (id !== undefined && this.openRequests >= OPEN_REQUESTS) {
+      caller.reply(id, TOO_MANY);
     } else {
       const thread = caller.threads.get(sessionIdIn(params) ?? "");
       const last = thread && this.prompts.get(thread);
@@ -68,6 +71,11 @@ export class RetryProxy {
       if (last?.prompt.isAnswered) await Promise.race([last.over, nextTick()]);
       await this.route(message, thread);
     }
+  }
+
+  private get openRequests(): number {
+    const agent = this.agents.usable;
+    return this.waiting + this.prompts.size + (agent === null ? 0 : connectionOf(agent).relay.owed);
   }
 
   private async route(message: Message, thread: Thread | undefined): Promise<void> {

@@ -73,6 +73,11 @@ export class Relay implements Link {
     return fate === "gone" && !terminalsEnded ? "unseen" : fate;
   }
 
+  /** How many of the caller's own requests the agent has yet to answer. */
+  get owed(): number {
+    return this.passing.size;
+  }
+
   /** Recovery is handling an update that the caller has not had. */
   noteNews(): void {
     this.sawNews = true;

@@ -1,7 +1,9 @@
 import type { Stream } from "@agentclientprotocol/sdk";
 import type { Route } from "../acp/target.js";
+import { AcpRetryError } from "../core/errors.js";
 import { checkOptions, type OutboxOptions } from "../library/options.js";
 import { routeOf } from "../library/route.js";
+import { checkedFrames, TOO_DEEP } from "../link/frames.js";
 import type { Message } from "../link/link.js";
 import { checkRetryOptions, openProxy, type RetryOptions } from "./open-proxy.js";
 
@@ -34,7 +36,15 @@ export function withRetry(
       return close();
     },
   });
-  const write = async (message: Message): Promise<void> => (await proxy).receive(message);
+  const write = async (value: Message): Promise<void> => {
+    const frames = checkedFrames(value);
+    if (frames === null) {
+      await close();
+      throw new AcpRetryError("bad-input", TOO_DEEP.detail.replace("the agent", "the client"));
+    }
+    const open = await proxy;
+    for (const frame of frames) open.receive(frame);
+  };
   return {
     readable,
     writable: new WritableStream<Message>({ write, close, abort: close }),

@@ -48,7 +48,7 @@ async function show(engine: Engine, key: string, { db, format }: GlobalFlags): P
   const facts = [
     record.conversation !== null && `Conversation: ${record.conversation}`,
     record.verdict !== null && `Verdict: ${record.verdict} (${record.reason})`,
-    record.stopReason !== null && `Stop reason: ${record.stopReason}`,
+    record.stopReason !== null && `Stop reason: ${oneLine(record.stopReason)}`,
     `Attempts: ${record.attempts}`,
   ];
   print(indent(facts.filter(Boolean).join("\n")));

@@ -1,6 +1,6 @@
-import { AcpRetryError, messageOf } from "../../core/errors.js";
+import { AcpRetryError } from "../../core/errors.js";
 import type { WriteHints } from "../tables.js";
-import type { Database } from "./open-database.js";
+import { type Database, describeFailure } from "./open-database.js";
 
 /** How long a write that nothing waits for may wait for company. */
 const PATIENCE_MS = 5;
@@ -96,7 +96,7 @@ export class GroupCommit {
   private explain(error: unknown): AcpRetryError {
     if (error instanceof AcpRetryError) return error;
     if (!this.db.open) return new AcpRetryError("closed", `${this.db.name} is closed`);
-    return new AcpRetryError("store-failed", `cannot use ${this.db.name}: ${messageOf(error)}`, {
+    return new AcpRetryError("store-failed", `cannot use ${this.db.name}: ${describeFailure(error)}`, {
       cause: error,
     });
   }
