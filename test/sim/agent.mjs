@@ -106,6 +106,7 @@ export class Agent {
     const { world } = this;
     const { histories } = world;
     const refuse = () => fail(world.pick(-32602, -32603, -32002), "Cannot load the session");
+    if (!this.isV2 && this.traits.reopens === "never") return fail(-32601, "Method not found");
     if (world.fault("load-fails")) return refuse();
     if (world.fault("session-is-lost")) this.#wipe(sessionId, null);
     // An agent that forgets a prompt which it acted on does not keep these two assumptions.

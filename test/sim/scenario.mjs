@@ -59,7 +59,7 @@ export const TRAITS = {
   inserts: ["first", "late"],
 };
 
-/** `focus` fixes some of it: `{ traits, options, faults, ... }`. */
+/** `focus` fixes some of it: `{ traits, options, faults, rates, budget, prompts, ... }`. */
 export function drawScenario(world, focus = {}) {
   const traits = {};
   for (const name in TRAITS) traits[name] = focus.traits?.[name] ?? world.pick(...TRAITS[name]);
@@ -79,7 +79,8 @@ export function drawScenario(world, focus = {}) {
   const breadth = world.pick(0.15, 0.3, 0.6);
   const faults = focus.faults ?? Object.keys(FAULTS).filter(() => world.chance(breadth));
   for (const name of faults) world.rates.set(name, FAULTS[name] / (2 * breadth));
-  world.budget = world.pick(1, 2, 3, 4, 6);
+  for (const [name, rate] of Object.entries(focus.rates ?? {})) world.rates.set(name, rate);
+  world.budget = focus.budget ?? world.pick(1, 2, 3, 4, 6);
   return {
     prompts: drawPrompts(world),
     permissions: world.chance(0.85) ? world.pick("approve-all", "person") : world.pick("deny-all", "default"),

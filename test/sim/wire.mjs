@@ -56,6 +56,8 @@ export function writeAsClient(world, pipe, message) {
 }
 
 function weightOf({ method, result }) {
+  // Denials are rare, and each decides how its turn may end.
+  if (result?.outcome?.optionId === "reject") return 15;
   return method === "session/prompt" || method === "session/cancel" || result?.outcome ? 3 : 0.5;
 }
 
