@@ -18,11 +18,14 @@ export const REGRESSIONS = {
   },
   "no follow-up goes after a timeout, if the ledger then says that it lost the turn": {
     ...plain,
-    prompts: refund("refund", "mail", "close"),
-    traits: { route: "serve", tells: "announces", onFollowUp: "repeats", speaks: "last" },
+    prompts: refund("refund"),
+    traits: {
+      ...{ route: "serve", tells: "announces", speaks: "last" },
+      ...{ onFollowUp: "repeats", onCancel: "works-on", onEndOfInput: "works-on" },
+    },
     options: { onInterrupted: "continue" },
     budget: 12,
-    rates: { "ledger-dies-before-commit": 0.15, "link-stalls": 0.08 },
+    rates: { "ledger-dies-before-commit": 0.15, "agent-is-slow": 0.5, "link-stalls": 0.05 },
   },
   "serve records the tool calls of an agent that works on while it is stopped": {
     ...plain,
