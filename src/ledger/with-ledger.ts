@@ -66,8 +66,16 @@ export function withLedger(stream: Stream, options: LedgerOptions = {}): Stream 
 }
 
 async function open(db: string, retainMs: number, warn: (message: string) => void): Shared["opened"] {
-  const ledger = await Ledger.over(await openLedgerStore(db, warn), retainMs, warn);
-  return { ledger, owner: await ledger.enrol(null) };
+  const store = await openLedgerStore(db, warn);
+  let ledger: Ledger | undefined;
+  try {
+    ledger = await Ledger.over(store, retainMs, warn);
+    return { ledger, owner: await ledger.enrol(null) };
+  } catch (error) {
+    // Left open, a read-only connection would keep this process from writing after the file is mended.
+    await (ledger ?? store).close();
+    throw error;
+  }
 }
 
 class LedgerConnection {

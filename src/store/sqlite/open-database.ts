@@ -13,6 +13,7 @@ const BUSY_TIMEOUT_MS = 60_000;
 /** SQLite takes a file shorter than its header for an empty database, and would write over it. */
 const HEADER_BYTES = 100;
 const PAGE_BYTES = 4_096;
+const OWNER_WRITES = 0o200;
 /** Switching to WAL needs the file to itself, and does not wait for it as other statements do. */
 const WAL_TRIES = 200;
 const WAL_RETRY_MS = 25;
@@ -32,6 +33,7 @@ export async function openDatabase(given: string, kind: FileKind): Promise<Datab
   let db: Database | undefined;
   try {
     createIfMissing(path);
+    unlockSideFiles(path);
     inspect(Driver, path, kind);
     db = new Driver(path, { timeout: BUSY_TIMEOUT_MS });
     await switchToWal(db);
@@ -87,6 +89,16 @@ function createIfMissing(path: string): void {
     const stat = statSync(path);
     if (stat.isFile() && stat.size === 0 && stat.uid === process.geteuid?.())
       chmodSync(path, stat.mode & 0o700);
+  }
+}
+
+/** A look at a read-only store leaves read-only side files, which would bar writes after the store is mended. */
+function unlockSideFiles(path: string): void {
+  if ((statSync(path).mode & OWNER_WRITES) === 0) return;
+  for (const side of [`${path}-wal`, `${path}-shm`]) {
+    const stat = statSync(side, { throwIfNoEntry: false });
+    if (stat !== undefined && stat.uid === process.geteuid?.() && (stat.mode & OWNER_WRITES) === 0)
+      chmodSync(side, stat.mode | OWNER_WRITES);
   }
 }
 
