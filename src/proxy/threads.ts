@@ -45,10 +45,11 @@ export class Threads {
       this.change(thread, ({ settings }) => ({ settings: { ...settings, mode: modeId } }));
     } else if (
       method === "session/set_config_option" &&
+      typeof configId === "string" &&
       (typeof value === "string" || typeof value === "boolean")
     ) {
       this.change(thread, ({ settings }) => ({
-        settings: { ...settings, config: { ...settings.config, [String(configId)]: value } },
+        settings: { ...settings, config: { ...settings.config, [configId]: value } },
       }));
     }
   }
@@ -72,7 +73,8 @@ export class Threads {
     const thread = known ?? { id, agentId: id, params, isOpaque: isOld, hasHistory: isOld, prompt: null };
     thread.params = params;
     if (known === undefined) {
-      const session = { id, cwd: String(params.cwd), settings: { config: {} }, finished: thread.isOpaque };
+      const cwd = typeof params.cwd === "string" ? params.cwd : "";
+      const session = { id, cwd, settings: { config: {} }, finished: thread.isOpaque };
       const books = new Books(this.context, this.run, session, this.claiming, () =>
         this.conversationIds(thread),
       );
