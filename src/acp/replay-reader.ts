@@ -10,6 +10,8 @@ const QUIET_MS = 250;
 const LATE_QUIET_MS = 1_500;
 /** For history that is due and has not begun. The alternative is to call the session lost. */
 const OVERDUE_MS = 5_000;
+/** Timers fire before reads. If this process was held up, what arrived meanwhile must be read before the quiet counts. */
+const LAST_LOOK_MS = 50;
 
 /** Gathers what an agent replays during one load, and tells when it is over. */
 export class ReplayReader {
@@ -77,7 +79,9 @@ export class ReplayReader {
     } else if (this.clock.now() - this.answeredAt > Math.max(this.idleMs, 2 * OVERDUE_MS)) {
       timeOut("its replay never ended");
     } else {
-      this.callOff = this.clock.after(this.quietMs(), () => this.end());
+      this.callOff = this.clock.after(this.quietMs() - LAST_LOOK_MS, () => {
+        this.callOff = this.clock.after(LAST_LOOK_MS, () => this.end());
+      });
     }
   }
 

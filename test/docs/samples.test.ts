@@ -48,7 +48,7 @@ function stage(t, page) {
 }
 
 async function runLine(line, { books, start, run }) {
-  const script = /^(?:\w+=\S+ )*npm (?:run )?(?!install)(\S+)/.exec(line)?.[1];
+  const script = /^(?:\w+=\S+ )*npm (?:run (?:-s )?)?(?!install)(\S+)/.exec(line)?.[1];
   // The project's own scripts are run by CI. The lines that install an agent and log in to it need the network.
   if (script !== undefined) return assert.ok(SCRIPTS.includes(script), line);
   if (/^(npm install|export |\S+ (auth )?login)/.test(line)) return;
