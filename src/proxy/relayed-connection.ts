@@ -52,7 +52,9 @@ export class RelayedConnection extends AcpConnection {
     try {
       const replay = await super.reopenSession(sessionId, cwd, need);
       const isOpaque = this.caller.threadOfAgent({ sessionId })?.isOpaque === true;
-      return isOpaque && replay !== null && replay.chunks.length > 0 ? null : replay;
+      if (!isOpaque || replay === null) return replay;
+      // An empty replay can show that the session was reset. It lacks the earlier turns, so it is not complete.
+      return replay.chunks.length > 0 ? null : { ...replay, complete: false };
     } finally {
       this.relay.loading.delete(sessionId);
     }
