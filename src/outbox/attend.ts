@@ -89,7 +89,11 @@ async function bringToEnd(job: Job, { agent, turn, rejoining }: Attendance): Pro
   }
   const toolIsOpen = journal.open.size > 0;
   // A caller who is present sees the answer, and would not thank us for a restart after every error.
-  if (job.context.policy.attended) return answer.type === "failed" && toolIsOpen ? "unseen" : "gone";
+  // But `verify` and a follow-up do not wait for the caller, and rest on the turn being over.
+  const { attended, onInterrupted, verify } = job.context.policy;
+  const goesOnUnasked = answer.type === "failed" && (onInterrupted === "continue" || verify !== null);
+  if (attended && !(goesOnUnasked && connection.canReopen))
+    return answer.type === "failed" && toolIsOpen ? "unseen" : "gone";
   const mayGoOn =
     answer.type === "answered"
       ? answer.stopReason !== "end_turn" && toolIsOpen
