@@ -47,6 +47,10 @@ export class LiveTurn {
     this.begun = ledger === null;
   }
 
+  get sessionId(): string {
+    return this.outgoing.sessionId;
+  }
+
   get promptParams(): Fields {
     const { sessionId, content: prompt, key, attempt, follows } = this.outgoing;
     const { ledger: ledgerId } = this.setting.greeting;

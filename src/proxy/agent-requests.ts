@@ -8,7 +8,7 @@ import type { Message, StopOptions } from "../link/link.js";
 import { INTERNAL_ERROR, TOO_MANY } from "../link/peer.js";
 import { type Clock, within } from "../outbox/clock.js";
 import type { Request } from "../outbox/dialect.js";
-import type { Caller } from "./caller.js";
+import type { Caller, OwnPrompt } from "./caller.js";
 
 /** The grace that the agent's own commands get, and as long again for the caller to end a terminal. */
 const TERMINAL_STOP_MS = 5_000;
@@ -25,7 +25,7 @@ export class AgentRequests {
   ) {}
 
   take(request: Message, turn: LiveTurn | undefined): void {
-    const prompt = this.caller.threadOfAgent(request.params)?.prompt;
+    const prompt = this.promptOf(turn);
     turn?.listener.heard(!String(request.method).startsWith("_") && turn.isUnderWay);
     if (this.caller.calls.size >= OPEN_REQUESTS) {
       this.answer(request, TOO_MANY);
@@ -41,9 +41,14 @@ export class AgentRequests {
       );
   }
 
+  /** By the turn's session and not the request's, which may be a sub-agent's. */
+  private promptOf(turn: LiveTurn | undefined): OwnPrompt | null | undefined {
+    return turn && this.caller.threadOfAgent({ sessionId: turn.sessionId })?.prompt;
+  }
+
   private pass(request: Message, turn: LiveTurn | undefined, action: Request | undefined): void {
     const isPermission = request.method === PERMISSION;
-    const mayGrant = (): boolean => this.caller.threadOfAgent(request.params)?.prompt?.isCancelled === false;
+    const mayGrant = (): boolean => this.promptOf(turn)?.isCancelled === false;
     const answered = new Promise<void>((resolve) => {
       this.caller.calls.make(this.caller.fromAgent(request), this, (reply) => {
         if (turn && action && isPermission) {
