@@ -214,7 +214,9 @@ export class Turn implements TurnListener {
 
   async grant(request: Request, always: boolean = false): Promise<boolean> {
     this.heard(true);
-    const granted = await this.journal.grant(request, always, () => this.isClosing);
+    // A caller's grant reaches the agent whatever we say, so the guard must know of it even after our timeout.
+    const isCallers = this.job.context.policy.attended === true && this.connection.open;
+    const granted = await this.journal.grant(request, always, () => this.isClosing && !isCallers);
     // A cancel from another process may have reached the store ahead of our next look at it.
     if (this.job.prompt.cancelRequested) this.cancel();
     this.watchSilence();
