@@ -76,8 +76,12 @@ function proofOfSafety(subject: Subject, inquiry: Inquiry): Reason | null {
   return verified === "not-done" ? "verified" : null;
 }
 
-function asksFirst({ conversation }: Subject, { assumed }: Inquiry): boolean {
-  return assumed.has("asks-before-acting") && conversation.session?.modeChanged !== true;
+function asksFirst({ conversation }: Subject, { assumed, deeds }: Inquiry): boolean {
+  // The run that saw the turn withdraws the assumption, but only if that run was given it too.
+  const wroteUnasked = deeds.some(
+    (deed) => mayHaveActed(deed) && deed.status === "completed" && deed.grantedAt === null,
+  );
+  return assumed.has("asks-before-acting") && !wroteUnasked && conversation.session?.modeChanged !== true;
 }
 
 /** Whether a follow-up can only finish the work. What was granted before is the guard's to stop. */
