@@ -12,19 +12,15 @@ export class Books {
   private readonly name: string;
   readonly ready: Promise<Lease>;
 
-  /** It claims its conversation after `turn`, and from among all but `others`. */
   constructor(
     private readonly context: Context,
     run: number,
     session: Session,
-    turn: Promise<unknown>,
-    others: () => string[],
   ) {
     this.anchor = context.clock.uniqueId();
     this.name = session.id;
-    this.ready = turn.then(async () => {
-      await this.add(this.anchor, []);
-      const { lease } = (await context.store.claimNext(run, others())) as Claim;
+    this.ready = this.add(this.anchor, []).then(async () => {
+      const { lease } = (await context.store.claimNext(run, [], [this.conversationId])) as Claim;
       const fresh = { session, sessionKey: null, openTurn: null, obstacle: null };
       await context.store.change(this.anchor, lease, (subject) => withConversation(cancel(subject), fresh));
       return lease;

@@ -22,8 +22,8 @@ const NO_AGENT: Trouble = { cause: "link-closed", detail: "the agent cannot be r
 export class RetryProxy {
   private readonly agents: Agents;
   private readonly threads: Threads;
-  /** The prompts that we deliver, by thread, from their arrival until they are over. */
-  private readonly prompts = new Map<Thread, { prompt: CallerPrompt; over: Promise<void> }>();
+  /** The prompts that we deliver, from their arrival until they are over. By id, as a thread can be closed and loaded again. */
+  private readonly prompts = new Map<string, { prompt: CallerPrompt; over: Promise<void> }>();
   private intake: Promise<void> = Promise.resolve();
   private lane: Promise<void> = Promise.resolve();
   private waiting = 0;
@@ -66,7 +66,8 @@ export class RetryProxy {
       caller.reply(id, TOO_MANY);
     } else {
       const thread = caller.threads.get(sessionIdIn(params) ?? "");
-      const last = thread && this.prompts.get(thread);
+      const last = thread && this.prompts.get(thread.id);
+      if (ENDS_SESSION.includes(method)) last?.prompt.cancel();
       // What is left of an answered prompt is bookkeeping in memory, which is over within this tick.
       if (last?.prompt.isAnswered) await Promise.race([last.over, nextTick()]);
       await this.route(message, thread);
@@ -93,7 +94,7 @@ export class RetryProxy {
   /** A prompt that comes in mid-turn is the agent's to queue, merge or refuse. */
   private isFree(thread: Thread, agent: Agent | null): boolean {
     const isBusy = agent !== null && connectionOf(agent).isBusy(thread.agentId);
-    return !isBusy && this.prompts.get(thread)?.prompt.isAnswered !== false;
+    return !isBusy && this.prompts.get(thread.id)?.prompt.isAnswered !== false;
   }
 
   /** From now on a cancel finds the prompt. Gives a function that starts it, and resolves when it has left. */
@@ -102,7 +103,7 @@ export class RetryProxy {
     const isV2 = Number(fieldsOf(caller.greeting?.reply?.result).protocolVersion) >= 2;
     const books = this.threads.booksOf(thread);
     const prompt = new CallerPrompt(request, { context, caller, agents, thread, books, isV2, asks });
-    const before = this.prompts.get(thread)?.over;
+    const before = this.prompts.get(thread.id)?.over;
     let start: () => void = () => {};
     const started = new Promise<void>((resolve) => {
       start = resolve;
@@ -110,8 +111,8 @@ export class RetryProxy {
     const over = Promise.all([before, started])
       .then(() => prompt.run())
       .catch((error) => void (prompt.isAnswered || this.crashed(request, error)))
-      .finally(() => void (this.prompts.get(thread)?.prompt === prompt && this.prompts.delete(thread)));
-    this.prompts.set(thread, { prompt, over });
+      .finally(() => void (this.prompts.get(thread.id)?.prompt === prompt && this.prompts.delete(thread.id)));
+    this.prompts.set(thread.id, { prompt, over });
     return () => {
       start();
       return prompt.left;
@@ -120,8 +121,8 @@ export class RetryProxy {
 
   private cancel(message: Message): void {
     const { sessionId, requestId } = fieldsOf(message.params);
-    const hit = [...this.prompts].find(([thread, { prompt }]) =>
-      message.method === CANCEL_REQUEST ? prompt.request.id === requestId : thread.id === sessionId,
+    const hit = [...this.prompts].find(([threadId, { prompt }]) =>
+      message.method === CANCEL_REQUEST ? prompt.request.id === requestId : threadId === sessionId,
     );
     hit?.[1].prompt.cancel();
     // It may be about a request that is still waiting. With no agent and no such request, there is nothing to end.
@@ -174,7 +175,7 @@ export class RetryProxy {
 
   /** A prompt's own recovery may be loading the session, and two loads at once would mix their replays. */
   private async reopen(thread: Thread, spell: Spell): Promise<Trouble | null> {
-    if (!this.prompts.get(thread)?.prompt.isDelivering) return this.threads.reopen(thread, spell);
+    if (!this.prompts.get(thread.id)?.prompt.isDelivering) return this.threads.reopen(thread, spell);
     await pause(this.context.clock, REPAIR_POLL_MS);
     return null;
   }

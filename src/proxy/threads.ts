@@ -14,8 +14,6 @@ import type { Caller, Thread } from "./caller.js";
 /** Keeps up with the sessions that the caller opens, and with their modes and options. */
 export class Threads {
   private readonly books = new Map<Thread, Books>();
-  /** Claims go one at a time, so that each gets its own conversation. */
-  private claiming: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly context: Context,
@@ -75,19 +73,11 @@ export class Threads {
     if (known === undefined) {
       const cwd = typeof params.cwd === "string" ? params.cwd : "";
       const session = { id, cwd, settings: { config: {} }, finished: thread.isOpaque };
-      const books = new Books(this.context, this.run, session, this.claiming, () =>
-        this.conversationIds(thread),
-      );
-      this.claiming = books.ready;
-      this.books.set(thread, books);
+      this.books.set(thread, new Books(this.context, this.run, session));
       this.caller.threads.set(id, thread);
     }
     agent.sessions.set(this.booksOf(thread).conversationId, { id: thread.agentId, restored: true });
     connectionOf(agent).adopt(thread.agentId, result);
-  }
-
-  private conversationIds(except: Thread): string[] {
-    return [...this.books].flatMap(([thread, books]) => (thread === except ? [] : books.conversationId));
   }
 
   /** Brings the session back in the present agent, as for a prompt. Gives why not, if it cannot. */
