@@ -55,8 +55,18 @@ export function beginAttempt(subject: Subject, plan: Plan): Change {
   const repeats = last !== undefined && isSafe(last.evidence) && last.sessionId === session.id;
   const { key, preface } = repeats ? last : { key: plan.freshKey, preface: plan.preface };
   const attempt: Attempt = {
-    ...{ sessionId: session.id, startedAt: since, key, protocol, ledger, preface, evidence: "no-evidence" },
-    ...{ finished: false, answered: false, noticed: false, cancelSent: false, spoiled: null },
+    sessionId: session.id,
+    startedAt: since,
+    key,
+    protocol,
+    ledger,
+    preface,
+    evidence: "no-evidence",
+    finished: false,
+    answered: false,
+    noticed: false,
+    cancelSent: false,
+    spoiled: null,
     ...(plan.task && { task: plan.task }),
   };
   const number = attempts.length + 1;

@@ -7,16 +7,55 @@ export function begin({ prompt, conversation }: Subject): Change {
   return { prompt, conversation, happenings: [] };
 }
 
+function changeOf(
+  prompt: Prompt,
+  conversation: Conversation,
+  happenings: readonly Happening[],
+  text: Change["text"],
+): Change {
+  return text === undefined
+    ? { prompt, conversation, happenings }
+    : { prompt, conversation, happenings, text };
+}
+
+/** Field by field: a turn copies its prompt a dozen times, and a spread of a spread is slow in V8. */
+export function copyOf(prompt: Prompt): Prompt {
+  return {
+    key: prompt.key,
+    position: prompt.position,
+    conversationId: prompt.conversationId,
+    fingerprint: prompt.fingerprint,
+    state: prompt.state,
+    attempts: prompt.attempts,
+    forgiven: prompt.forgiven,
+    continuing: prompt.continuing,
+    unguarded: prompt.unguarded,
+    advice: prompt.advice,
+    trouble: prompt.trouble,
+    stopReason: prompt.stopReason,
+    denied: prompt.denied,
+    cancelRequested: prompt.cancelRequested,
+    dueAt: prompt.dueAt,
+    pruned: prompt.pruned,
+    updatedAt: prompt.updatedAt,
+  };
+}
+
 export function note(change: Change, happening: Happening): Change {
-  return { ...change, happenings: [...change.happenings, happening] };
+  return changeOf(change.prompt, change.conversation, [...change.happenings, happening], change.text);
 }
 
 export function withPrompt(change: Change, fields: Partial<Omit<Prompt, "state">>): Change {
-  return { ...change, prompt: { ...change.prompt, ...fields } };
+  return changeOf(
+    Object.assign(copyOf(change.prompt), fields),
+    change.conversation,
+    change.happenings,
+    change.text,
+  );
 }
 
 export function withConversation(change: Change, fields: Partial<Conversation>): Change {
-  return { ...change, conversation: { ...change.conversation, ...fields } };
+  return changeOf(change.prompt, { ...change.conversation, ...fields }, change.happenings, change.text);
 }
 
 export function withLastAttempt(change: Change, fields: Partial<Attempt>): Change {
@@ -34,7 +73,12 @@ export function withTrouble(change: Change, trouble: Trouble): Change {
 /** The only way in which a prompt's state changes. */
 export function move(change: Change, step: Move): Change {
   const state = stateAfter(change.prompt.state, step);
-  const moved = { ...change, prompt: { ...change.prompt, state } };
+  const moved = changeOf(
+    Object.assign(copyOf(change.prompt), { state }),
+    change.conversation,
+    change.happenings,
+    change.text,
+  );
   return phaseOf(state) === "in-flight" ? moved : note(moved, { type: "state", state });
 }
 

@@ -8,6 +8,7 @@ import {
   type Submission,
 } from "../core/admission.js";
 import type { Assumption } from "../core/assumptions.js";
+import { copyOf } from "../core/change.js";
 import { AcpRetryError } from "../core/errors.js";
 import type { Block, Change, Conversation, Decision, Prompt } from "../core/model.js";
 import type { Standing } from "../core/record.js";
@@ -77,8 +78,15 @@ export function decideOn(
 ): Change & { readonly touched: boolean } {
   checkLease(prompt.key, row, lease);
   const change = decide({ prompt, conversation: row.conversation }, row.head?.key === prompt.key);
-  const after = change.prompt === prompt ? prompt : { ...change.prompt, updatedAt: at };
-  return { ...change, prompt: after, touched: after !== prompt || change.conversation !== row.conversation };
+  const after = change.prompt === prompt ? prompt : Object.assign(copyOf(change.prompt), { updatedAt: at });
+  const { conversation, happenings, text } = change;
+  return {
+    prompt: after,
+    conversation,
+    happenings,
+    text,
+    touched: after !== prompt || conversation !== row.conversation,
+  };
 }
 
 export function withHead(
@@ -95,7 +103,7 @@ export function withHead(
   // A conversation is parked over one prompt. The next one deserves a try of its own.
   const parkedBy = head !== null && head.key === old?.head?.key ? conversation.parkedBy : null;
   return {
-    conversation: { ...conversation, parkedBy },
+    conversation: parkedBy === conversation.parkedBy ? conversation : { ...conversation, parkedBy },
     head,
     owner: old?.owner ?? null,
     epoch: old?.epoch ?? 0,

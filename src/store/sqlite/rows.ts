@@ -4,6 +4,8 @@ import type { Conversation, Prompt } from "../../core/model.js";
 import type { State } from "../../core/states.js";
 import type { ConversationRow } from "../tables.js";
 
+type Body = Omit<Prompt, "position" | "key" | "conversationId" | "state" | "pruned" | "updatedAt">;
+
 export interface PromptColumns {
   position: number;
   key: string;
@@ -26,38 +28,50 @@ export interface ConversationColumns {
   body: string;
 }
 
+/** A field that has its first value is left out. That keeps a row small, so fewer pages split as it grows. */
 export function promptColumns(prompt: Prompt): PromptColumns {
-  const { position, key, conversationId, state, pruned, updatedAt, ...body } = prompt;
+  const body: Record<keyof Body, unknown> = {
+    fingerprint: prompt.fingerprint,
+    attempts: prompt.attempts.length === 0 ? undefined : prompt.attempts,
+    forgiven: prompt.forgiven || undefined,
+    continuing: prompt.continuing || undefined,
+    unguarded: prompt.unguarded || undefined,
+    advice: prompt.advice ?? undefined,
+    trouble: prompt.trouble ?? undefined,
+    stopReason: prompt.stopReason ?? undefined,
+    denied: prompt.denied || undefined,
+    cancelRequested: prompt.cancelRequested || undefined,
+    dueAt: prompt.dueAt || undefined,
+  };
   return {
-    position,
-    key,
-    conversation_id: conversationId,
-    state,
-    pruned: Number(pruned),
-    updated_at: updatedAt,
+    position: prompt.position,
+    key: prompt.key,
+    conversation_id: prompt.conversationId,
+    state: prompt.state,
+    pruned: Number(prompt.pruned),
+    updated_at: prompt.updatedAt,
     body: JSON.stringify(body),
   };
 }
 
 export function promptFrom(row: PromptColumns): Prompt {
-  const body = JSON.parse(row.body) as Prompt;
-  // Field by field, so that all prompts have one shape, which V8 copies many times faster.
+  const body = JSON.parse(row.body) as Partial<Body> & Pick<Body, "fingerprint">;
   return {
     key: row.key,
     position: row.position,
     conversationId: row.conversation_id,
     fingerprint: body.fingerprint,
     state: row.state,
-    attempts: body.attempts,
-    forgiven: body.forgiven,
-    continuing: body.continuing,
-    unguarded: body.unguarded,
-    advice: body.advice,
-    trouble: body.trouble,
-    stopReason: body.stopReason,
-    denied: body.denied,
-    cancelRequested: body.cancelRequested,
-    dueAt: body.dueAt,
+    attempts: body.attempts ?? [],
+    forgiven: body.forgiven ?? 0,
+    continuing: body.continuing ?? false,
+    unguarded: body.unguarded ?? 0,
+    advice: body.advice ?? null,
+    trouble: body.trouble ?? null,
+    stopReason: body.stopReason ?? null,
+    denied: body.denied ?? 0,
+    cancelRequested: body.cancelRequested ?? false,
+    dueAt: body.dueAt ?? 0,
     pruned: row.pruned === 1,
     updatedAt: row.updated_at,
   };
