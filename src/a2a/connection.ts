@@ -11,7 +11,8 @@ import {
   type TurnListener,
 } from "../outbox/dialect.js";
 import type { Endpoint } from "./endpoint.js";
-import { troubleOf } from "./failures.js";
+import { EXTENSION_URI } from "./extension.js";
+import { brief, nameOf, troubleOf } from "./failures.js";
 import { LinkError, StatusError } from "./http.js";
 import { Remote } from "./remote.js";
 import { ledgerOf, lookFor, type Sighting } from "./search.js";
@@ -65,13 +66,18 @@ export class A2aConnection implements Connection {
       this.ledger = remote.declaresLedger ? ledger : null;
     } catch (error) {
       const isGate = error instanceof StatusError && error.status !== 403;
-      if (remote.declaresLedger || isGate || error instanceof LinkError)
-        throw this.fault(error, "a first read");
+      const isUnusable = error instanceof LinkError || nameOf(error) === "VersionNotSupportedError";
+      if (remote.declaresLedger || isGate || isUnusable) throw this.fault(error, "a first read");
     }
   }
 
-  objection(): null {
-    return null;
+  /** Said before the send, since the server's refusal would be no proof, and would hold the prompt. */
+  objection(): string | null {
+    const named = new Headers(this.endpoint.headers).get("a2a-extensions")?.split(/\s*,\s*/) ?? [];
+    const lacking = this.remote.card.capabilities?.extensions?.find(
+      ({ uri, required }) => required && uri !== EXTENSION_URI && !named.includes(uri),
+    );
+    return lacking ? `the agent requires the extension ${brief(lacking.uri, this.endpoint)}` : null;
   }
 
   /** The server hears of a context with its first message. Ours is stored before that, so that we can search it. */

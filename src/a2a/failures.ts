@@ -10,13 +10,6 @@ import { LinkError, StatusError } from "./http.js";
 /** An error page can be long, and the detail is stored. */
 const DETAIL_CHARACTERS = 500;
 
-/** The errors that A2A defines as a server's judgement of the request, made before it takes the message. */
-const REFUSALS: readonly (string | null)[] = [
-  "ContentTypeNotSupportedError",
-  "ExtensionSupportRequiredError",
-  "VersionNotSupportedError",
-];
-
 export const REFUSED: Claim = {
   verdict: "safe-to-resend",
   reason: "agent-rejected",
@@ -33,10 +26,6 @@ export function isNotFound(error: unknown): boolean {
   return nameOf(error) === "TaskNotFoundError";
 }
 
-export function isRefusal(error: unknown): boolean {
-  return REFUSALS.includes(nameOf(error));
-}
-
 /** The server has said that it cannot do this at all, as version 0.3 does of `ListTasks`. */
 export function isUnsupported(error: unknown): boolean {
   const { envelopeCode, statusCode } = error as { envelopeCode?: number; statusCode?: number };
@@ -44,15 +33,14 @@ export function isUnsupported(error: unknown): boolean {
   return !isNotFound(error) && [404, 405, 501].includes(statusCode ?? 0);
 }
 
-/** For an error that was the whole answer to a send. Null unless it proves that the message was not taken. */
+/**
+ * For an error that was the whole answer to a send. Null unless a ledger says that the message was not taken.
+ * No status or name does: a gateway's 401 can answer its own second copy, and A2A lets "content type not
+ * supported" be about an artifact.
+ */
 export function refusalIn(error: unknown, hasLedger: boolean): Claim | null {
   const claim = hasLedger ? claimOn(error) : null;
-  if (claim !== null) return claim.verdict === "safe-to-resend" && isSafe(claim.reason) ? claim : null;
-  if (isRefusal(error)) return REFUSED;
-  // HTTP defines these two as "not applied". A 429 or a 503 can come from a gateway that has passed the call on.
-  if (error instanceof StatusError && error.status === 401) return { ...REFUSED, cause: "auth-required" };
-  if (error instanceof StatusError && error.status === 413) return { ...REFUSED, cause: "too-large" };
-  return null;
+  return claim?.verdict === "safe-to-resend" && isSafe(claim.reason) ? claim : null;
 }
 
 /** `call` names what was asked for, as in "the message". */
@@ -65,7 +53,7 @@ export function troubleOf(error: unknown, call: string, endpoint: Endpoint): Tro
     return { cause: "link-closed", detail: `no answer to ${call} could be read (${words})` };
   const detail = `the agent answered ${call} with an error (${name === null ? "" : `${name}: `}${words})`;
   if (!(error instanceof StatusError)) return { cause: "agent-error", detail };
-  // A 403 proves nothing, since a filter can refuse the response. As a cause it ends the run before more are held.
+  // Neither is proof. As a cause it ends the run before more prompts are held.
   if (error.status === 401 || error.status === 403)
     return { cause: "auth-required", detail: `${detail}; set ${TOKEN_VARIABLE} or ${HEADERS_VARIABLE}` };
   const { retryAfterMs } = error;

@@ -2,7 +2,7 @@
 import type { Message, SendMessageRequest, StreamResponse, Task } from "@a2a-js/sdk";
 import { A2AError, RequestMalformedError, UnsupportedOperationError } from "@a2a-js/sdk/errors";
 import type { A2ARequestHandler, ServerCallContext } from "@a2a-js/sdk/server";
-import { isRefusal, nameOf, REFUSED } from "./failures.js";
+import { nameOf, REFUSED } from "./failures.js";
 import { errorOf, failureOf, TAKEN, UNKNOWN } from "./handler-errors.js";
 import type { Hold, Records } from "./records.js";
 import { hasEnded, isTask, isTerminal, isWaiting, stampOf, withEvent } from "./task.js";
@@ -64,7 +64,8 @@ export class FirstCopy {
       called = true;
       await call();
     } catch (error) {
-      if (!called || (this.result === null && isRefusal(error))) {
+      // Once the inner handler has the message, an error of any name can follow a run.
+      if (!called) {
         await this.records.release(this.hold);
         // What has no name is a fault of the server's, such as a task store that is down.
         const transient = (nameOf(error) ?? "A2AError") === "A2AError";

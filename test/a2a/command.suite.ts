@@ -8,7 +8,7 @@ import { promisify } from "node:util";
 import { a2aTarget } from "../../src/a2a/index.js";
 import { assertHas, deliver, prompts } from "../rig/rig.js";
 import { FAULTS } from "./server.mjs";
-import { plainClient, stage } from "./stage.js";
+import { LEDGER, plainClient, stage } from "./stage.js";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 const TOKEN = "a-token-that-must-not-be-shown";
@@ -91,11 +91,13 @@ describe("credentials", { concurrency: 3 }, () => {
     assertHas(a1, { state: "queued", cause: "auth-required", attempts: 0 });
   });
 
-  it("that lapse just before a send leave its prompt queued", async (t) => {
-    const r = await stage(t);
+  it("that lapse just before a send hold its prompt, until a ledger says that it never arrived", async (t) => {
+    const r = await stage(t, {}, { ledger: LEDGER });
     r.server.onNext("send", FAULTS.status(401));
-    const { a1 } = await deliver(await r.open(), prompts("a1"));
-    assertHas(a1, { state: "queued", cause: "auth-required", verdict: "safe-to-resend" });
+    const first = await r.open();
+    assertHas((await deliver(first, prompts("a1"))).a1, { state: "in-doubt", cause: "auth-required" });
+    await first.close();
+    assertHas((await deliver(await r.open(), prompts("a1"))).a1, { state: "completed", attempts: 2 });
   });
 
   it("that are forbidden to send cost one prompt a hold, and not every one", async (t) => {

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { TaskState } from "@a2a-js/sdk";
+import { ContentTypeNotSupportedError } from "@a2a-js/sdk/errors";
 import { ServerCallContext } from "@a2a-js/sdk/server";
 import { claimOn, EXTENSION_URI, LEDGER_QUERY, statusQuery } from "../../src/a2a/extension.js";
 import { a2aTarget, withDeduplication } from "../../src/a2a/index.js";
@@ -103,6 +104,14 @@ for (const transport of TRANSPORTS) {
         assertHas(claimOn(await failure(r.client.send(text, fields))), { verdict, transient });
       await r.client.send("late", as(2));
       assert.deepEqual(r.effects(), ["m", "late"]);
+    });
+
+    it("keeps the key of a message that ran and then met an unsupported content type", async (t) => {
+      const r = await guarded(t, { turn: ["act", "say"] });
+      r.server.store.save = () => Promise.reject(new ContentTypeNotSupportedError());
+      for (const _ of [1, 2])
+        assertHas(claimOn(await failure(r.client.send("m"))), { verdict: "possibly-incorporated" });
+      assert.deepEqual(r.effects(), ["m"]);
     });
 
     it("lets our client resend what was lost or met a gateway's error, and read a lost reply", async (t) => {

@@ -1,6 +1,7 @@
 // What the client does when a call to the plain SDK server fails.
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
+import { ContentTypeNotSupportedError } from "@a2a-js/sdk/errors";
 import { assertHas, deliver, prompts, until } from "../rig/rig.js";
 import { FAULTS } from "./server.mjs";
 import { plainClient, reaches, stage, TRANSPORTS } from "./stage.js";
@@ -238,15 +239,33 @@ for (const transport of TRANSPORTS) {
       assertHas((await deliver(outbox, prompts("a2"))).a2, { state: "completed" });
     });
 
-    it("is not sent a message again that it has refused for good", async (t) => {
-      const r = await plain(t);
-      const image = { key: "image", prompt: [{ type: "image", data: "aGk=", mimeType: "image/png" }] };
-      const outbox = await r.open();
-      assertHas((await deliver(outbox, [image])).image, { state: "rejected", reason: "agent-rejected" });
-      r.server.onNext("send", FAULTS.status(413));
-      assertHas((await deliver(outbox, prompts("a1"))).a1, { state: "rejected", cause: "too-large" });
-      assert.equal(r.server.calls("send").length, 2);
-      assert.deepEqual(r.effects(), []);
+    for (const status of [401, 413]) {
+      it(`is not sent a message again that ran before a gateway's ${status}`, async (t) => {
+        const r = await plain(t);
+        const client = await plainClient(r.server.url);
+        r.server.onNext("send", async (_request, response) => {
+          const { messageId, contextId } = r.server.messages()[0];
+          await client.send("a1", { messageId, contextId });
+          response.status(status).end();
+        });
+        const first = await r.open();
+        await deliver(first, prompts("a1"));
+        await first.close();
+        assertHas(await sendOne(r), DONE);
+        assert.deepEqual(r.effects(), ["a1"]);
+      });
+    }
+
+    it("takes an unsupported content type for no proof, since it can be an artifact's", async (t) => {
+      const r = await plain(t, { turn: ["act", "say"] });
+      r.server.store.save = () => Promise.reject(new ContentTypeNotSupportedError());
+      assertHas(await sendOne(r), IN_DOUBT);
+      assert.deepEqual(r.effects(), ["a1"]);
+    });
+
+    it("is sent nothing if it requires an extension that we lack", async (t) => {
+      const r = await plain(t, {}, { extensions: [{ uri: "urn:other", required: true }] });
+      assertHas(await sendOne(r), { state: "rejected", attempts: 0 });
     });
 
     it("is searched after a gateway's 503, with a pause as long as it asks for", async (t) => {

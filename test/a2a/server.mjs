@@ -125,7 +125,7 @@ export async function startServer(folder, options = {}) {
           protocolVersion: version,
         },
       ],
-      capabilities: { streaming },
+      capabilities: { streaming, extensions: options.extensions },
       defaultInputModes: ["text/plain"],
     });
     server.store = await PurgeableStore.open(durable ? books : undefined);
