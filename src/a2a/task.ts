@@ -17,17 +17,19 @@ export function isWaiting(task: Task): boolean {
   return task.status?.state === TaskState.TASK_STATE_INPUT_REQUIRED;
 }
 
-/** Tells one status of a task from the next. */
+/** Tells one status of a task from the next. It begins with the stamp that the status has without its message. */
 export function stampOf({ status }: Task): string {
-  return fingerprint([status?.state ?? 0, status?.timestamp ?? "", status?.message?.messageId ?? ""]);
+  const bare = fingerprint([status?.state ?? 0, status?.timestamp ?? ""]);
+  return status?.message ? `${bare} ${fingerprint(status.message.messageId)}` : bare;
 }
 
 /**
  * `question` is the stamp of the status that the message answers. A server puts an answer in the history before
- * its agent stirs, so until that status changes the task only looks as if it had asked again.
+ * its agent stirs, so until that status changes the task only looks as if it had asked again. The Python SDK
+ * also moves the question out of the status then, which is no change.
  */
 export function hasEnded(task: Task, question: string | null): boolean {
-  return isTerminal(task) || (isWaiting(task) && stampOf(task) !== question);
+  return isTerminal(task) || (isWaiting(task) && !question?.startsWith(stampOf(task)));
 }
 
 export function holds(task: Task, messageId: string): boolean {

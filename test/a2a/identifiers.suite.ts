@@ -51,6 +51,21 @@ describe("the identifier rules", { concurrency: 4 }, () => {
     assertHas(await outbox.settled("a2"), { state: "completed", stopReason: "end_turn", text: "did a2" });
   });
 
+  it("nor is its status, once the server has moved the question into the history", async (t) => {
+    const r = await stage(t, { ...ASKS, a2: [["save", "await:read", "act", "say"]] }, { streaming: false });
+    const outbox = await r.open();
+    await deliver(outbox, prompts("a1"));
+    const { store } = r.server;
+    const save = store.save.bind(store);
+    // As `TaskManager.update_with_message` of the Python SDK does.
+    store.save = (task, context) =>
+      save({ ...task, status: { ...task.status, message: undefined } }, context);
+    const settled = deliver(outbox, prompts("a2"));
+    await Promise.race([settled, until("reads of the task", () => r.server.calls("get").length >= 5)]);
+    r.mark("read");
+    assertHas((await settled).a2, { state: "completed", stopReason: "end_turn", text: "did a2" });
+  });
+
   it("a task that has ended while it waited is never continued", async (t) => {
     const r = await stage(t, ASKS);
     const outbox = await r.open();
