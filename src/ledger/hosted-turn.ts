@@ -13,6 +13,11 @@ import { type Line, TurnLog } from "./turn-log.js";
 export const CANCELLED_ANSWER: Message = { result: { outcome: { outcome: "cancelled" } } };
 
 const ABANDONED: Loss = { cause: "timeout", detail: "no client came back for the turn", mayGoOn: false };
+const REFUSED_ASK: Loss = {
+  cause: "stopped-early",
+  detail: "the ledger had to refuse a permission request",
+  mayGoOn: false,
+};
 
 export interface TurnHost {
   readonly store: LedgerStore;
@@ -42,6 +47,8 @@ export class HostedTurn {
   private active = false;
   private cancelSent = false;
   private abandoned = false;
+  /** We answered one of the agent's requests in a client's place, so its work may be undone. */
+  private spoiled: Loss | null = null;
   private lastNews = Date.now();
   private poll: NodeJS.Timeout | undefined;
 
@@ -83,6 +90,7 @@ export class HostedTurn {
 
   ask({ id, ...request }: Message): void {
     if (this.cancelSent || this.asks.size >= OPEN_REQUESTS) {
+      this.spoiled ??= REFUSED_ASK;
       this.host.toAgent({ ...(this.cancelSent ? CANCELLED_ANSWER : TOO_MANY), jsonrpc: "2.0", id });
       return;
     }
@@ -128,6 +136,7 @@ export class HostedTurn {
   cancel(): void {
     if (this.cancelSent || this.log.isEnding) return;
     this.cancelSent = true;
+    if (this.asks.size > 0) this.spoiled ??= REFUSED_ASK;
     const { sessionId, key } = this.id;
     this.host.toAgent({ jsonrpc: "2.0", method: "session/cancel", params: withMeta({ sessionId }, { key }) });
     this.dropAsks();
@@ -154,8 +163,9 @@ export class HostedTurn {
 
   private finish(line: Line, stopReason: string | null): void {
     // We cut the work short, so whatever the agent says now, the turn was not completed.
-    if (this.abandoned) {
-      this.lose(ABANDONED);
+    const loss = this.abandoned ? ABANDONED : stopReason === "end_turn" ? this.spoiled : null;
+    if (loss !== null) {
+      this.lose(loss);
       return;
     }
     this.log.add(line, "first");

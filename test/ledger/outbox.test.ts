@@ -58,6 +58,16 @@ for (const protocol of [1, 2]) {
       });
     }
 
+    it("does not complete a turn whose request the ledger refused after a cancel", async (t) => {
+      const r = rig(t, { ledger: {}, a1: [["save", "mark:running", "await-cancel", "ask", "act", "say"]] });
+      const outbox = await r.open({ protocol, permissions: "approve-all" });
+      await outbox.send(prompts("a1")[0]);
+      await r.marked("running");
+      await outbox.cancel("a1");
+      assertHas(await outbox.settled("a1"), { state: "interrupted", cause: "stopped-early" });
+      assert.deepEqual(r.effects(), []);
+    });
+
     it("resends under the same key, with a higher attempt, what the handler refused as safe", async (t) => {
       const r = rig(t, { ledger: {}, a1: [["refuse"]] });
       assertHas((await r.run(prompts("a1"), "--protocol", protocol)).a1, { state: "completed", attempts: 2 });
