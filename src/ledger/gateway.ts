@@ -157,7 +157,7 @@ export class Gateway {
     if (turn && id === undefined) turn.notification(message);
     else if (turn && method === PERMISSION) turn.ask(message);
     else if (id === undefined) this.notify(view === undefined ? [...this.clients] : [view.client], message);
-    else this.request(view === undefined ? [...this.clients].at(-1) : view.client, message);
+    else this.request(view === undefined ? [...this.clients].at(-1) : view.client, message, turn);
   }
 
   private notify(clients: readonly (ClientEnd | null)[], message: Message): void {
@@ -169,12 +169,16 @@ export class Gateway {
   }
 
   /** Unlike a permission request, it is never made twice: a write may have been done by the client that left. */
-  private request(client: ClientEnd | null | undefined, request: Message): void {
+  private request(client: ClientEnd | null | undefined, request: Message, turn?: HostedTurn | null): void {
     const answer = (reply: Message): void => this.agent.send({ ...reply, jsonrpc: "2.0", id: request.id });
-    const nobody = request.method === PERMISSION ? CANCELLED_ANSWER : NO_CLIENT;
+    const nobody = (): void => {
+      turn?.wentUnserved(String(request.method));
+      answer(request.method === PERMISSION ? CANCELLED_ANSWER : NO_CLIENT);
+    };
     if (client?.open && client.calls.size >= OPEN_REQUESTS) answer(TOO_MANY);
-    else if (client?.open) client.calls.make(request, this, (reply) => answer(client.open ? reply : nobody));
-    else answer(nobody);
+    else if (client?.open)
+      client.calls.make(request, this, (reply) => (client.open ? answer(reply) : nobody()));
+    else nobody();
   }
 
   private withdraw(message: Message): void {

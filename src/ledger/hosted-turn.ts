@@ -88,6 +88,15 @@ export class HostedTurn {
     this.active = true;
   }
 
+  /** A request for a client's file or terminal has failed, since no client was there to answer it. */
+  wentUnserved(method: string): void {
+    const detail = `no client was there to answer ${method}`;
+    // A client that left may have started the command.
+    const mayGoOn = method.startsWith("terminal/");
+    if (mayGoOn || method.startsWith("fs/"))
+      this.spoiled = this.spoiled?.mayGoOn ? this.spoiled : { cause: "link-closed", detail, mayGoOn };
+  }
+
   ask({ id, ...request }: Message): void {
     if (this.cancelSent || this.asks.size >= OPEN_REQUESTS) {
       this.spoiled ??= REFUSED_ASK;

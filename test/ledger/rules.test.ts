@@ -7,9 +7,10 @@ import { assertHas, rig } from "../rig/rig.js";
 async function begin(t, script = {}, protocol = 1) {
   const r = rig(t, { ledger: {}, ...script });
   const connect = async () => {
-    const client = await rawClient(stdioOf(r), protocol);
+    const stdio = stdioOf(r);
+    const client = await rawClient(stdio, protocol);
     t.after(client.close);
-    return client;
+    return Object.assign(client, { child: stdio.child });
   };
   const client = await connect();
   return { r, connect, client, session: await client.newSession() };
@@ -90,6 +91,17 @@ describe("the ledger's rules", { concurrency: 3 }, () => {
     await b;
     assertHas(verdictIn(await client.prompt(session, "c")), { verdict: "safe-to-resend", transient: false });
     assert.deepEqual([r.effects(), r.received("session/cancel")], [["a", "b"], []]);
+  });
+
+  it("does not call a turn completed whose file write failed because its client was away", async (t) => {
+    const write = JSON.stringify(["fs/write_text_file", { path: "/a", content: "a" }]);
+    const { r, client, session, connect } = await begin(t, { a: [[`call:${write}`, "say"]] });
+    void client.prompt(session, "a");
+    await client.first("the write", ({ method }) => method === "fs/write_text_file");
+    client.child.stdin.end();
+    const again = await (await connect()).prompt(session, "a");
+    assertHas(verdictIn(again), { verdict: "incorporated", cause: "link-closed" });
+    assert.deepEqual(r.sent(), ["a"]);
   });
 
   it("gives the same session for the same key, open in whichever process is asked", async (t) => {
