@@ -141,7 +141,9 @@ export class Gateway {
   fromAgent(message: Message): void {
     const { id, method, params } = message;
     if (typeof method !== "string") {
-      if (!this.agent.calls.take(message)) for (const client of this.clients) client.send(message);
+      // Clients use the same ids, so a second answer to one's request would end another's.
+      const isStray = !this.agent.calls.take(message) && (id ?? null) === null;
+      if (isStray) for (const client of this.clients) client.send(message);
       return;
     }
     if (method === CANCEL_REQUEST) {

@@ -57,6 +57,20 @@ describe("serve", { concurrency: 3 }, () => {
     );
   });
 
+  it("does not end one client's turn with the agent's second answer to another", async (t) => {
+    const answer = JSON.stringify({ jsonrpc: "2.0", id: 3, result: { stopReason: "end_turn" } });
+    const r = rig(t, {
+      a: [["mark:a", "await:b", `print:${answer}\n${answer}\n`, "mark:answered", "hang"]],
+      b: [["mark:b", "await:answered", "end:max_tokens"]],
+    });
+    const server = await serve(r);
+    const [one, two] = [await rawClient(await server.dial()), await rawClient(await server.dial())];
+    const a = one.prompt(await one.newSession(), "a");
+    await r.marked("a");
+    assert.equal(stopReasonOf(await two.prompt(await two.newSession(), "b")), "max_tokens");
+    await a;
+  });
+
   it("passes on why its agent will not start", async (t) => {
     const r = rig(t, { initialize: [["always", "log:no config file", "exit:3"]] });
     const { code, stderr } = await runOn(r, await serve(r), prompts("a1"));
