@@ -10,6 +10,7 @@ export interface Deed {
   readonly seenAt: number;
   readonly grantedAt: number | null;
   readonly status: Action["status"];
+  readonly always?: true;
 }
 
 /** Tool kinds that only look. `fetch` is not one: a request can change things on a server. */
@@ -49,6 +50,7 @@ export function deedsIn(timeline: readonly TimelineEvent[]): Deed[] {
       seenAt: known?.seenAt ?? event.at,
       grantedAt: event.status === "granted" ? event.at : (known?.grantedAt ?? null),
       status: refused && event.status === "failed" ? known.status : event.status,
+      ...((event.always || known?.always) && { always: true }),
     };
   }
   return deeds;

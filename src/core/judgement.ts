@@ -92,7 +92,8 @@ function mayContinue(subject: Subject, inquiry: Inquiry): boolean {
   if (!inquiry.over || cancelRequested || cause === "permission-denied" || stopReason === "refusal")
     return false;
   if (inquiry.verified === "not-done") return true;
-  if (cause === "action-unconfirmed") return false;
+  // The guard sees only what is asked for.
+  if (cause === "action-unconfirmed" || inquiry.deeds.some(({ always }) => always)) return false;
   if (asksFirst(subject, inquiry)) return true;
   if (!HEARD_OUT.includes(cause)) return false;
   const writes = inquiry.deeds.filter(mayHaveActed);

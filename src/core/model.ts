@@ -137,6 +137,8 @@ export interface Action {
   readonly status: "granted" | "denied" | "withdrawn" | "pending" | "in_progress" | "completed" | "failed";
   /** In a grant, a digest of what exactly was asked for. Equal actions have equal ones. */
   readonly signature?: string;
+  /** The grant was for always, so the agent need not ask for the like again. */
+  readonly always?: true;
 }
 
 export type Happening =

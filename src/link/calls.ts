@@ -8,7 +8,11 @@ interface Call {
 
 /** Under any other id, such as an object or null, the reply could not be matched to its request. */
 function comesBackEqual(id: unknown): boolean {
-  return typeof id === "string" || Number.isSafeInteger(id);
+  return (
+    typeof id === "string" ||
+    id === null ||
+    (typeof id === "number" && Math.abs(id) <= Number.MAX_SAFE_INTEGER)
+  );
 }
 
 /** The requests that are open toward one peer, for a relay that passes on those of others. */

@@ -82,7 +82,9 @@ export class TurnJournal {
     let granted = false;
     const committed = await this.commit((subject) => {
       granted = !subject.prompt.cancelRequested && !isClosing();
-      return granted ? journalled(begin(subject), { ...request, status: "granted" }) : begin(subject);
+      return granted
+        ? journalled(begin(subject), { ...request, status: "granted", ...(always && { always }) })
+        : begin(subject);
     });
     if (committed && granted) this.open.add(request.id);
     return committed && granted;

@@ -214,6 +214,8 @@ export class Turn implements TurnListener {
 
   async grant(request: Request, always: boolean = false): Promise<boolean> {
     this.heard(true);
+    // As with another mode, the agent may stop asking in this session, whatever a later run assumes.
+    if (always) this.settingsChanged({ config: {} }, true);
     // A caller's grant reaches the agent whatever we say, so the guard must know of it even after our timeout.
     const isCallers = this.job.context.policy.attended === true && this.connection.open;
     const granted = await this.journal.grant(request, always, () => this.isClosing && !isCallers);

@@ -88,7 +88,16 @@ export class RetryProxy {
       // Held up until it is written, which takes no I/O, so that nothing overtakes it.
       return isReady ? Promise.race([start(), nextTick()]) : this.inLane(start, message);
     }
-    if (!isReady || !this.write(message)) this.inLane(() => this.bringBack(message), message);
+    if (!isReady || this.wouldOvertake(message, thread) || !this.write(message))
+      this.inLane(() => this.bringBack(message), message);
+  }
+
+  /** An earlier prompt of the thread is between two attempts. */
+  private wouldOvertake({ method }: Message, thread: Thread | undefined): boolean {
+    if (method !== "session/prompt" || thread === undefined || !this.caller.present) return false;
+    const agent = this.agents.usable;
+    const isOut = agent !== null && connectionOf(agent).hasTurn(thread.agentId);
+    return !isOut && this.prompts.get(thread.id)?.prompt.isAnswered === false;
   }
 
   /** A prompt that comes in mid-turn is the agent's to queue, merge or refuse. */
@@ -155,6 +164,7 @@ export class RetryProxy {
     if (caller.greeting === null)
       return this.refuse(message, { code: INVALID_REQUEST, message: "Send initialize first" });
     const thread = caller.threads.get(sessionIdIn(message.params) ?? "");
+    while (this.wouldOvertake(message, thread)) await pause(this.context.clock, REPAIR_POLL_MS);
     // The session may have been opened while this waited.
     if (thread !== undefined && isOurs(message) && this.isFree(thread, agents.usable))
       return this.accept(message, thread)();

@@ -25,6 +25,10 @@ export class RelayedConnection extends AcpConnection {
     this.sessions.of(id).settings.learn(sessionState.parse(result), false);
   }
 
+  hasTurn(id: string): boolean {
+    return (this.sessions.find(id)?.turn ?? null) !== null;
+  }
+
   /** On v2, whether the session has foreground work. */
   isBusy(id: string): boolean {
     return this.sessions.find(id)?.busy === true;

@@ -55,6 +55,16 @@ for (const protocol of [1, 2]) {
       );
     });
 
+    it("lets no prompt overtake one that is backing off", async (t) => {
+      const r = rig(t, { one: [['refuse:{"retryAfterMs":500}']] });
+      const e = await editor(r, protocol);
+      const session = await e.newSession();
+      void e.type(session, "one");
+      await until("the backoff", () => e.output.stderr.includes("goes again"));
+      await e.type(session, "two");
+      assert.deepEqual(r.sent(), ["one", "one", "two"]);
+    });
+
     it("logs in again, and restores the options, for an agent that died while idle", async (t) => {
       const r = rig(t, { needsLogin: true });
       const e = await editor(r, protocol);

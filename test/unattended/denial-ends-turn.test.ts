@@ -22,3 +22,10 @@ describe("a follow-up that ends at the guard's denial", () => {
     assert.deepEqual(r.effects(), ["one"]);
   });
 });
+
+it("sends no follow-up after a grant for always, which the guard could not see past", async (t) => {
+  const r = rig(t, { a1: [["save", "tool:pending", "ask", "act", "tool:completed", "die"]] });
+  const permissions = () => ({ outcome: { outcome: "selected", optionId: "allow_always" } });
+  const { a1 } = await deliver(await r.open({ permissions, onInterrupted: "continue" }), prompts("a1"));
+  assert.deepEqual([a1.state, r.effects()], ["interrupted", ["a1"]]);
+});
