@@ -6,7 +6,7 @@ interface Call {
   readonly onReply: (reply: Message) => void;
 }
 
-/** Under any other id, such as an object or null, the reply could not be matched to its request. */
+/** Under any other id, such as an object, the reply could not be matched to its request. */
 function comesBackEqual(id: unknown): boolean {
   return (
     typeof id === "string" ||
