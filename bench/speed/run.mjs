@@ -1,10 +1,11 @@
 // Usage: npm run bench [-- [PART...] [--rounds N] [--scale FRACTION]]
 import { parseArgs } from "node:util";
 import * as growth from "./growth.mjs";
+import { acpx } from "./peers.mjs";
 import * as recovery from "./recovery.mjs";
 import * as turns from "./turns.mjs";
 
-const PARTS = { ...turns, ...growth, ...recovery };
+const PARTS = { ...turns, ...growth, ...recovery, acpx };
 const options = { rounds: { type: "string", default: "5" }, scale: { type: "string", default: "1" } };
 const { values, positionals } = parseArgs({ options, allowPositionals: true });
 const [rounds, scale] = [Number(values.rounds), Number(values.scale)];

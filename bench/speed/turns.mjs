@@ -1,5 +1,6 @@
 // Turns and chunks per second, against the bare SDK.
 import { AGENT, BARE, CLI, compare, measureTurns, runArgs, writeInbox } from "./measure.mjs";
+import { fsyncSeconds } from "./peers.mjs";
 
 async function turns({ rounds, size }, prompts, conversations, atLeast) {
   const inbox = writeInbox(size(prompts), conversations);
@@ -21,7 +22,13 @@ async function turns({ rounds, size }, prompts, conversations, atLeast) {
 }
 
 export const many = (setting) => turns(setting, 16_000, 32, 0.8);
-export const one = (setting) => turns(setting, 3_000, 1, 0.6);
+
+export async function one(setting) {
+  const [row] = await turns(setting, 3_000, 1, 0.6);
+  const ours = { seconds: row.other.seconds + fsyncSeconds(setting.size(3_000)) };
+  const what = "The same for the bare SDK plus one bare fsync a turn, which is this disk's ceiling";
+  return [row, { what, ours, other: row.other, ratio: row.other.seconds / ours.seconds }];
+}
 
 export async function proxy({ rounds, size }) {
   const chunks = size(100_000);

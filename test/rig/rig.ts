@@ -6,7 +6,6 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { openOutbox } from "../../src/index.js";
 import { booksIn } from "./books.mjs";
 
 export const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
@@ -118,6 +117,8 @@ export function rig(t, script = {}) {
 
     async open(options = {}) {
       const onWarning = (message) => self.warnings.push(message);
+      // Not at the top: it takes a second to load, and many tests use only the command.
+      const { openOutbox } = await import("../../src/index.js");
       const outbox = await openOutbox({ db: self.db, agent, cwd: folder, onWarning, ...options });
       outboxes.push(outbox);
       return outbox;
