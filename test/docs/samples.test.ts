@@ -28,6 +28,7 @@ function stage(t, page) {
   put("bin/npx", '#!/bin/sh\nexec "$@"\n');
   const standIn = join(ROOT, page === "docs/check.md" ? "test/check/agent.mjs" : "examples/agent.mjs");
   for (const name of AGENTS) put(`bin/${name}`, `#!/bin/sh\nexec node "${standIn}" "${folder}"\n`);
+  books.add("marks", "go on");
   put("inbox.jsonl", read("examples/inbox.jsonl"));
   const options = { cwd: folder, env: { PATH: `${books.path("bin")}:${process.env.PATH}`, HOME: folder } };
   const start = (line) => {
