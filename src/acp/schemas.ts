@@ -1,6 +1,7 @@
 // What we read from an ACP agent, in v1 or v2. Only the fields that we use are named, and an optional field of the
 // wrong shape counts as missing, so that one oddity does not cost us the rest of a message.
 import * as z from "zod";
+import { fieldsOf } from "./extension.js";
 
 export function optional<T extends z.ZodType>(schema: T): z.ZodCatch<z.ZodOptional<T>> {
   return schema.optional().catch(undefined);
@@ -59,7 +60,7 @@ const toolFields = {
 const toolCall = z.object(toolFields);
 export type ToolFields = z.infer<typeof toolCall>;
 
-export const sessionNotification = z.object({
+const sessionNotification = z.object({
   sessionId: z.string(),
   update: z.object({
     sessionUpdate: z.string(),
@@ -70,6 +71,29 @@ export const sessionNotification = z.object({
   }),
 });
 export type Update = z.infer<typeof sessionNotification>["update"];
+
+/** A chunk of text is nearly all that an agent sends, so it is spared the schema's many optional fields. */
+export function readNotification(params: unknown): z.infer<typeof sessionNotification> | undefined {
+  const { sessionId, update } = fieldsOf(params);
+  const { sessionUpdate, messageId, content } = fieldsOf(update);
+  const { type, text } = fieldsOf(content);
+  if (
+    sessionUpdate === "agent_message_chunk" &&
+    type === "text" &&
+    typeof text === "string" &&
+    typeof sessionId === "string"
+  ) {
+    return {
+      sessionId,
+      update: {
+        sessionUpdate,
+        messageId: typeof messageId === "string" ? messageId : undefined,
+        content: { type, text },
+      },
+    };
+  }
+  return sessionNotification.safeParse(params).data;
+}
 
 const subject = z.object({
   toolCall: optional(toolCall),

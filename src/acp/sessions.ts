@@ -1,7 +1,7 @@
 import { ACCEPTED, fieldsOf, sessionIdIn } from "./extension.js";
 import type { LiveTurn } from "./live-turn.js";
 import type { ReplayReader } from "./replay-reader.js";
-import { permissionRequest, sessionNotification } from "./schemas.js";
+import { permissionRequest, readNotification } from "./schemas.js";
 import { SessionSettings } from "./session-settings.js";
 import { isBusyAfter } from "./v2-turn.js";
 
@@ -41,8 +41,7 @@ export class Sessions {
 
   notified(method: string, params: unknown): void {
     if (method === ACCEPTED) this.find(sessionIdIn(params))?.turn?.accepted(fieldsOf(params).key);
-    const { data } =
-      method === "session/update" ? sessionNotification.safeParse(params) : { data: undefined };
+    const data = method === "session/update" ? readNotification(params) : undefined;
     const session = this.find(data?.sessionId);
     if (data === undefined || session === undefined) return;
     const { sessionId, update } = data;

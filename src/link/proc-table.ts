@@ -40,9 +40,12 @@ export function childHasDied(pid: number): boolean {
   }
 }
 
+let isOurs: boolean | undefined;
+
 /** A /proc that was mounted for another pid namespace describes other processes under our pids. */
 function procIsOurs(): boolean {
-  return readlinkSync("/proc/self") === String(process.pid);
+  isOurs ??= readlinkSync("/proc/self") === String(process.pid);
+  return isOurs;
 }
 
 function readBootTime(): number {
@@ -90,7 +93,8 @@ function readStat(pid: number): string[] | null {
 
 function readEntry(pid: number, name: string): string | null {
   try {
-    return readFileSync(`/proc/${pid}/${name}`, "latin1");
+    // Node reads UTF-8 in one native call, and any other encoding in five. Only ASCII is looked at.
+    return readFileSync(`/proc/${pid}/${name}`, name === "stat" ? "utf8" : "latin1");
   } catch (error) {
     if (OUT_OF_VIEW.has(errnoOf(error) ?? "")) return null;
     throw error;

@@ -63,7 +63,8 @@ it("passes publint and are-the-types-wrong", () => {
   assert.match(run(ROOT, tool("attw"), "--profile", "esm-only", sources["a tarball"]), /🟢/);
 });
 
-for (const source of ["a tarball", "a git URL"]) {
+// An install from git first installs every tool that the build has, which takes a minute.
+for (const source of process.env.FULL_INSTALL === undefined ? ["a tarball"] : ["a tarball", "a git URL"]) {
   it(`installed from ${source}, runs the demo and the README's example, and has strict types`, () => {
     const app = join(scratch, source.replaceAll(" ", "-"));
     mkdirSync(app);
