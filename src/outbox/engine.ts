@@ -1,5 +1,5 @@
 import type { Submission } from "../core/admission.js";
-import { AcpRetryError } from "../core/errors.js";
+import { AcpRetryError, hasCode } from "../core/errors.js";
 import type { Decision, Resolution } from "../core/model.js";
 import { cancel, resolve } from "../core/orders.js";
 import type { Standing } from "../core/record.js";
@@ -45,7 +45,7 @@ export class Engine {
     function* submissions(): Generator<Submission> {
       for (const { entry, origin } of arrivals) yield submissionOf(entry, defaultCwd, origin);
     }
-    const fresh = await this.store.addPrompts(submissions());
+    const fresh = await this.written(this.store.addPrompts(submissions()));
     if (onChange !== null) for (const key of fresh) onChange(await this.read(key));
     this.courier.wake();
   }
@@ -76,13 +76,26 @@ export class Engine {
 
   private async order(key: string, decide: Decision): Promise<Standing> {
     let before: State | undefined;
-    const after = await this.store.change(key, null, (subject, isNext) => {
-      before = subject.prompt.state;
-      return decide(subject, isNext);
-    });
+    const after = await this.written(
+      this.store.change(key, null, (subject, isNext) => {
+        before = subject.prompt.state;
+        return decide(subject, isNext);
+      }),
+    );
     if (after.prompt.state !== before) this.parts.onChange?.(after);
     await this.courier.notice([key]);
     return after;
+  }
+
+  /** A commit that is reported as failed may be on disk, and no poll looks for our own writes. */
+  private async written<T>(write: Promise<T>): Promise<T> {
+    try {
+      return await write;
+    } catch (error) {
+      // The caller needs the write's error, and not that of the look.
+      if (hasCode(error, "store-failed")) await this.courier.notice().catch(() => {});
+      throw error;
+    }
   }
 
   prune(olderThanMs: number): Promise<number> {
