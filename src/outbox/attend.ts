@@ -135,6 +135,6 @@ function conclude(job: Job, turn: Turn, ending: Ending, fate: Fate): Promise<voi
     // What slipped out of sight is not in the agent's trace, so a later look at that would prove nothing.
     if (fate === "unseen" && openTurn !== null)
       change = withConversation(change, { openTurn: { ...openTurn, agent: null } });
-    return { ...endAttempt(change, ending, policy), text };
+    return { ...endAttempt(change, turn.asRecorded(ending), policy), text };
   });
 }

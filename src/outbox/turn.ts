@@ -33,6 +33,7 @@ export class Turn implements TurnListener {
   /** The first thing that cut the turn short: a deadline, a dead link or a stop. */
   private trouble: Trouble | null = null;
   private neverLeft = false;
+  private lostAWrite = false;
   private debts = 0;
   private detached = false;
   private readonly onDetach: (() => void)[] = [];
@@ -142,6 +143,19 @@ export class Turn implements TurnListener {
     // A timeout says that we heard all there was. If the ledger has lost the turn, the agent worked on unheard.
     const isUnheard = this.answer.mayGoOn !== undefined && this.answer.trouble.cause === "link-closed";
     return isUnheard && trouble.cause === "timeout" ? this.answer : { ...this.answer, trouble };
+  }
+
+  /**
+   * A follow-up after the agent's own failure rests on a journal of all that it said. With a write lost, the turn
+   * counts as one that we crashed in. Call it inside the commit, by when each earlier write has landed or failed.
+   */
+  asRecorded(ending: Ending): Ending {
+    if (!this.lostAWrite || !this.active || ending.type === "not-sent") return ending;
+    const isNormal =
+      ending.type === "answered" && ending.stopReason === "end_turn" && ending.trouble === null;
+    const cause = ending.trouble?.cause;
+    const barsFollowUp = cause === "permission-denied" || cause === "action-unconfirmed";
+    return isNormal || barsFollowUp ? ending : { ...ending, trouble: UNRECORDED };
   }
 
   heard(active: boolean): void {
@@ -294,6 +308,7 @@ export class Turn implements TurnListener {
       await this.job.change(decide, patient);
       return true;
     } catch (error) {
+      this.lostAWrite = true;
       this.fail(error);
       this.cut(UNRECORDED);
       // An agent that got a refusal which is not on record could end the turn as if all were well.
