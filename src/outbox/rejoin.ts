@@ -63,13 +63,15 @@ export async function rejoin(job: Job, supervisor: Supervisor, oldAgent: Fate, s
   }
 }
 
-/** Waits for a turn that the user has resolved and that may still run. A ledger refuses a prompt that comes too soon. */
-export async function ledgerHasEnded(job: Job, supervisor: Supervisor, ref: TurnRef): Promise<void> {
+/** Waits for a turn that the user has resolved and that may still run. Gives false if it runs on past the wait. */
+export async function ledgerHasEnded(job: Job, supervisor: Supervisor, ref: TurnRef): Promise<boolean> {
   const { clock, policy } = job.context;
   const deadline = clock.now() + policy.idleMs;
-  while ((await ask(job, supervisor, ref))?.state === "running" && clock.now() < deadline) {
+  while ((await ask(job, supervisor, ref))?.state === "running") {
+    if (clock.now() >= deadline) return false;
     await pause(clock, POLL_MS, supervisor.run.ending);
   }
+  return true;
 }
 
 async function ask(job: Job, supervisor: Supervisor, ref: TurnRef): Promise<Status | null> {

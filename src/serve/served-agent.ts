@@ -1,4 +1,5 @@
 import { type Fields, fieldsOf, metaIn, verdictError } from "../acp/extension.js";
+import type { Loss } from "../core/ledger.js";
 import type { Trouble } from "../core/verdicts.js";
 import type { ClientEnd } from "../ledger/client-end.js";
 import { Gateway } from "../ledger/gateway.js";
@@ -6,9 +7,12 @@ import { type HostedTurn, isAboutTool } from "../ledger/hosted-turn.js";
 import type { Ledger } from "../ledger/ledger.js";
 import { type AgentCommand, spawnLink } from "../link/child.js";
 import type { Link, Message } from "../link/link.js";
-import { type AgentTrace, newTrace } from "../link/process-tree.js";
+import { type AgentTrace, newTrace, stopOrphan } from "../link/process-tree.js";
 import { seconds, systemClock, within } from "../outbox/clock.js";
 import { CANCEL_MS, DRAIN_MS, START_MS } from "../outbox/limits.js";
+
+/** Between two tries to stop a process that has outlived KILL. Each reads the process table. */
+const SURVIVOR_POLL_MS = 1_000;
 
 const STUCK: Trouble = {
   cause: "timeout",
@@ -47,7 +51,7 @@ export class ServedAgent {
 
   private constructor(
     private readonly around: Surroundings,
-    trace: AgentTrace,
+    private trace: AgentTrace,
     private readonly owner: string,
   ) {
     const { ledger, command } = around;
@@ -70,12 +74,10 @@ export class ServedAgent {
         void this.retire(trouble);
       },
     };
-    this.link = spawnLink(
-      command,
-      trace,
-      listener,
-      (grown) => void ledger.enrol(grown, owner).catch(ledger.warn),
-    );
+    this.link = spawnLink(command, trace, listener, (grown) => {
+      this.trace = grown;
+      ledger.enrol(grown, owner).catch(ledger.warn);
+    });
   }
 
   /** False once it takes no more clients. */
@@ -129,7 +131,7 @@ export class ServedAgent {
 
   private async drainAndStop(reason: Trouble): Promise<void> {
     const { gateway, link } = this;
-    const { hurry, ledger } = this.around;
+    const { hurry, ledger, warn } = this.around;
     const drained = this.until(() => [...gateway.turns].every((turn) => this.stuck.has(turn)));
     const trouble =
       (await within(systemClock, DRAIN_MS, Promise.race([this.down, drained]), hurry)) ?? reason;
@@ -139,8 +141,27 @@ export class ServedAgent {
     await gateway.caughtUp();
     const times = [...gateway.turns].map((turn) => turn.recording.since);
     const fate = await link.stop({ busySince: times.length === 0 ? null : Math.min(...times), hurry });
-    // Only now: `interrupted` tells a client that the turn can do no more.
     const loss = { ...trouble, stderr: link.lastWords(), mayGoOn: fate !== "gone" };
+    if (fate !== "alive" || gateway.turns.size === 0) return this.interrupt(loss);
+    warn("a process of the agent's would not stop, so its turns count as running until it ends");
+    // Not awaited, since the other sessions need a new agent.
+    this.outlast(loss).catch(ledger.warn);
+  }
+
+  /** If the server ends first, the turns stay `running`, and the next server looks for the process. */
+  private async outlast(loss: Loss): Promise<void> {
+    const { hurry } = this.around;
+    do {
+      await new Promise((resolve) => setTimeout(resolve, SURVIVOR_POLL_MS).unref());
+      if (hurry.aborted) return;
+    } while ((await stopOrphan(this.trace, { busySince: null, hurry })) === "alive");
+    await this.interrupt(loss);
+  }
+
+  /** Only once nothing is seen to live: `interrupted` tells a client that the turn can do no more. */
+  private async interrupt(loss: Loss): Promise<void> {
+    const { gateway } = this;
+    const { hurry, ledger } = this.around;
     gateway.lose(loss);
     await within(
       systemClock,
