@@ -108,7 +108,7 @@ export class AgentTurn {
     };
     this.#command = this.agent.tree.startCommand(run, () => world.oracle.acted(run, effect), onExit);
     if (world.fault("agent-dies")) world.kill(this.agent.tree.process);
-    if (traits.tells !== "nothing" && world.fault("agent-errs-and-works-on")) {
+    if (traits.tells !== "nothing" && !run.staysInSight && world.fault("agent-errs-and-works-on")) {
       run.isHidden ||= traits.route === "serve";
       throw { error: INTERNAL };
     }

@@ -3,6 +3,8 @@ import { Pipe, writeAsClient } from "./wire.mjs";
 
 const GRACE_MS = 5_000;
 const INPUT_CLOSED_MS = 1_000;
+/** `serve` looks once a second for a process that would not die. */
+const NOTICED_MS = 1_100;
 
 /** An agent's process and its commands, which outlive it. */
 export class Tree {
@@ -21,7 +23,7 @@ export class Tree {
     // What a stop will report of a command that it cannot end.
     const fate = world.fault("command-will-not-die")
       ? "alive"
-      : world.fault("command-escapes")
+      : !run.staysInSight && world.fault("command-escapes")
         ? "unseen"
         : null;
     const isSlow = fate !== null || world.fault("command-is-slow");
@@ -29,8 +31,10 @@ export class Tree {
     const command = Object.assign(world.spawn("command"), { run, fate });
     this.commands.add(command);
     run.commands++;
+    run.isHidden ||= fate === "unseen";
     command.atExit.push(() => {
       run.commands--;
+      if (fate === "alive") world.disturb(NOTICED_MS);
       this.commands.delete(command);
       this.#changed();
       world.after(this.process, 0, onExit);
@@ -68,7 +72,6 @@ export class Tree {
     for (const command of [...this.commands]) {
       if (command.fate === null) world.kill(command);
       else if (fate !== "alive") fate = command.fate;
-      command.run.isHidden ||= command.fate === "unseen";
     }
     return fate;
   }

@@ -20,6 +20,8 @@ class Run {
   gaveUp = false;
   /** No client can see whether it has stopped, so that is for the user to know. */
   isHidden = false;
+  /** The user resolved it while it could act and was in sight. Had it been about to leave, they would have waited. */
+  staysInSight = false;
 
   constructor(number, prompt, label, isFollowUp) {
     Object.assign(this, { number, prompt, isFollowUp, attempt: label.attempt, resends: label.resends });
@@ -77,6 +79,10 @@ export class Oracle {
     return this.runs.some(({ effects }) => effects.includes(effect));
   }
 
+  get mayHideOpenRuns() {
+    return !this.runs.some((run) => run.staysInSight && run.canAct);
+  }
+
   hideOpenRuns() {
     for (const run of this.runs) run.isHidden ||= run.canAct;
   }
@@ -84,6 +90,7 @@ export class Oracle {
   /** Called as the user gives an order, which may yet fail. */
   ordered(key, order) {
     const prompt = this.#prompts.get(key);
+    if (order !== "cancel") for (const run of prompt.runs) run.staysInSight ||= run.canAct;
     if (order !== "resend") prompt.words[order]++;
     else prompt.resenders.push(this.world.current);
   }

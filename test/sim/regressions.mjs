@@ -53,4 +53,26 @@ export const REGRESSIONS = {
     budget: 4,
     rates: { "agent-errs": 0.15, "client-dies-after-write": 0.04 },
   },
+  "no follow-up rests on a journal that a failed commit left incomplete": {
+    ...plain,
+    prompts: refund("refund"),
+    traits: { route: "child", tells: "announces", speaks: "first", reopens: "load", onFollowUp: "repeats" },
+    options: { onInterrupted: "continue" },
+    budget: 2,
+    rates: { "agent-errs-and-works-on": 1, "commit-fails": 0.12 },
+  },
+  "a command that will not die blocks its conversation behind serve": {
+    ...plain,
+    prompts: [0, 1, 2, 3].map((n) => ({
+      key: `p${n}`,
+      conversation: "ada",
+      text: "yes",
+      effects: [`e${n}`],
+    })),
+    traits: { route: "serve", tells: "announces", speaks: "last", onCancel: "works-on" },
+    options: { onSessionLost: "new", idleTimeout: 0.2 },
+    orders: 1,
+    budget: 3,
+    rates: { "command-will-not-die": 1, "agent-dies": 0.15, "session-is-lost": 0.5 },
+  },
 };

@@ -31,7 +31,7 @@ export const ROUTES = {
     let store = null;
     world.machine = new Machine(world, (tree, write) => onStdio(new Agent(world, tree), write));
     return listening(world, () => {
-      const isWiped = store !== null && world.fault("ledger-is-wiped");
+      const isWiped = store !== null && world.oracle.mayHideOpenRuns && world.fault("ledger-is-wiped");
       if (isWiped) world.oracle.hideOpenRuns();
       if (store === null || isWiped) store = new MemoryLedger(world, product);
       const warn = (message) => world.log("warns", message);

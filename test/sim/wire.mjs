@@ -134,7 +134,7 @@ function disrupt(world, forth, back, weight) {
   if (world.fault("link-stalls", weight)) forth.stall(world.below(4_000));
   if (world.fault("link-goes-silent", weight)) {
     forth.isSilent = true;
-    back.isSilent = world.chance(0.5);
+    if (world.chance(0.5)) back.isSilent = true;
   }
   const isLate = world.fault("link-is-cut-and-delivers-late", weight);
   if (!isLate && !world.fault("link-is-cut", weight)) return null;
