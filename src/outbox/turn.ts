@@ -35,6 +35,7 @@ export class Turn implements TurnListener {
   private neverLeft = false;
   private lostAWrite = false;
   private debts = 0;
+  private silenceDue = 0;
   private detached = false;
   private readonly onDetach: (() => void)[] = [];
   private isClosing = false;
@@ -283,9 +284,16 @@ export class Turn implements TurnListener {
   }
 
   private watchSilence(): void {
-    this.deadlines.clear("silence");
-    if (this.isClosing || this.debts > 0) return;
-    const ms = this.job.context.policy.idleMs * (this.journal.open.size > 0 ? TOOL_SILENCE_FACTOR : 1);
+    if (this.isClosing || this.debts > 0) {
+      this.deadlines.clear("silence");
+      return;
+    }
+    const { policy, clock } = this.job.context;
+    const ms = policy.idleMs * (this.journal.open.size > 0 ? TOOL_SILENCE_FACTOR : 1);
+    const due = clock.now() + ms;
+    // Chunks come by the dozen in a millisecond, and each new timer has its cost.
+    if (due === this.silenceDue && this.deadlines.has("silence")) return;
+    this.silenceDue = due;
     this.deadlines.set("silence", ms, () => this.timeOut(`the agent was silent for ${seconds(ms)}`));
   }
 
