@@ -50,7 +50,24 @@ export function findInReplay(
   if (!earlier.every(hasText)) return isInTail(history, messages, earlier, needles) ? "present" : "unclear";
   if (followsEarlier(messages, earlier, needles)) return "present";
   const compacted = history.some((chunk) => chunk.role === "summary");
-  return !compacted && endsWithFinished(messages, earlier) ? "absent" : "unclear";
+  const isWhole = !compacted && !mayLackFirst(history, messages, earlier, needles);
+  return isWhole && endsWithFinished(messages, earlier) ? "absent" : "unclear";
+}
+
+/**
+ * A session that lost its first turn unnoticed, and then took a prompt with the same words, looks like one that
+ * kept the first and lacks the second. Only the first turn's answer tells the two apart.
+ */
+function mayLackFirst(
+  history: readonly Chunk[],
+  messages: readonly Message[],
+  earlier: readonly EarlierTurn[],
+  needles: readonly string[],
+): boolean {
+  const first = earlier.findIndex((turn) => turn.finished);
+  if (first < 0 || !followsEarlier(messages, earlier.slice(first + 1), needles)) return false;
+  const answers = history.map(({ role, text }) => (role === "agent" ? squeeze(text) : "")).join("");
+  return !answers.includes(squeeze(earlier[first]?.answer ?? ""));
 }
 
 function followsEarlier(

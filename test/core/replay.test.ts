@@ -122,3 +122,14 @@ test("a summary, an exchange, or a trace of a prompt or its answer shows that hi
 test("a short prompt that occurs by chance in added context is no trace of history", () => {
   assert.ok(isReset([user("<context>This is the agent.</context>")], [finished("hi")]));
 });
+
+test("does not take a prompt for its twin in a session that was reset between the two", () => {
+  const yes = [{ type: "text", text: "yes" }];
+  const earlier = [{ content: yes, finished: true, answer: "Refunded." }];
+  const answeredWith = (text) => [
+    { role: "user", text: "yes", messageId: null },
+    { role: "agent", text, messageId: null },
+  ];
+  assert.equal(findInReplay(answeredWith("Refunded."), earlier, yes), "absent");
+  assert.equal(findInReplay(answeredWith("Deployed."), earlier, yes), "unclear");
+});
