@@ -5,9 +5,9 @@ import { type Command, Option } from "commander";
 import type { Route } from "../../acp/target.js";
 import { routeOf } from "../../library/route.js";
 import { FrameReader } from "../../link/frames.js";
-import type { Message } from "../../link/link.js";
 import { openProxy, type RetryOptions } from "../../proxy/open-proxy.js";
 import { addRecoveryFlags, addTargetFlags, requireTarget, type TargetFlags, targetFrom } from "../flags.js";
+import { lineWriter } from "../line-writer.js";
 import { onStopSignals } from "../signals.js";
 import { warn } from "../terminal.js";
 import { verifyCommand } from "../verify-command.js";
@@ -81,20 +81,6 @@ async function proxy(flags: ProxyFlags, target: readonly string[]): Promise<void
   await closed.finally(onStopSignals((how) => leave(how)));
   process.stdin.destroy();
   reaper?.kill();
-}
-
-/** The messages of one tick go in one write. */
-function lineWriter(output: Writable): (message: Message) => void {
-  let lines = "";
-  return (message) => {
-    if (lines === "") {
-      process.nextTick(() => {
-        output.write(lines);
-        lines = "";
-      });
-    }
-    lines += `${JSON.stringify(message)}\n`;
-  };
 }
 
 function startReaper(): ChildProcessByStdio<Writable, null, null> {
