@@ -39,8 +39,7 @@ function multiply(path, records) {
       INSERT INTO ${table} SELECT ${columns} FROM copies CROSS JOIN one; DROP TABLE one`);
   };
   db.transaction(() => {
-    for (const table of ["prompts", "contents", "answers"]) copy(table);
-    copy("timeline", { id: "NULL" });
+    for (const table of ["prompts", "contents", "answers", "timeline"]) copy(table);
     copy("conversations", { id: changed.conversation_id });
   })();
   db.close();

@@ -8,7 +8,7 @@ import { Job } from "./job.js";
 export async function successorOf(job: Job, oldestWaiting: number | null): Promise<Job | null> {
   const { context, lease, standing } = job;
   const conversation = { ...standing.conversation, openTurn: null };
-  const next = await context.store.lookahead?.nextQueued(conversation.id);
+  const next = await context.store.lookahead?.nextQueued(conversation.id, job.prompt.position);
   if (
     !next ||
     next.prompt.attempts.length > 0 ||

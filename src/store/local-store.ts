@@ -9,7 +9,6 @@ import {
   checkTarget,
   decideOn,
   evicted,
-  HEAD_ORDER,
   PRUNE_BATCH,
   pruned,
   refutedIn,
@@ -17,14 +16,13 @@ import {
   settingsOnJoin,
   standingOf,
   takenBy,
+  UNDER_WAY,
   unknownKey,
   withHead,
   withRefuted,
 } from "./rules.js";
 import type { AgentRow, Claim, Exchange, Lease, Lookahead, Run, Store } from "./store.js";
-import type { ConversationRow, Head, Tables } from "./tables.js";
-
-const QUEUED: readonly State[] = ["queued"];
+import type { Head, LocalRow, Tables } from "./tables.js";
 
 /** A store over tables in a SQLite file or in memory. */
 export class LocalStore implements Store {
@@ -34,9 +32,9 @@ export class LocalStore implements Store {
   ) {}
 
   readonly lookahead: Lookahead = {
-    nextQueued: (id) =>
+    nextQueued: (id, after) =>
       this.tables.read(() => {
-        const prompt = this.tables.firstIn(id, QUEUED);
+        const prompt = this.tables.firstQueued(id, after + 1);
         return prompt && { prompt, content: this.tables.content(prompt.position) };
       }),
     oldestWaiting: (run, busy) =>
@@ -73,10 +71,10 @@ export class LocalStore implements Store {
   private insert({ fresh, conversations }: Batch, keys: string[]): void {
     for (const [prompt, content] of fresh.values()) {
       this.tables.insertPrompt(prompt, content);
-      this.tables.addEvent(prompt.position, { type: "stored", at: prompt.updatedAt });
       keys.push(prompt.key);
     }
-    for (const conversation of conversations.values()) this.saveWithHead(conversation);
+    for (const [id, conversation] of conversations)
+      this.saveWithHead(conversation, this.tables.conversation(id), null);
   }
 
   change(key: string, lease: Lease | null, decide: Decision, patient?: boolean): Promise<Standing> {
@@ -95,25 +93,21 @@ export class LocalStore implements Store {
       if (after !== prompt) this.tables.updatePrompt(after);
       if (text !== undefined) this.tables.setText(prompt.position, text);
       for (const happening of happenings) this.tables.addEvent(prompt.position, { ...happening, at });
-      const staysHead = row.head?.key === key && HEAD_ORDER[0]?.includes(after.state);
-      return this.standingOf(
-        after,
-        touched ? this.saveWithHead(conversation, row, staysHead ? after : null) : row,
-      );
+      return this.standingOf(after, touched ? this.saveWithHead(conversation, row, after) : row);
     };
     return this.tables.write(work, { refusesFirst: true, patient });
   }
 
-  private saveWithHead(
-    conversation: Conversation,
-    known?: ConversationRow,
-    head: Prompt | null = null,
-  ): ConversationRow {
+  private saveWithHead(conversation: Conversation, old: LocalRow | null, changed: Prompt | null): LocalRow {
     const { id } = conversation;
-    const old = known ?? this.tables.conversation(id);
-    let next = head;
-    for (const states of HEAD_ORDER) next ??= this.tables.firstIn(id, states);
-    const row = withHead(conversation, old, next);
+    const staysHead = changed !== null && old?.head?.key === changed.key && UNDER_WAY.includes(changed.state);
+    let queuedFrom = old?.queuedFrom ?? 0;
+    if (changed?.state === "queued") queuedFrom = Math.min(queuedFrom, changed.position);
+    const next = staysHead
+      ? changed
+      : (this.tables.firstUnderWay(id) ?? this.tables.firstQueued(id, queuedFrom));
+    if (next?.state === "queued") queuedFrom = next.position;
+    const row = Object.assign(withHead(conversation, old, next), { queuedFrom });
     this.tables.saveConversation(row);
     return row;
   }
@@ -133,11 +127,11 @@ export class LocalStore implements Store {
     }
   }
 
-  private rowOf(prompt: Prompt): ConversationRow {
-    return this.tables.conversation(prompt.conversationId) as ConversationRow;
+  private rowOf(prompt: Prompt): LocalRow {
+    return this.tables.conversation(prompt.conversationId) as LocalRow;
   }
 
-  private standingOf(prompt: Prompt, row: ConversationRow = this.rowOf(prompt)): Standing {
+  private standingOf(prompt: Prompt, row: LocalRow = this.rowOf(prompt)): Standing {
     return standingOf(
       prompt,
       row,
@@ -207,8 +201,8 @@ export class LocalStore implements Store {
   }
 
   async claimNext(run: number, busy: readonly string[], only?: readonly string[]): Promise<Claim | null> {
-    const next = (): ConversationRow | null => this.tables.nextConversation(run, busy, this.now(), only);
-    const claimOf = (row: ConversationRow): Claim => ({
+    const next = (): LocalRow | null => this.tables.nextConversation(run, busy, this.now(), only);
+    const claimOf = (row: LocalRow): Claim => ({
       lease: { run, epoch: row.epoch },
       standing: this.standingOf(this.tables.prompt((row.head as Head).key) as Prompt, row),
     });

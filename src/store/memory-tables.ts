@@ -1,7 +1,8 @@
 import type { Block, Prompt, TimelineEvent } from "../core/model.js";
 import { phaseOf, type State } from "../core/states.js";
+import { UNDER_WAY } from "./rules.js";
 import type { AgentRow } from "./store.js";
-import type { ConversationRow, Head, RunRow, Tables } from "./tables.js";
+import type { Head, LocalRow, RunRow, Tables } from "./tables.js";
 
 interface Slot {
   prompt: Prompt;
@@ -20,8 +21,8 @@ export class MemoryTables implements Tables {
   private readonly slots: Slot[] = [];
   private readonly byKey = new Map<string, Slot>();
   private readonly byConversation = new Map<string, Slot[]>();
-  private readonly conversations = new Map<string, ConversationRow>();
-  private readonly withHead = new Map<string, ConversationRow & { head: Head }>();
+  private readonly conversations = new Map<string, LocalRow>();
+  private readonly withHead = new Map<string, LocalRow & { head: Head }>();
   private readonly runRows = new Map<number, RunRow>();
   private readonly agentRows = new Map<string, AgentRow>();
   private readonly settings = new Map<string, string | null>();
@@ -54,7 +55,8 @@ export class MemoryTables implements Tables {
   }
 
   insertPrompt(prompt: Prompt, content: readonly Block[]): void {
-    const slot: Slot = { prompt, content: [...content], text: null, timeline: [] };
+    const timeline: TimelineEvent[] = [{ type: "stored", at: prompt.updatedAt }];
+    const slot: Slot = { prompt, content: [...content], text: null, timeline };
     const siblings = this.byConversation.get(prompt.conversationId) ?? [];
     siblings.push(slot);
     this.slots.push(slot);
@@ -75,10 +77,16 @@ export class MemoryTables implements Tables {
     return (this.byConversation.get(conversationId) ?? []).map((slot) => slot.prompt);
   }
 
-  firstIn(conversationId: string, states: readonly State[]): Prompt | null {
-    return (
-      this.byConversation.get(conversationId)?.find((s) => states.includes(s.prompt.state))?.prompt ?? null
-    );
+  firstUnderWay(conversationId: string): Prompt | null {
+    return this.firstIn(conversationId, ({ state }) => UNDER_WAY.includes(state));
+  }
+
+  firstQueued(conversationId: string, from: number): Prompt | null {
+    return this.firstIn(conversationId, ({ state, position }) => state === "queued" && position >= from);
+  }
+
+  private firstIn(conversationId: string, fits: (prompt: Prompt) => boolean): Prompt | null {
+    return this.byConversation.get(conversationId)?.find((slot) => fits(slot.prompt))?.prompt ?? null;
   }
 
   keysAtRest(keys: readonly string[]): string[] {
@@ -127,11 +135,11 @@ export class MemoryTables implements Tables {
     Object.assign(this.slot(position), { content: null, text: null, timeline: [] });
   }
 
-  conversation(id: string): ConversationRow | null {
+  conversation(id: string): LocalRow | null {
     return this.conversations.get(id) ?? null;
   }
 
-  saveConversation(row: ConversationRow): void {
+  saveConversation(row: LocalRow): void {
     const { id } = row.conversation;
     this.conversations.set(id, row);
     if (row.head === null) this.withHead.delete(id);
@@ -142,7 +150,7 @@ export class MemoryTables implements Tables {
     run: number,
     busy: readonly string[],
     only?: readonly string[],
-  ): (ConversationRow & { head: Head })[] {
+  ): (LocalRow & { head: Head })[] {
     return [...this.withHead.values()].filter(
       ({ conversation, owner }) =>
         (owner ?? run) === run &&
@@ -157,7 +165,7 @@ export class MemoryTables implements Tables {
     busy: readonly string[],
     now: number,
     only?: readonly string[],
-  ): ConversationRow | null {
+  ): LocalRow | null {
     const due = this.workable(run, busy, only).filter((row) => row.head.dueAt <= now);
     return due.length === 0 ? null : due.reduce((a, b) => (a.head.position < b.head.position ? a : b));
   }

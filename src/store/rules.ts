@@ -19,8 +19,8 @@ import type { ConversationRow, Head, Setting } from "./tables.js";
 
 /** Pruning goes in batches, so that a run in another process never waits long for a lock. */
 export const PRUNE_BATCH = 1_000;
-/** A conversation's head is its oldest prompt in the first of these groups that has one. */
-export const HEAD_ORDER: readonly (readonly State[])[] = [statesIn("in-flight", "held"), ["queued"]];
+/** A conversation's head is its oldest prompt in one of these states, or else its oldest queued one. */
+export const UNDER_WAY: readonly State[] = statesIn("in-flight", "held");
 
 export interface Stored {
   prompt(key: string): Prompt | null;
@@ -110,7 +110,7 @@ export function withHead(
   };
 }
 
-export function takenBy(run: number, row: ConversationRow): ConversationRow {
+export function takenBy<Row extends ConversationRow>(run: number, row: Row): Row {
   return row.owner === run ? row : { ...row, owner: run, epoch: row.epoch + 1 };
 }
 

@@ -40,8 +40,11 @@ export interface Exchange {
 
 /** Lets a run start on a conversation's next prompt while the end of the last one is being committed. */
 export interface Lookahead {
-  /** The conversation's oldest queued prompt. */
-  nextQueued(conversationId: string): Promise<{ prompt: Prompt; content: Block[] | null } | null>;
+  /** The conversation's oldest queued prompt after that position. */
+  nextQueued(
+    conversationId: string,
+    after: number,
+  ): Promise<{ prompt: Prompt; content: Block[] | null } | null>;
   /** The position of the oldest prompt that `claimNext` could give, now or later. */
   oldestWaiting(run: number, busy: readonly string[]): Promise<number | null>;
 }

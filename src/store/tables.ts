@@ -17,6 +17,11 @@ export interface ConversationRow {
   readonly epoch: number;
 }
 
+export interface LocalRow extends ConversationRow {
+  /** No queued prompt of the conversation has a lower position, so a search need not go through its past. */
+  readonly queuedFrom: number;
+}
+
 export interface RunRow extends Omit<Run, "expired"> {
   readonly expiresAt: number;
 }
@@ -43,12 +48,15 @@ export interface Tables {
 
   prompt(key: string): Prompt | null;
   lastPosition(): number;
+  /** Its timeline starts with the event `stored`. */
   insertPrompt(prompt: Prompt, content: readonly Block[]): void;
   updatePrompt(prompt: Prompt): void;
   prompts(states: readonly State[] | null, after: number, limit: number): Prompt[];
   promptsIn(conversationId: string): Prompt[];
-  /** The conversation's oldest prompt in one of these states. */
-  firstIn(conversationId: string, states: readonly State[]): Prompt | null;
+  /** The conversation's oldest prompt that is in flight or held. */
+  firstUnderWay(conversationId: string): Prompt | null;
+  /** Its oldest queued prompt, from that position on. */
+  firstQueued(conversationId: string, from: number): Prompt | null;
   keysAtRest(keys: readonly string[]): string[];
   prunable(before: number, limit: number): Prompt[];
   count(): Partial<Record<State, number>>;
@@ -61,15 +69,15 @@ export interface Tables {
   /** Removes a prompt's content, text and timeline. */
   erase(position: number): void;
 
-  conversation(id: string): ConversationRow | null;
-  saveConversation(row: ConversationRow): void;
+  conversation(id: string): LocalRow | null;
+  saveConversation(row: LocalRow): void;
   /** Among those with a head that the run may work on: the oldest that is due by `now`. */
   nextConversation(
     run: number,
     busy: readonly string[],
     now: number,
     only?: readonly string[],
-  ): ConversationRow | null;
+  ): LocalRow | null;
   nextDue(run: number, busy: readonly string[], only?: readonly string[]): number | null;
   releaseAll(run: number): void;
 

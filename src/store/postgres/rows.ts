@@ -1,7 +1,7 @@
 // Between the outbox's model and its columns. What a query filters on has a column; `body` has the whole.
 import type { Conversation, Prompt, TimelineEvent } from "../../core/model.js";
 import type { Standing } from "../../core/record.js";
-import { HEAD_ORDER, standingOf, withHead } from "../rules.js";
+import { standingOf, UNDER_WAY, withHead } from "../rules.js";
 import type { ConversationRow } from "../tables.js";
 import { digest, inColumns, parse, type Sql } from "./sql.js";
 
@@ -48,9 +48,9 @@ export async function standingColumns(sql: Sql, key: string): Promise<StandingCo
 export async function savePrompts(sql: Sql, prompts: readonly Prompt[]): Promise<void> {
   const rows = prompts.map((prompt) => {
     const { position, key, conversationId, state, pruned, updatedAt } = prompt;
-    const rank = HEAD_ORDER.findIndex((states) => states.includes(state));
+    const rank = UNDER_WAY.includes(state) ? 0 : state === "queued" ? 1 : null;
     const names = [digest(key), digest(conversationId)];
-    return [position, ...names, state, rank < 0 ? null : rank, pruned, updatedAt, JSON.stringify(prompt)];
+    return [position, ...names, state, rank, pruned, updatedAt, JSON.stringify(prompt)];
   });
   for (const columns of inColumns(rows)) {
     await sql(

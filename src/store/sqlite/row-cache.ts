@@ -1,6 +1,6 @@
 import type { Prompt, TimelineEvent } from "../../core/model.js";
 import { phaseOf } from "../../core/states.js";
-import type { ConversationRow } from "../tables.js";
+import type { LocalRow } from "../tables.js";
 import { conversationColumns, promptColumns } from "./rows.js";
 import type { Statements } from "./statements.js";
 
@@ -13,10 +13,10 @@ const ROWS_KEPT = 2_048;
  */
 export class RowCache {
   readonly prompts = new Map<string, Prompt>();
-  readonly conversations = new Map<string, ConversationRow>();
+  readonly conversations = new Map<string, LocalRow>();
   readonly texts = new Map<number, string | null>();
   private readonly unsavedPrompts = new Map<string, Prompt>();
-  private readonly unsavedConversations = new Map<string, ConversationRow>();
+  private readonly unsavedConversations = new Map<string, LocalRow>();
   private readonly unsavedTexts = new Map<number, string | null>();
   private readonly unsavedEvents = new Map<number, TimelineEvent[]>();
 
@@ -34,7 +34,7 @@ export class RowCache {
     this.unsavedPrompts.set(prompt.key, prompt);
   }
 
-  setConversation(row: ConversationRow): void {
+  setConversation(row: LocalRow): void {
     this.conversations.set(row.conversation.id, row);
     this.unsavedConversations.set(row.conversation.id, row);
   }
@@ -67,13 +67,7 @@ export class RowCache {
 
   save(): void {
     this.savePrompts();
-    for (const row of this.unsavedConversations.values()) {
-      this.sql(
-        `INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
-         SET head = excluded.head, head_key = excluded.head_key, head_held = excluded.head_held, due_at = excluded.due_at,
-           parked_by = excluded.parked_by, owner = excluded.owner, epoch = excluded.epoch, body = excluded.body`,
-      ).run(Object.values(conversationColumns(row)));
-    }
+    for (const row of this.unsavedConversations.values()) this.saveConversation(row);
     for (const [position, text] of this.unsavedTexts) {
       if (text === null) this.sql("DELETE FROM answers WHERE position = ?").run(position);
       else this.sql("INSERT OR REPLACE INTO answers VALUES (?, ?)").run(position, text);
@@ -81,10 +75,26 @@ export class RowCache {
       this.texts.delete(position);
     }
     for (const [position, events] of this.unsavedEvents) {
-      this.sql("INSERT INTO timeline (position, events) VALUES (?, ?)").run(position, JSON.stringify(events));
+      this.sql(
+        "INSERT INTO timeline VALUES (?, (SELECT coalesce(max(number), 0) + 1 FROM timeline WHERE position = ?), ?)",
+      ).run(position, position, JSON.stringify(events));
     }
     this.forgetUnsaved();
     if (Math.max(this.prompts.size, this.conversations.size, this.texts.size) >= ROWS_KEPT) this.forget();
+  }
+
+  /** The owner seldom changes, and a statement that leaves it alone spares its index. */
+  private saveConversation(row: LocalRow): void {
+    const columns = conversationColumns(row);
+    const { head, head_key, head_held, due_at, queued_from, parked_by, epoch, body, id, owner } = columns;
+    const { changes } = this.sql(
+      `UPDATE conversations SET head = ?, head_key = ?, head_held = ?, due_at = ?, queued_from = ?, parked_by = ?,
+         epoch = ?, body = ? WHERE id = ? AND owner IS ?`,
+    ).run(head, head_key, head_held, due_at, queued_from, parked_by, epoch, body, id, owner);
+    if (changes === 0)
+      this.sql("INSERT OR REPLACE INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)").run(
+        Object.values(columns),
+      );
   }
 
   /** For a rollback, and for when another connection has written. */

@@ -2,7 +2,7 @@
 // The columns are made in the order of their table.
 import type { Conversation, Prompt } from "../../core/model.js";
 import type { State } from "../../core/states.js";
-import type { ConversationRow } from "../tables.js";
+import type { LocalRow } from "../tables.js";
 
 type Body = Omit<Prompt, "position" | "key" | "conversationId" | "state" | "pruned" | "updatedAt">;
 
@@ -22,10 +22,11 @@ export interface ConversationColumns {
   head_key: string | null;
   head_held: number | null;
   due_at: number | null;
+  queued_from: number;
   parked_by: number | null;
-  owner: number | null;
   epoch: number;
   body: string;
+  owner: number | null;
 }
 
 /** A field that has its first value is left out. That keeps a row small, so fewer pages split as it grows. */
@@ -80,9 +81,10 @@ export function promptFrom(row: PromptColumns): Prompt {
 export function conversationColumns({
   conversation,
   head,
+  queuedFrom,
   owner,
   epoch,
-}: ConversationRow): ConversationColumns {
+}: LocalRow): ConversationColumns {
   const { id, parkedBy, ...body } = conversation;
   return {
     id,
@@ -90,14 +92,15 @@ export function conversationColumns({
     head_key: head?.key ?? null,
     head_held: head && Number(head.held),
     due_at: head?.dueAt ?? null,
+    queued_from: queuedFrom,
     parked_by: parkedBy,
-    owner,
     epoch,
     body: JSON.stringify(body),
+    owner,
   };
 }
 
-export function conversationFrom(row: ConversationColumns): ConversationRow {
+export function conversationFrom(row: ConversationColumns): LocalRow {
   const { head: position, head_key: key } = row;
   return {
     conversation: { ...(JSON.parse(row.body) as Conversation), id: row.id, parkedBy: row.parked_by },
@@ -107,5 +110,6 @@ export function conversationFrom(row: ConversationColumns): ConversationRow {
         : { key, position, held: row.head_held === 1, dueAt: row.due_at ?? 0 },
     owner: row.owner,
     epoch: row.epoch,
+    queuedFrom: row.queued_from,
   };
 }

@@ -1,7 +1,8 @@
 import type { Block, Prompt, TimelineEvent } from "../../core/model.js";
 import { STATE_NAMES, type State, statesIn } from "../../core/states.js";
+import { UNDER_WAY } from "../rules.js";
 import type { AgentRow } from "../store.js";
-import type { ConversationRow, RunRow, Tables, WriteHints } from "../tables.js";
+import type { LocalRow, RunRow, Tables, WriteHints } from "../tables.js";
 import { GroupCommit } from "./group-commit.js";
 import type { Database } from "./open-database.js";
 import { RowCache } from "./row-cache.js";
@@ -19,17 +20,11 @@ function listOf(states: readonly State[]): string {
   return `(${states.map((state) => `'${state}'`).join(", ")})`;
 }
 
-const firstKeyQueries = new WeakMap<readonly State[], string>();
-
-function firstKeyIn(states: readonly State[]): string {
-  const query =
-    firstKeyQueries.get(states) ??
-    `SELECT key FROM prompts WHERE position = (SELECT min(position) FROM prompts INDEXED BY prompts_by_conversation
-       WHERE conversation_id = ? AND state IN ${listOf(states)})`;
-  firstKeyQueries.set(states, query);
-  return query;
-}
-
+/** The condition is that of the index, word for word. SQLite builds a table for each use of a long IN list. */
+const FIRST_UNDER_WAY = `SELECT key FROM prompts INDEXED BY prompts_under_way WHERE conversation_id = ?
+  AND (${UNDER_WAY.map((state) => `state = '${state}'`).join(" OR ")}) ORDER BY position LIMIT 1`;
+const FIRST_QUEUED = `SELECT * FROM prompts INDEXED BY prompts_by_conversation
+  WHERE conversation_id = ? AND position >= ? AND state = 'queued' ORDER BY position LIMIT 1`;
 const UNCOMPLETED = listOf(STATE_NAMES.filter((state) => state !== "completed"));
 const FINAL = listOf(statesIn("final"));
 const WORKABLE = `head IS NOT NULL AND coalesce(owner, :run) = :run AND coalesce(parked_by, 0) < :run
@@ -117,7 +112,11 @@ export class SqliteTables implements Tables {
     this.statement("INSERT INTO prompts VALUES (?, ?, ?, ?, ?, ?, ?)").run(
       Object.values(promptColumns(prompt)),
     );
-    this.statement("INSERT INTO contents VALUES (?, ?)").run(prompt.position, JSON.stringify(content));
+    this.statement("INSERT INTO contents VALUES (?, ?, ?)").run(
+      prompt.position,
+      prompt.updatedAt,
+      JSON.stringify(content),
+    );
   }
 
   updatePrompt(prompt: Prompt): void {
@@ -133,12 +132,18 @@ export class SqliteTables implements Tables {
     return this.promptsWhere("conversation_id = ? ORDER BY position", conversationId);
   }
 
-  firstIn(conversationId: string, states: readonly State[]): Prompt | null {
+  firstUnderWay(conversationId: string): Prompt | null {
     this.cache.savePrompts();
-    const key = this.statement(firstKeyIn(states)).pluck().get(conversationId) as string | undefined;
-    const prompt = key === undefined ? null : this.prompt(key);
+    const key = this.statement(FIRST_UNDER_WAY).pluck().get(conversationId) as string | undefined;
+    return key === undefined ? null : this.prompt(key);
+  }
+
+  firstQueued(conversationId: string, from: number): Prompt | null {
+    this.cache.savePrompts();
+    const row = this.statement(FIRST_QUEUED).get(conversationId, from) as PromptColumns | undefined;
+    const prompt = row === undefined ? null : promptFrom(row);
     // It is about to be worked on.
-    if (prompt !== null) this.cache.learn(prompt);
+    if (prompt !== null && this.isWriting) this.cache.learn(prompt);
     return prompt;
   }
 
@@ -184,10 +189,12 @@ export class SqliteTables implements Tables {
   }
 
   timeline(position: number): TimelineEvent[] {
-    const lists = this.sql("SELECT events FROM timeline WHERE position = ? ORDER BY id")
+    const at = this.value<number>("SELECT stored_at FROM contents WHERE position = ?", position);
+    const lists = this.sql("SELECT events FROM timeline WHERE position = ? ORDER BY number")
       .pluck()
       .all(position);
-    return (lists as string[]).flatMap((events) => JSON.parse(events) as TimelineEvent[]);
+    const later = (lists as string[]).flatMap((events) => JSON.parse(events) as TimelineEvent[]);
+    return at === null ? later : [{ type: "stored", at }, ...later];
   }
 
   addEvent(position: number, event: TimelineEvent): void {
@@ -200,12 +207,12 @@ export class SqliteTables implements Tables {
     }
   }
 
-  conversation(id: string): ConversationRow | null {
+  conversation(id: string): LocalRow | null {
     const cached = this.isWriting ? this.cache.conversations.get(id) : undefined;
     return cached ?? conversationIn(this.statement("SELECT * FROM conversations WHERE id = ?").get(id));
   }
 
-  saveConversation(row: ConversationRow): void {
+  saveConversation(row: LocalRow): void {
     this.cache.setConversation(row);
   }
 
@@ -214,7 +221,7 @@ export class SqliteTables implements Tables {
     busy: readonly string[],
     now: number,
     only?: readonly string[],
-  ): ConversationRow | null {
+  ): LocalRow | null {
     const parameters = { run, busy: JSON.stringify(busy), now, only: JSON.stringify(only ?? []) };
     const clause = `${only ? ASKED_FOR : WORKABLE} AND due_at <= :now`;
     return conversationIn(
@@ -278,6 +285,6 @@ export class SqliteTables implements Tables {
   }
 }
 
-function conversationIn(row: unknown): ConversationRow | null {
+function conversationIn(row: unknown): LocalRow | null {
   return row === undefined ? null : conversationFrom(row as ConversationColumns);
 }
