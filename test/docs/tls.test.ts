@@ -1,25 +1,16 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn, spawnSync } from "node:child_process";
-import { once } from "node:events";
 import { existsSync, writeFileSync } from "node:fs";
-import { createServer } from "node:net";
 import { it } from "node:test";
 import { prompts, rig, until } from "../rig/rig.js";
 import { serve } from "../rig/serving.js";
+import { freePort } from "../servers/free-port.mjs";
 import { skipUnless } from "../servers/skip.mjs";
 import { samplesIn } from "./pages.js";
 
 const isThere = (program, ...args) => spawnSync(program, args).status === 0;
 const NGINX = ["nginx", "/usr/sbin/nginx"].find((program) => isThere(program, "-v"));
 const skip = skipUnless(NGINX && isThere("openssl", "version"), "nginx or openssl is not installed");
-
-async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
-}
 
 it("the docs' nginx settings put TLS in front of serve", { skip }, async (t) => {
   const r = rig(t);

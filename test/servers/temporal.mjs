@@ -1,11 +1,10 @@
 // Temporal's dev server on loopback. Its state is in a file, so it can be killed and started again.
-import { once } from "node:events";
 import { existsSync, mkdtempSync, rmSync } from "node:fs";
-import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { launch } from "../../examples/cluster/processes.mjs";
+import { freePort } from "./free-port.mjs";
 
 const INSTALLED = fileURLToPath(new URL("../../.servers/temporal/bin", import.meta.url));
 export const temporalBin = [INSTALLED, ...(process.env.PATH ?? "").split(delimiter)]
@@ -16,14 +15,6 @@ export const NO_TEMPORAL = "Temporal is not installed (run scripts/install-serve
 
 /** What it has written outlives its own death without an fsync. */
 const PRAGMAS = ["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=OFF"];
-
-async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
-}
 
 export async function startTemporal() {
   if (temporalBin === undefined) throw new Error(NO_TEMPORAL);
