@@ -23,7 +23,10 @@ class Disk {
     return new Promise((resolve, reject) => {
       if (!this.#waiting.has(writer)) {
         this.#waiting.set(writer, []);
-        const ms = world.fault(faults.slow) ? world.below(1_500) : world.below(4);
+        const isSlow = world.fault(faults.slow);
+        const ms = world.below(isSlow ? 1_500 : 4);
+        // A server that is starting stays down for as long.
+        if (isSlow) world.disturb(ms + 100);
         if (world.fault(faults.freezes)) world.freeze(writer, FREEZE_MS);
         world.after(writer, ms, () => this.#commit(writer));
       }
