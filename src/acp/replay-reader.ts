@@ -7,7 +7,7 @@ import { roleOf } from "./updates.js";
 /** v1 has no mark for the end of a replay, so it is over when it has gone quiet. */
 const QUIET_MS = 250;
 /** For an agent that replays after its response, against the spec: it has shown that it takes its time. */
-const LATE_QUIET_MS = 1_500;
+export const LATE_QUIET_MS = 1_500;
 /** For history that is due and has not begun. The alternative is to call the session lost. */
 const OVERDUE_MS = 5_000;
 /** Timers fire before reads. If this process was held up, what arrived meanwhile must be read before the quiet counts. */

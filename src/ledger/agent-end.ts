@@ -1,5 +1,7 @@
 import { EXTENSION_VERSION, type Fields, fieldsOf, sessionIdIn, withMeta } from "../acp/extension.js";
 import { ENDS_SESSION, OPENS_SESSION } from "../acp/methods.js";
+import { LATE_QUIET_MS } from "../acp/replay-reader.js";
+import { roleOf } from "../acp/updates.js";
 import { isBusyAfter } from "../acp/v2-turn.js";
 import { Calls } from "../link/calls.js";
 import type { Message } from "../link/link.js";
@@ -25,6 +27,17 @@ export interface SessionView {
   unkeyedPrompts: number;
   /** On v2, whether it has foreground work. */
   busy: boolean;
+  /** Until this time, the replay of its last load may go on. Some agents replay after their response. */
+  replaysUntil: number;
+}
+
+/** Whoever loaded the session waits for the end of its replay before a prompt, so a turn shows that it is over. */
+export function mayBeReplaying(view: SessionView): boolean {
+  return view.turn === null && view.unkeyedPrompts === 0 && performance.now() < view.replaysUntil;
+}
+
+function expectReplay(view: SessionView): void {
+  view.replaysUntil = performance.now() + LATE_QUIET_MS;
 }
 
 /** The agent behind a ledger: its open requests, what it said in `initialize`, and its sessions. */
@@ -86,6 +99,7 @@ export class AgentEnd {
       turn: null,
       unkeyedPrompts: 0,
       busy: false,
+      replaysUntil: 0,
     };
     this.sessions.set(id, view);
     return view;
@@ -102,18 +116,23 @@ export class AgentEnd {
     const id = sessionIdIn(params) ?? "";
     const update = fieldsOf(fieldsOf(params).update);
     const view = this.sessions.get(id);
-    if (view !== undefined) view.busy = isBusyAfter(update, view.busy);
+    if (view !== undefined) {
+      view.busy = isBusyAfter(update, view.busy);
+      if (mayBeReplaying(view) && roleOf(String(update.sessionUpdate)) !== null) expectReplay(view);
+    }
     const child = update.sessionUpdate === "subagent_update" ? sessionIdIn(update) : undefined;
     if (child !== undefined && !this.sessions.has(child)) this.parents.set(child, this.parents.get(id) ?? id);
   }
 
   /** Keeps up with the agent's reply to a client's request. */
-  learn({ method, params }: Message, { result }: Message, client: ClientEnd): void {
+  learn({ method, params }: Message, { result }: Message, client: ClientEnd | null): void {
     const opens = OPENS_SESSION.includes(method);
     const id = (opens ? sessionIdIn(result) : undefined) ?? sessionIdIn(params);
     if (id === undefined) return;
     const view = this.session(id);
     if (opens && result !== undefined) Object.assign(view, { opened: fieldsOf(result), client });
+    const replays = method === "session/load" || fieldsOf(params).replayFrom !== undefined;
+    if (replays && result !== undefined) expectReplay(view);
     if (ENDS_SESSION.includes(method)) view.opened = null;
     this.tidy(id);
   }

@@ -1,6 +1,6 @@
 import { ZodError } from "zod";
 import { ACCEPTED, fieldsOf, metaIn, STATUS, sessionIdIn } from "../acp/extension.js";
-import { CANCEL_REQUEST, PERMISSION } from "../acp/methods.js";
+import { CANCEL_REQUEST, PERMISSION, REOPENS_SESSION } from "../acp/methods.js";
 import type { Loss } from "../core/ledger.js";
 import { OPEN_REQUESTS } from "../link/limits.js";
 import type { Message } from "../link/link.js";
@@ -9,7 +9,7 @@ import { AgentEnd } from "./agent-end.js";
 import type { ClientEnd } from "./client-end.js";
 import { CANCELLED_ANSWER, type HostedTurn } from "./hosted-turn.js";
 import { KeyedPrompts, type TurnEvents } from "./keyed-prompts.js";
-import { answerReopen, newSession } from "./keyed-sessions.js";
+import { answerReopen, delayOfReopen, newSession } from "./keyed-sessions.js";
 import type { Ledger } from "./ledger.js";
 import { refusalFor } from "./refusals.js";
 
@@ -100,8 +100,10 @@ export class Gateway {
       return newSession(this.ledger.store, agent, client, message).then((reply) => client.reply(id, reply));
     }
     if (method === CANCEL_REQUEST && id === undefined) return this.cancelRequest(client, message);
-    const own =
-      method === "session/load" || method === "session/resume" ? answerReopen(agent, client, params) : null;
+    const reopens = REOPENS_SESSION.includes(method);
+    const delay = reopens ? delayOfReopen(agent, client, params) : null;
+    if (delay !== null) return delay.then(() => (client.open ? this.serve(client, message) : undefined));
+    const own = reopens ? answerReopen(agent, client, params) : null;
     if (own !== null) client.reply(id, own);
     else if (id === undefined) agent.send(message);
     else this.pass(client, message);

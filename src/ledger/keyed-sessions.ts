@@ -2,8 +2,9 @@ import { fieldsOf, metaIn, newSessionMeta, reopenMeta, sessionIdIn, withMeta } f
 import { fingerprint } from "../fingerprint.js";
 import type { Message } from "../link/link.js";
 import { INVALID_PARAMS, INVALID_REQUEST } from "../link/peer.js";
+import { pause, systemClock } from "../outbox/clock.js";
 import type { LedgerStore } from "../store/ledger-store.js";
-import type { AgentEnd } from "./agent-end.js";
+import { type AgentEnd, mayBeReplaying, type SessionView } from "./agent-end.js";
 import type { ClientEnd } from "./client-end.js";
 
 /** A keyed `session/new`. A repeat gives the same session, open in this agent. */
@@ -49,19 +50,32 @@ async function reopen(
   created: Message,
 ): Promise<Message | null> {
   const view = agent.session(sessionId);
-  if (view.opened !== null) {
-    view.client = client;
-    return null;
+  if (view.opened === null) {
+    const { _meta, ...params } = fieldsOf(created.params);
+    const request = { method: agent.reopenMethod, params: { ...params, sessionId } };
+    view.client = null;
+    const reply =
+      request.method === null
+        ? { error: { code: INVALID_REQUEST, message: "The agent cannot open the key's session again" } }
+        : await agent.call(request);
+    agent.learn(request, reply, null);
+    if (!("result" in reply)) return reply;
   }
-  const { _meta, ...params } = fieldsOf(created.params);
-  const request = { method: agent.reopenMethod, params: { ...params, sessionId } };
-  view.client = null;
-  const reply =
-    request.method === null
-      ? { error: { code: INVALID_REQUEST, message: "The agent cannot open the key's session again" } }
-      : await agent.call(request);
-  agent.learn(request, reply, client);
-  return "result" in reply ? null : reply;
+  await endOfReplay(view, client);
+  view.client = client;
+  return null;
+}
+
+/** A client that is told of no replay would take the rest of one for the answer to its next prompt. */
+async function endOfReplay(view: SessionView, client: ClientEnd): Promise<void> {
+  while (client.open && mayBeReplaying(view)) await pause(systemClock, view.replaysUntil - performance.now());
+}
+
+/** What an attach has to wait for, if anything. */
+export function delayOfReopen(agent: AgentEnd, client: ClientEnd, params: unknown): Promise<void> | null {
+  const view = agent.find(params);
+  const isHeldUp = view && mayBeReplaying(view) && reopenMeta.safeParse(metaIn(params)).success;
+  return isHeldUp ? endOfReplay(view, client) : null;
 }
 
 /** The ledger's own answer to a load or a resume, or null if it is the agent's to answer. */
