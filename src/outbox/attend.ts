@@ -84,6 +84,9 @@ async function bringToEnd(job: Job, { agent, turn, rejoining }: Attendance): Pro
     // The end of this agent says nothing of a turn that it only relayed from another.
     return rejoining ?? fate;
   }
+  // The turn's processes are not this agent's, so neither its word nor its end shows that they have stopped.
+  const isNormal = answer.type === "answered" && answer.stopReason === "end_turn";
+  if (rejoining === "unseen" && connection.mark !== null && !isNormal) return "unseen";
   if (answer.type === "failed" && answer.mayGoOn !== undefined) {
     return rejoining === "gone" || !answer.mayGoOn ? "gone" : "unseen";
   }

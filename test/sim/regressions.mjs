@@ -61,6 +61,15 @@ export const REGRESSIONS = {
     budget: 2,
     rates: { "agent-errs-and-works-on": 1, "commit-fails": 0.12 },
   },
+  "an error that a new agent replays does not hide a command that escaped from the old one": {
+    ...plain,
+    prompts: refund("refund"),
+    verifies: true,
+    traits: { route: "embedded", tells: "announces", onEndOfInput: "works-on" },
+    options: { onInterrupted: "continue" },
+    budget: 3,
+    rates: { "launcher-dies": 0.6, "command-escapes": 1, "agent-errs-and-works-on": 1 },
+  },
   "a command that will not die blocks its conversation behind serve": {
     ...plain,
     prompts: [0, 1, 2, 3].map((n) => ({
