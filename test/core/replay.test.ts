@@ -133,3 +133,9 @@ test("does not take a prompt for its twin in a session that was reset between th
   assert.equal(findInReplay(answeredWith("Refunded."), earlier, yes), "absent");
   assert.equal(findInReplay(answeredWith("Deployed."), earlier, yes), "unclear");
 });
+
+test("does not take a follow-up for the silent turn that it quotes, in a session that lost that turn", () => {
+  const earlier = [{ ...finished(LONG), answer: null }];
+  assert.equal(find([user("[Attempt 2]"), user(LONG)], earlier, "[Attempt 2]", LONG), "unclear");
+  assert.equal(find([user(LONG)], earlier, "[Attempt 2]", LONG), "absent");
+});
