@@ -8,11 +8,12 @@ import type { Message } from "../link/link.js";
 import { TOO_MANY } from "../link/peer.js";
 import type { EntryId, LedgerStore } from "../store/ledger-store.js";
 import { ABANDONED_MS, POLL_MS } from "./limits.js";
+import { RunningTools } from "./running-tools.js";
 import { type Line, TurnLog } from "./turn-log.js";
 
 export const CANCELLED_ANSWER: Message = { result: { outcome: { outcome: "cancelled" } } };
 
-const ABANDONED: Loss = { cause: "timeout", detail: "no client came back for the turn", mayGoOn: false };
+const ABANDONED = { cause: "timeout", detail: "no client came back for the turn" } as const;
 const REFUSED_ASK: Loss = {
   cause: "stopped-early",
   detail: "the ledger had to refuse a permission request",
@@ -43,6 +44,7 @@ export class HostedTurn {
   readonly asks = new Map<number, unknown>();
   /** A safe refusal. It is told to those who wait, and is not recorded. */
   refusal: Message | null = null;
+  private readonly tools = new RunningTools();
   private v2: V2Turn | null = null;
   private active = false;
   private cancelSent = false;
@@ -74,6 +76,7 @@ export class HostedTurn {
     const update = message.method === "session/update" ? fieldsOf(fieldsOf(message.params).update) : {};
     const end = sessionIdIn(message.params) === this.id.sessionId ? (this.v2?.take(update) ?? null) : null;
     this.active ||= isActivity(update.sessionUpdate);
+    if (isAboutTool(update)) this.tools.update(update);
     if (end === null) {
       this.log.add({ notify: message }, isAboutTool(update) ? "now" : "soon");
     } else {
@@ -104,6 +107,7 @@ export class HostedTurn {
       return;
     }
     this.asks.set(this.log.length, id);
+    this.tools.asked(this.log.length, request.params);
     // Durable first, so that the log has all that led up to any action which is granted.
     this.log.add({ ask: request }, "first");
   }
@@ -113,6 +117,7 @@ export class HostedTurn {
     if (!this.asks.has(line)) return;
     const id = this.asks.get(line);
     this.asks.delete(line);
+    this.tools.answered(line, answer !== CANCELLED_ANSWER);
     this.lastNews = Date.now();
     this.host.toAgent({ ...answer, jsonrpc: "2.0", id });
     for (const watcher of this.watchers) watcher.withdraw(line);
@@ -172,13 +177,18 @@ export class HostedTurn {
 
   private finish(line: Line, stopReason: string | null): void {
     // We cut the work short, so whatever the agent says now, the turn was not completed.
-    const loss = this.abandoned ? ABANDONED : stopReason === "end_turn" ? this.spoiled : null;
+    const loss = this.abandoned ? this.abandonment() : stopReason === "end_turn" ? this.spoiled : null;
     if (loss !== null) {
       this.lose(loss);
       return;
     }
     this.log.add(line, "first");
     this.end((entry) => ({ ...entry, state: stateAfterTurn(stopReason) }));
+  }
+
+  /** A cancel ends the turn, but not always a command that it started. */
+  private abandonment(): Loss {
+    return { ...ABANDONED, mayGoOn: this.tools.any || this.spoiled?.mayGoOn === true };
   }
 
   private end(decide: (entry: Entry) => Entry): void {

@@ -3,10 +3,13 @@ import { connectTo, socketStream } from "../../src/link/socket.js";
 import { failingLink } from "../../src/testing/index.js";
 import { until } from "./rig.js";
 
-export async function serve(r, { flags = [], env = {}, listen = `unix:${r.books.path("agent.sock")}` } = {}) {
+export async function serve(
+  r,
+  { flags = [], env = {}, node = [], listen = `unix:${r.books.path("agent.sock")}` } = {},
+) {
   const server = r.start(
     ["serve", "--listen", listen, "--db", "ledger.db", "--format", "json", ...flags, ...r.target],
-    { env },
+    { env, node },
   );
   await until("the server", () => server.output.stdout.includes("\n") || server.child.exitCode !== null);
   const { address } = JSON.parse(server.output.stdout || JSON.stringify(server.output.stderr));
