@@ -84,7 +84,7 @@ export class KeyedPrompts {
     view.client = client;
     this.follow(client, request.id, id, entry, whole);
     if (admission === "repeat") return agent.tidy(id.sessionId);
-    if (whole) view.turn = turn;
+    if (whole) Object.assign(view, { turn, replaysUntil: 0 });
     turn.start(agent.isV2 ? view.busy : null);
     // Without our id, since the agent may have a ledger of its own.
     agent.calls.make(whole ? { ...request, params: withMeta(params, passedOn) } : request, turn, (reply) =>

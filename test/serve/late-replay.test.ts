@@ -8,7 +8,7 @@ const KEYED = meta({ key: "the session" });
 
 /** A new server, whose agent has not yet loaded a session with one turn in it. */
 async function afterRestart(t) {
-  const r = rig(t, { lateReplayMs: 120, second: [["later:mark:go", "await:go", "say"]] });
+  const r = rig(t, { lateReplayMs: 120, second: [["delay:500", "say"]] });
   const old = await serve(r);
   const client = await rawClient(await old.dial());
   const sessionId = await client.newSession(KEYED);
