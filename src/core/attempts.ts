@@ -107,6 +107,10 @@ export function takeStatus(subject: Subject, state: TurnStatus, policy: RetryPol
   return phase === "held" ? withConversation(move(noticed, "rejoin"), { parkedBy: null }) : noticed;
 }
 
+export function isNormal(ending: Ending): boolean {
+  return ending.type === "answered" && ending.stopReason === "end_turn" && ending.trouble === null;
+}
+
 /**
  * Applies an ending. A prompt that it does not decide stays in flight, for `hold` to decide once the old
  * turn is over and the replay has been read.

@@ -17,6 +17,8 @@ export class Agent {
   /** By conversation id, the least recently used first. */
   readonly sessions = new Map<string, { readonly id: string; restored: boolean }>();
   readonly turns = new Set<Turn>();
+  /** The starts of turns that were answered while a command of theirs ran on. */
+  readonly leftOpen: number[] = [];
   greeted = false;
   /** A prompt was written to it, so its start did not fail, whatever came after. */
   prompted = false;
@@ -76,7 +78,8 @@ export class Agent {
     await within(clock, DRAIN_MS, Promise.all(draining), this.hurry);
     const turns = [...this.turns];
     for (const turn of turns) turn.cut(this.hurry.aborted ? STOPPED_NOW : DRAIN_OVER);
-    const times = [...turns.map((turn) => turn.since), ...(answeredSince === null ? [] : [answeredSince])];
+    const times = [...turns.map((turn) => turn.since), ...this.leftOpen];
+    if (answeredSince !== null) times.push(answeredSince);
     const busySince = times.length === 0 ? null : Math.min(...times);
     const fate = await this.connection.stop({ busySince, hurry: this.hurry });
     const { mark } = this.connection;

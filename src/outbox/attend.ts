@@ -1,5 +1,5 @@
 // Sees one turn through on one connection, be it a first send or a rejoin.
-import { type Ending, endAttempt } from "../core/attempts.js";
+import { type Ending, endAttempt, isNormal } from "../core/attempts.js";
 import { begin, withConversation, withEvidence, withLastAttempt } from "../core/change.js";
 import { contentOf } from "../core/follow-up.js";
 import type { Deed } from "../core/journal.js";
@@ -48,8 +48,7 @@ export async function attend(job: Job, supervisor: Supervisor, attendance: Atten
   // That the repeat never left says nothing about the attempt.
   if (ending.type === "not-sent" && rejoining !== null) ending = { type: "cut", trouble: ending.trouble };
   const concluded = conclude(job, turn, ending, fate);
-  const isNormal = ending.type === "answered" && ending.stopReason === "end_turn" && ending.trouble === null;
-  if (isNormal && fate === "gone" && !turn.changedSession && job.conversation.session?.finished)
+  if (isNormal(ending) && fate === "gone" && !turn.changedSession && job.conversation.session?.finished)
     job.onNormalEnd();
   await concluded;
   if (ending.type === "answered") supervisor.loginAccepted();
@@ -85,8 +84,7 @@ async function bringToEnd(job: Job, { agent, turn, rejoining }: Attendance): Pro
     return rejoining ?? fate;
   }
   // The turn's processes are not this agent's, so neither its word nor its end shows that they have stopped.
-  const isNormal = answer.type === "answered" && answer.stopReason === "end_turn";
-  if (rejoining === "unseen" && connection.mark !== null && !isNormal) return "unseen";
+  if (rejoining === "unseen" && connection.mark !== null && !isNormal(turn.ending())) return "unseen";
   if (answer.type === "failed" && answer.mayGoOn !== undefined) {
     return rejoining === "gone" || !answer.mayGoOn ? "gone" : "unseen";
   }
@@ -109,7 +107,9 @@ async function bringToEnd(job: Job, { agent, turn, rejoining }: Attendance): Pro
   }
   if (connection.canReopen) return agent.retire();
   // A restart would lose all its sessions, so that waits until this conversation has more to send.
-  return answer.type === "failed" && toolIsOpen ? "alive" : "gone";
+  if (answer.type !== "failed" || !toolIsOpen) return "gone";
+  agent.leftOpen.push(turn.since);
+  return "alive";
 }
 
 /** On v2 an error answer means "not inserted", but only the user can say that an agent keeps to that. */

@@ -27,11 +27,11 @@ const STILL_RUNNING: Trouble = {
 export async function deliver(job: Job, supervisor: Supervisor): Promise<void> {
   const { policy } = job.context;
   const { openTurn } = job.conversation;
-  let runsOn = false;
   if (openTurn !== null) {
     if ((await supervisor.end(openTurn)) === "alive") return park(job, STILL_RUNNING);
     // Where the old agent is out of sight and has no ledger, the user's resolve is their word that it is over.
-    if (openTurn.ref !== undefined) runsOn = !(await ledgerHasEnded(job, supervisor, openTurn.ref));
+    if (openTurn.ref !== undefined && !(await ledgerHasEnded(job, supervisor, openTurn.ref)))
+      return supervisor.run.ending.aborted ? undefined : park(job, STILL_RUNNING);
   }
 
   const content = await job.content();
@@ -44,8 +44,6 @@ export async function deliver(job: Job, supervisor: Supervisor): Promise<void> {
 
   const home = await findHome(job, supervisor);
   if (home === null) return;
-  // A ledger refuses a prompt that comes too soon, but only in the session of the turn that runs.
-  if (runsOn && home.session === null) return park(job, STILL_RUNNING);
   const round = supervisor.failures;
   try {
     await send(job, supervisor, home.agent, await prepare(job, home, cwd), content);

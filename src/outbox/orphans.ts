@@ -5,7 +5,8 @@ import type { AgentRow } from "../store/store.js";
 import type { Context } from "./job.js";
 
 /** More than any run has in flight at once. It only bounds the search for an orphan's oldest turn. */
-const IN_FLIGHT_LIMIT = 10_000;
+const SEARCH_LIMIT = 10_000;
+const PHASES = ["in-flight", "held"] as const;
 
 /** Stops agents that have outlived their run. */
 export class Orphans {
@@ -23,8 +24,9 @@ export class Orphans {
     const live = new Set((await store.runs()).map((run) => run.id));
     const orphans = agents.filter((agent) => !live.has(agent.run));
     if (orphans.length === 0) return;
-    const inFlight = await store.list(statesIn("in-flight"), 0, IN_FLIGHT_LIMIT);
-    const turns = inFlight.flatMap(({ conversation }) => conversation.openTurn ?? []);
+    // Held ones too: what an earlier run could not see stop may still be at work.
+    const lists = await Promise.all(PHASES.map((phase) => store.list(statesIn(phase), 0, SEARCH_LIMIT)));
+    const turns = lists.flat().flatMap(({ conversation }) => conversation.openTurn ?? []);
     await Promise.all(
       orphans.map((orphan) => {
         const times = turns.filter((turn) => turn.agent === orphan.mark).map((turn) => turn.since);

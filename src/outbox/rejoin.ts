@@ -29,6 +29,7 @@ export async function rejoin(job: Job, supervisor: Supervisor, oldAgent: Fate, s
   const { startedAt } = job.attempt;
   const attempts = job.prompt.attempts.length;
   const content = (await store.content(job.prompt.key)) ?? [];
+  let rejoining = oldAgent;
   for (let seen = shown, fruitless = 0; fruitless < REJOIN_TRIES; ) {
     if (fruitless > 0)
       await pause(clock, backoffMs({ failures: fruitless, random: clock.random() }), supervisor.run.ending);
@@ -54,7 +55,7 @@ export async function rejoin(job: Job, supervisor: Supervisor, oldAgent: Fate, s
       return isThere && !job.attempt.answered && phaseOf(job.prompt.state) === "in-flight";
     });
     if (!joins) return;
-    const rejoining = state === "running" ? "unseen" : oldAgent;
+    if (state === "running") rejoining = "unseen";
     const ending = await attend(job, supervisor, { agent, turn, content, deeds, rejoining });
     const isOurDeadline = agent.dismissed || ref.task !== undefined;
     if (ending.type !== "cut" || (ending.trouble.cause === "timeout" && isOurDeadline)) return;
@@ -67,11 +68,14 @@ export async function rejoin(job: Job, supervisor: Supervisor, oldAgent: Fate, s
 export async function ledgerHasEnded(job: Job, supervisor: Supervisor, ref: TurnRef): Promise<boolean> {
   const { clock, policy } = job.context;
   const deadline = clock.now() + policy.idleMs;
-  while ((await ask(job, supervisor, ref))?.state === "running") {
+  for (let wasRunning = false; ; wasRunning = true) {
+    const status = await ask(job, supervisor, ref);
+    // With no answer the last word stands, be it the ledger's or the user's.
+    if (status === null) return !wasRunning;
+    if (status.state !== "running") return true;
     if (clock.now() >= deadline) return false;
     await pause(clock, POLL_MS, supervisor.run.ending);
   }
-  return true;
 }
 
 async function ask(job: Job, supervisor: Supervisor, ref: TurnRef): Promise<Status | null> {

@@ -1,4 +1,4 @@
-import type { Ending } from "../core/attempts.js";
+import { type Ending, isNormal } from "../core/attempts.js";
 import { begin, withConversation, withEvidence, withLastAttempt } from "../core/change.js";
 import type { Action, Decision, Settings } from "../core/model.js";
 import { place } from "../core/tasks.js";
@@ -152,11 +152,9 @@ export class Turn implements TurnListener {
    */
   asRecorded(ending: Ending): Ending {
     if (!this.lostAWrite || !this.active || ending.type === "not-sent") return ending;
-    const isNormal =
-      ending.type === "answered" && ending.stopReason === "end_turn" && ending.trouble === null;
     const cause = ending.trouble?.cause;
     const barsFollowUp = cause === "permission-denied" || cause === "action-unconfirmed";
-    return isNormal || barsFollowUp ? ending : { ...ending, trouble: UNRECORDED };
+    return isNormal(ending) || barsFollowUp ? ending : { ...ending, trouble: UNRECORDED };
   }
 
   heard(active: boolean): void {
