@@ -1,11 +1,11 @@
 // Takes one queued prompt to the agent.
 import { folderOf } from "../core/admission.js";
 import { beginAttempt, refuse } from "../core/attempts.js";
-import { begin } from "../core/change.js";
+import { begin, lastEvidence, withConversation } from "../core/change.js";
 import { prefaceFor } from "../core/follow-up.js";
 import type { Block, Session } from "../core/model.js";
 import { phaseOf } from "../core/states.js";
-import type { Trouble } from "../core/verdicts.js";
+import { isSafe, type Trouble } from "../core/verdicts.js";
 import type { Agent } from "./agent.js";
 import { attend } from "./attend.js";
 import { seconds } from "./clock.js";
@@ -27,11 +27,11 @@ const STILL_RUNNING: Trouble = {
 export async function deliver(job: Job, supervisor: Supervisor): Promise<void> {
   const { policy } = job.context;
   const { openTurn } = job.conversation;
+  let runsOn = false;
   if (openTurn !== null) {
     if ((await supervisor.end(openTurn)) === "alive") return park(job, STILL_RUNNING);
     // Where the old agent is out of sight and has no ledger, the user's resolve is their word that it is over.
-    if (openTurn.ref !== undefined && !(await ledgerHasEnded(job, supervisor, openTurn.ref)))
-      return supervisor.run.ending.aborted ? undefined : park(job, STILL_RUNNING);
+    if (openTurn.ref !== undefined) runsOn = !(await ledgerHasEnded(job, supervisor, openTurn.ref));
   }
 
   const content = await job.content();
@@ -44,6 +44,8 @@ export async function deliver(job: Job, supervisor: Supervisor): Promise<void> {
 
   const home = await findHome(job, supervisor);
   if (home === null) return;
+  // A ledger refuses a prompt that comes too soon, but only in the session of the turn that runs.
+  if (runsOn && home.session === null) return park(job, STILL_RUNNING);
   const round = supervisor.failures;
   try {
     await send(job, supervisor, home.agent, await prepare(job, home, cwd), content);
@@ -52,6 +54,9 @@ export async function deliver(job: Job, supervisor: Supervisor): Promise<void> {
     supervisor.stumbled.add(job.conversation.id);
     supervisor.setUpFailed(error, home.agent, round);
   }
+  // An attempt that was refused has taken the place of the turn that runs, which the next one must wait for too.
+  if (runsOn && job.conversation.openTurn === null && isSafe(lastEvidence(job.prompt)))
+    await job.change((subject) => withConversation(begin(subject), { openTurn }));
 }
 
 async function send(
