@@ -1,5 +1,5 @@
 // A follow-up, which is sent in place of a prompt whose turn was cut short, and the guard that goes with it.
-import { type Deed, isRead, mayHaveActed } from "./journal.js";
+import { type Deed, hasResult, isRead, mayHaveActed } from "./journal.js";
 import type { Action, Attempt, Block, Prompt } from "./model.js";
 
 /** The last ones. The guard knows them all. */
@@ -9,7 +9,7 @@ const DEEDS_QUOTED = 50;
 export function prefaceFor(prompt: Prompt, deeds: readonly Deed[]): string {
   const acted = deeds.filter(mayHaveActed);
   const lines = acted.slice(-DEEDS_QUOTED).map(({ title, status }) => {
-    const result = status === "completed" || status === "failed" ? status : "result unknown";
+    const result = hasResult(status) ? status : "result unknown";
     return `- ${title.replace(/\s+/g, " ")} (${result})`;
   });
   const notDone = prompt.unguarded === prompt.attempts.length;

@@ -61,3 +61,8 @@ export function mayHaveActed({ kind, status, grantedAt }: Deed): boolean {
   if (!isWrite(kind)) return false;
   return grantedAt !== null || (status !== "denied" && status !== "withdrawn");
 }
+
+/** Whether a tool call with this status has ended, well or badly. */
+export function hasResult(status: unknown): boolean {
+  return status === "completed" || status === "failed";
+}

@@ -3,7 +3,7 @@ import type { Assumption } from "./assumptions.js";
 import { hold, proveSafe, type RetryPolicy } from "./attempts.js";
 import { backoffMs } from "./backoff.js";
 import { begin, lastEvidence, move, note, sends, withPrompt } from "./change.js";
-import { type Deed, mayHaveActed } from "./journal.js";
+import { type Deed, hasResult, mayHaveActed } from "./journal.js";
 import type { Advice, Attempt, Change, Subject, Verification } from "./model.js";
 import type { Finding } from "./replay.js";
 import { phaseOf } from "./states.js";
@@ -98,8 +98,7 @@ function mayContinue(subject: Subject, inquiry: Inquiry): boolean {
   if (!HEARD_OUT.includes(cause)) return false;
   const writes = inquiry.deeds.filter(mayHaveActed);
   const endedByError = cause === "agent-error" || cause === "auth-required";
-  if (endedByError && writes.every(({ status }) => status === "completed" || status === "failed"))
-    return true;
+  if (endedByError && writes.every(({ status }) => hasResult(status))) return true;
   const incorporated = verdictFor(lastEvidence(subject.prompt)) === "incorporated";
   return incorporated && writes.every(({ grantedAt }) => grantedAt !== null);
 }

@@ -67,12 +67,8 @@ function mayLackFirst(
   const first = earlier.findIndex((turn) => turn.finished);
   if (first < 0 || !followsEarlier(messages, earlier.slice(first + 1), needles)) return false;
   // A follow-up holds the words of the turn that it follows, and is no twin of it.
-  if (
-    !needlesOf(earlier[first]?.content ?? [])
-      .join("")
-      .includes(needles.join(""))
-  )
-    return true;
+  const firstWords = needlesOf(earlier[first]?.content ?? []).join("");
+  if (!firstWords.includes(needles.join(""))) return true;
   const answers = history.map(({ role, text }) => (role === "agent" ? squeeze(text) : "")).join("");
   return !answers.includes(squeeze(earlier[first]?.answer ?? ""));
 }

@@ -1,4 +1,5 @@
 import { type Fields, fieldsOf } from "../acp/extension.js";
+import { hasResult } from "../core/journal.js";
 
 /** The tool calls of one turn that may be at work, as far as the agent has told of them. */
 export class RunningTools {
@@ -11,7 +12,7 @@ export class RunningTools {
   }
 
   update({ toolCallId, status }: Fields): void {
-    if (status === "completed" || status === "failed") this.running.delete(toolCallId);
+    if (hasResult(status)) this.running.delete(toolCallId);
     else this.running.add(toolCallId);
   }
 

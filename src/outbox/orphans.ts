@@ -4,7 +4,7 @@ import type { Fate } from "../link/link.js";
 import type { AgentRow } from "../store/store.js";
 import type { Context } from "./job.js";
 
-/** More than any run has in flight at once. It only bounds the search for an orphan's oldest turn. */
+/** For each phase, so that many held prompts hide none in flight. It bounds the search for an orphan's oldest turn. */
 const SEARCH_LIMIT = 10_000;
 const PHASES = ["in-flight", "held"] as const;
 

@@ -1,6 +1,6 @@
 import { begin, note, withLastAttempt, withPrompt } from "../core/change.js";
 import { guard, guardedDeeds } from "../core/follow-up.js";
-import { type Deed, isWrite } from "../core/journal.js";
+import { type Deed, hasResult, isWrite } from "../core/journal.js";
 import type { Action, Change, Decision } from "../core/model.js";
 import type { Trouble } from "../core/verdicts.js";
 import { withdraw } from "./assumed.js";
@@ -54,7 +54,7 @@ export class TurnJournal {
   report(action: Action, isNews: boolean): void {
     const { id, kind, status, title } = action;
     this.used = true;
-    if (status === "completed" || status === "failed") this.open.delete(id);
+    if (hasResult(status)) this.open.delete(id);
     else this.open.add(id);
     // The replay of a rejoin lacks the request, so the call's own updates show where the denial came.
     if (this.barredBefore.has(id)) this.barred = stoppedAt(title);

@@ -1,5 +1,6 @@
 import { type Ending, isNormal } from "../core/attempts.js";
 import { begin, withConversation, withEvidence, withLastAttempt } from "../core/change.js";
+import { hasResult } from "../core/journal.js";
 import type { Action, Decision, Settings } from "../core/model.js";
 import { place } from "../core/tasks.js";
 import type { Trouble } from "../core/verdicts.js";
@@ -198,7 +199,7 @@ export class Turn implements TurnListener {
   }
 
   reported(action: Action): void {
-    const over = action.status === "completed" || action.status === "failed";
+    const over = hasResult(action.status);
     // A stopping agent reports the commands that it kills as completed.
     const doubtful = over && (this.isClosing || this.connection.inputClosed);
     this.journal.report(
