@@ -1,12 +1,12 @@
 // The entry `acp-retry/postgres`. An outbox or a ledger in Postgres needs only a `postgres://` db.
 import { resolve } from "node:path";
 import * as z from "zod";
+import type { PromptInput } from "./api/open-outbox.js";
+import { warnerOf } from "./base/callbacks.js";
+import { callable, check } from "./base/check.js";
 import { AcpRetryError } from "./core/errors.js";
+import { submissionOf } from "./delivery/submission.js";
 import { parseEntry } from "./inbox/entry.js";
-import { warnerOf } from "./library/callbacks.js";
-import { callable, check } from "./library/check.js";
-import type { PromptInput } from "./library/open-outbox.js";
-import { submissionOf } from "./outbox/submission.js";
 import { checkSchemaName } from "./store/postgres/address.js";
 import { addArrival } from "./store/postgres/intake.js";
 import { Lanes } from "./store/postgres/lanes.js";

@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import { mkdirSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
-import { shellWord } from "../../dist/shell-word.js";
+import { shellWord } from "../../dist/base/shell-word.js";
 import { acpx, install, programFoldersOf } from "../../test/agents/installs.mjs";
 import { assertIsolated } from "../../test/agents/isolation.mjs";
 import { callApart, obstacleToNamespaces } from "./apart.mjs";

@@ -1,7 +1,7 @@
 // Where an A2A agent is, and the credentials that go there.
 import { validateHeaderName, validateHeaderValue } from "node:http";
 import { AcpRetryError } from "../core/errors.js";
-import { TOKEN_VARIABLE } from "../link/address.js";
+import { TOKEN_VARIABLE } from "../rpc/address.js";
 
 export const HEADERS_VARIABLE = "ACP_RETRY_A2A_HEADERS";
 /** A shorter word, such as "Bearer" or "1", is no secret, and hiding it would garble a message. */

@@ -1,8 +1,8 @@
 // What a failed call means. By the error's name and never by its code: -32602 can follow a run.
 import { A2AError } from "@a2a-js/sdk/errors";
 import { messageOf } from "../core/errors.js";
-import { isSafe, type Trouble } from "../core/verdicts.js";
-import { TOKEN_VARIABLE } from "../link/address.js";
+import { type Failure, isSafe } from "../core/verdicts.js";
+import { TOKEN_VARIABLE } from "../rpc/address.js";
 import { type Endpoint, HEADERS_VARIABLE } from "./endpoint.js";
 import { type Claim, claimOn } from "./extension.js";
 import { LinkError, StatusError } from "./http.js";
@@ -44,7 +44,7 @@ export function refusalIn(error: unknown, hasLedger: boolean): Claim | null {
 }
 
 /** `call` names what was asked for, as in "the message". */
-export function troubleOf(error: unknown, call: string, endpoint: Endpoint): Trouble {
+export function failureOf(error: unknown, call: string, endpoint: Endpoint): Failure {
   const words = brief(messageOf(error), endpoint);
   if (error instanceof LinkError && !error.connected)
     return { cause: "start-failed", detail: `cannot reach ${endpoint.name}: ${words}` };

@@ -10,12 +10,12 @@ import {
 } from "@a2a-js/sdk";
 import { type A2ARequestHandler, resolveUserScope, type ServerCallContext } from "@a2a-js/sdk/server";
 import * as z from "zod";
+import { warnerOf } from "../base/callbacks.js";
+import { callable, check } from "../base/check.js";
+import { fingerprint } from "../base/fingerprint.js";
 import { parseDuration } from "../core/duration.js";
 import { AcpRetryError } from "../core/errors.js";
-import { fingerprint } from "../fingerprint.js";
 import { DEFAULT_RETAIN } from "../ledger/limits.js";
-import { warnerOf } from "../library/callbacks.js";
-import { callable, check } from "../library/check.js";
 import type { EntryId } from "../store/ledger-store.js";
 import { DEFAULT_LEDGER, openLedgerStore } from "../store/open-store.js";
 import { EXTENSION_URI, isDeclared, LEDGER_QUERY, parseStatusQuery, sendMeta } from "./extension.js";

@@ -2,10 +2,10 @@
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { Message, Task } from "@a2a-js/sdk";
+import { sleep, systemClock } from "../base/clock.js";
 import { type Admission, admit, type Entry, fence, type Loss, release } from "../core/ledger.js";
 import { Ledger } from "../ledger/ledger.js";
 import { POLL_MS, REWRITE_MS } from "../ledger/limits.js";
-import { pause, systemClock } from "../outbox/clock.js";
 import type { EntryId, LedgerStore } from "../store/ledger-store.js";
 import { type Failure, refusal } from "./handler-errors.js";
 import { isTask } from "./task.js";
@@ -118,7 +118,7 @@ export class Records {
 
   /** Waits until it is worth reading again. */
   pause(): Promise<void> {
-    return pause(systemClock, POLL_MS, this.closer.signal);
+    return sleep(systemClock, POLL_MS, this.closer.signal);
   }
 
   async close(): Promise<void> {
@@ -160,7 +160,7 @@ export class Records {
         break;
       } catch (error) {
         this.ledger.warn(error);
-        await pause(systemClock, REWRITE_MS, this.closer.signal);
+        await sleep(systemClock, REWRITE_MS, this.closer.signal);
       }
     }
     this.holds.delete(log);

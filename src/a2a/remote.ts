@@ -16,12 +16,12 @@ import {
   type RequestOptions,
   RestTransportFactory,
 } from "@a2a-js/sdk/client";
+import { AgentFault } from "../core/agent-client.js";
 import { messageOf } from "../core/errors.js";
-import { AgentFault } from "../outbox/dialect.js";
-import { START_MS } from "../outbox/limits.js";
+import { START_MS } from "../core/limits.js";
 import type { Endpoint } from "./endpoint.js";
 import { EXTENSION_URI, isDeclared } from "./extension.js";
-import { brief, isNotFound, troubleOf } from "./failures.js";
+import { brief, failureOf, isNotFound } from "./failures.js";
 import { fetchWith, LinkError, StatusError } from "./http.js";
 
 /** The most that A2A allows. */
@@ -52,7 +52,7 @@ export class Remote {
     } catch (error) {
       if (error instanceof AgentFault) throw error;
       if (error instanceof LinkError || error instanceof StatusError)
-        throw new AgentFault(troubleOf(error, "the request for its card", endpoint));
+        throw new AgentFault(failureOf(error, "the request for its card", endpoint));
       const detail = `${endpoint.name} has no usable agent card: ${brief(messageOf(error), endpoint)}`;
       throw new AgentFault({ cause: "start-failed", detail });
     }

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { check } from "../library/check.js";
-import { OutboxTarget } from "../library/outbox-target.js";
-import { A2aConnection } from "./connection.js";
+import { OutboxTarget } from "../api/outbox-target.js";
+import { check } from "../base/check.js";
+import { A2aClient } from "./client.js";
 import { Endpoint, type EndpointOptions } from "./endpoint.js";
 
 const optionsSchema = z
@@ -14,7 +14,7 @@ export function a2aTarget(url: string | URL, options: EndpointOptions = {}): Out
   return new OutboxTarget((clock, warn) => ({
     name: `a2a ${endpoint.name}`,
     logsIn: false,
-    connect: async () => new A2aConnection(endpoint, clock, warn),
-    stopOrphan: async () => "unseen",
+    connect: async () => new A2aClient(endpoint, clock, warn),
+    stopOrphan: async () => "unknown",
   }));
 }

@@ -1,11 +1,11 @@
 import { type Message, type StreamResponse, type Task, TaskState } from "@a2a-js/sdk";
+import { type Clock, sleep, within } from "../base/clock.js";
+import type { OpenedTurn, TurnListener } from "../core/agent-client.js";
 import { backoffMs } from "../core/backoff.js";
 import type { Block, TaskLinks, TurnRef } from "../core/model.js";
 import { INPUT_REQUIRED } from "../core/tasks.js";
-import type { Trouble } from "../core/verdicts.js";
-import { type Clock, pause, within } from "../outbox/clock.js";
-import type { OpenedTurn, TurnListener } from "../outbox/dialect.js";
-import { brief, isNotFound, refusalIn, troubleOf } from "./failures.js";
+import type { Failure } from "../core/verdicts.js";
+import { brief, failureOf, isNotFound, refusalIn } from "./failures.js";
 import { LinkError, StatusError } from "./http.js";
 import { requestFor } from "./message.js";
 import type { Remote } from "./remote.js";
@@ -64,7 +64,7 @@ export class TaskTurn implements OpenedTurn {
       if (content !== null) await this.send(content);
       await this.follow();
     };
-    run().catch((error) => this.cut(this.troubleOf(error, "the message")));
+    run().catch((error) => this.cut(this.failureOf(error, "the message")));
   }
 
   cancel(): void {
@@ -96,17 +96,17 @@ export class TaskTurn implements OpenedTurn {
 
   private sendFailed(error: unknown): void {
     if (this.isOver) return;
-    const trouble = this.troubleOf(error, "the message");
+    const failure = this.failureOf(error, "the message");
     const claim = refusalIn(error, this.ref.ledger !== null);
     this.detach();
-    if (error instanceof LinkError && !error.connected) this.listener.unsent(trouble);
-    else if (claim === null) this.listener.cut(trouble);
+    if (error instanceof LinkError && !error.connected) this.listener.unsent(failure);
+    else if (claim === null) this.listener.cut(failure);
     else {
       // The task that it answers has just ended. The next attempt sees that, and begins a new one.
       const missed =
         this.ref.task.answers !== null && /^(TaskNotFound|UnsupportedOperation)/.test(`${error}`);
       const transient = claim.transient || missed;
-      this.listener.answered({ type: "failed", claim: { ...claim, transient }, trouble, mayGoOn: false });
+      this.listener.answered({ type: "failed", claim: { ...claim, transient }, failure, mayGoOn: false });
     }
   }
 
@@ -141,10 +141,10 @@ export class TaskTurn implements OpenedTurn {
         failures = 0;
         await within(clock, wait, woken, signal);
       } catch (error) {
-        const trouble = this.troubleOf(error, "the request for its task");
-        if (++failures === READ_TRIES) return this.cut({ ...trouble, cause: "link-closed" });
-        const { retryAfterMs } = trouble;
-        await pause(clock, backoffMs({ failures, random: clock.random(), retryAfterMs }), signal);
+        const failure = this.failureOf(error, "the request for its task");
+        if (++failures === READ_TRIES) return this.cut({ ...failure, cause: "link-closed" });
+        const { retryAfterMs } = failure;
+        await sleep(clock, backoffMs({ failures, random: clock.random(), retryAfterMs }), signal);
       }
     }
   }
@@ -246,9 +246,9 @@ export class TaskTurn implements OpenedTurn {
   /** A cancel is safe to repeat. The turn's deadline for it ends the tries. */
   private async cancelAgain(error: unknown): Promise<void> {
     const { clock } = this.parts;
-    const { retryAfterMs } = this.troubleOf(error, "the cancel");
+    const { retryAfterMs } = this.failureOf(error, "the cancel");
     const wait = backoffMs({ failures: ++this.lostCancels, random: clock.random(), retryAfterMs });
-    await pause(clock, wait, this.ender.signal);
+    await sleep(clock, wait, this.ender.signal);
     this.cancel();
   }
 
@@ -262,17 +262,17 @@ export class TaskTurn implements OpenedTurn {
     this.detach();
     const cause = "agent-error";
     const claim = { verdict: "incorporated", reason: "acknowledged", cause, transient: false } as const;
-    this.listener.answered({ type: "failed", claim, trouble: { cause, detail }, mayGoOn });
+    this.listener.answered({ type: "failed", claim, failure: { cause, detail }, mayGoOn });
   }
 
-  private cut(trouble: Trouble): void {
+  private cut(failure: Failure): void {
     if (this.isOver) return;
     this.detach();
-    this.listener.cut(trouble);
+    this.listener.cut(failure);
   }
 
-  private troubleOf(error: unknown, call: string): Trouble {
-    return troubleOf(error, call, this.parts.remote.endpoint);
+  private failureOf(error: unknown, call: string): Failure {
+    return failureOf(error, call, this.parts.remote.endpoint);
   }
 
   private brief(text: string): string {

@@ -1,6 +1,6 @@
 // Reading a task: whether its turn is over, what it says, and what an event makes of it.
 import { type Message, type Part, Role, type StreamResponse, Task, TaskState } from "@a2a-js/sdk";
-import { fingerprint } from "../fingerprint.js";
+import { fingerprint } from "../base/fingerprint.js";
 
 const TERMINAL: readonly (TaskState | undefined)[] = [
   TaskState.TASK_STATE_COMPLETED,

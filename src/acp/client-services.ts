@@ -1,9 +1,9 @@
 import type * as acp from "@agentclientprotocol/sdk";
 import type { z } from "zod";
+import { type Clock, within } from "../base/clock.js";
 import type { Action } from "../core/model.js";
-import type { StopOptions } from "../link/link.js";
-import { INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, RpcError } from "../link/peer.js";
-import { type Clock, within } from "../outbox/clock.js";
+import type { StopOptions } from "../core/process-state.js";
+import { INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, RpcError } from "../rpc/peer.js";
 import type { ClientOptions, TerminalHandlers } from "./client-options.js";
 import type { LiveTurn } from "./live-turn.js";
 import { answerPermission, CANCELLED } from "./permissions.js";

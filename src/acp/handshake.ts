@@ -1,9 +1,9 @@
 // What the two sides tell each other in `initialize`, and what follows from it.
 import type { McpServer } from "@agentclientprotocol/sdk";
+import { VERSION } from "../base/version.js";
+import { AgentFault } from "../core/agent-client.js";
 import type { Block } from "../core/model.js";
-import type { Trouble } from "../core/verdicts.js";
-import { AgentFault } from "../outbox/dialect.js";
-import { VERSION } from "../version.js";
+import type { Failure } from "../core/verdicts.js";
 import type { ClientOptions } from "./client-options.js";
 import { EXTENSION_VERSION, type Fields, withMeta } from "./extension.js";
 import { type Greeting, readGreeting } from "./greeting.js";
@@ -57,7 +57,7 @@ export function serversFor({ protocol }: Greeting, servers: readonly McpServer[]
   return protocol === 1 ? servers : servers.map((server) => ({ ...server, type: transportOf(server) }));
 }
 
-export function loginTrouble(message: string, greeting: Greeting | null): Trouble {
+export function loginFailure(message: string, greeting: Greeting | null): Failure {
   const methods = greeting?.loginMethods ?? [];
   const flag = methods.length === 0 ? "" : `, or pass --auth ${methods.join(" | ")}`;
   return {

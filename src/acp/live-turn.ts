@@ -1,7 +1,7 @@
 import type { SessionNotification } from "@agentclientprotocol/sdk";
-import type { Trouble } from "../core/verdicts.js";
-import { type Reply, type RpcError, rpcErrorOf } from "../link/peer.js";
-import type { Answer, Outgoing, TurnListener } from "../outbox/dialect.js";
+import type { Answer, Outgoing, TurnListener } from "../core/agent-client.js";
+import type { Failure } from "../core/verdicts.js";
+import { type Reply, type RpcError, rpcErrorOf } from "../rpc/peer.js";
 import type { ClientOptions } from "./client-options.js";
 import { EXTENSION, errorData, type Fields, fieldsOf, VERDICT_ERROR, withMeta } from "./extension.js";
 import type { Greeting } from "./greeting.js";
@@ -12,7 +12,7 @@ import { isActivity, isChatter } from "./updates.js";
 import { type TurnEnd, V2Turn } from "./v2-turn.js";
 import { AGENTS_WORD, verdictOf } from "./verdict-of.js";
 
-const MODEL_FAILED: Trouble = {
+const MODEL_FAILED: Failure = {
   cause: "agent-error",
   detail: "the agent signalled a failure, and then ended the turn",
 };
@@ -22,7 +22,7 @@ export interface TurnSetting {
   readonly options: ClientOptions;
   /** On v2, whether the session has foreground work already. */
   readonly busy: boolean;
-  troubleOf(error: RpcError): Trouble;
+  failureOf(error: RpcError): Failure;
 }
 
 /** Turns the messages of one ACP turn into what delivery needs to know. */
@@ -137,7 +137,7 @@ export class LiveTurn {
         cause: "agent-error",
         transient: true,
       } as const;
-      this.listener.answered({ type: "failed", claim, trouble: MODEL_FAILED });
+      this.listener.answered({ type: "failed", claim, failure: MODEL_FAILED });
     } else {
       this.listener.answered({ type: "answered", stopReason });
     }
@@ -149,14 +149,14 @@ export class LiveTurn {
     const isLedgers = hasVerdict || (inserted && error.code !== VERDICT_ERROR);
     if (this.setting.greeting.ledger === null || isLedgers)
       this.listener.answered(this.failure(error, inserted));
-    else this.listener.cut({ cause: "link-closed", detail: this.setting.troubleOf(error).detail });
+    else this.listener.cut({ cause: "link-closed", detail: this.setting.failureOf(error).detail });
   }
 
   private failure(error: RpcError, taken: boolean): Answer {
     const claim = verdictOf(error);
     const verdict = taken ? "incorporated" : claim.verdict;
     const { mayGoOn, stderr } = errorData.safeParse(fieldsOf(error.data)[EXTENSION]).data ?? {};
-    const trouble = mayGoOn === undefined ? this.setting.troubleOf(error) : { detail: error.message, stderr };
+    const failure = mayGoOn === undefined ? this.setting.failureOf(error) : { detail: error.message, stderr };
     // Whatever reason an agent names, what we have is its word. Only a ledger has records to go by.
     const isLedgers = this.setting.greeting.ledger !== null && verdict === claim.verdict;
     // On v2 an echo is no proof that it is of our prompt, but it is too much to call the prompt safe.
@@ -164,7 +164,7 @@ export class LiveTurn {
     return {
       type: "failed",
       claim: { ...claim, verdict, reason: isLedgers ? claim.reason : AGENTS_WORD[verdict] },
-      trouble: { ...trouble, cause: claim.cause ?? "agent-error" },
+      failure: { ...failure, cause: claim.cause ?? "agent-error" },
       mayGoOn,
     };
   }

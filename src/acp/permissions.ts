@@ -1,8 +1,8 @@
 import type { RequestPermissionRequest, RequestPermissionResponse } from "@agentclientprotocol/sdk";
+import type { TurnListener } from "../core/agent-client.js";
 import { messageOf } from "../core/errors.js";
 import { isRead } from "../core/journal.js";
 import type { Action } from "../core/model.js";
-import type { TurnListener } from "../outbox/dialect.js";
 import type { ClientOptions, PermissionHandler } from "./client-options.js";
 import { fieldsOf } from "./extension.js";
 import type { PermissionAsk } from "./schemas.js";

@@ -1,6 +1,6 @@
+import { type Clock, seconds } from "../base/clock.js";
+import { AgentFault, type Replay } from "../core/agent-client.js";
 import type { Chunk } from "../core/replay.js";
-import { type Clock, seconds } from "../outbox/clock.js";
-import { AgentFault, type Replay } from "../outbox/dialect.js";
 import { textOf, type Update } from "./schemas.js";
 import { roleOf } from "./updates.js";
 

@@ -1,5 +1,5 @@
+import { AgentFault } from "../core/agent-client.js";
 import type { Settings } from "../core/model.js";
-import { AgentFault } from "../outbox/dialect.js";
 import type { ClientOptions } from "./client-options.js";
 import { type ConfigOption, type SessionState, sessionState, type Update } from "./schemas.js";
 

@@ -1,14 +1,14 @@
 import type { Stream } from "@agentclientprotocol/sdk";
+import { type Clock, seconds, within } from "../base/clock.js";
+import { AgentFault, type ClientListener, type Target } from "../core/agent-client.js";
 import { messageOf } from "../core/errors.js";
-import { type AgentCommand, spawnLink } from "../link/child.js";
-import type { Link, LinkListener } from "../link/link.js";
-import { type AgentTrace, newTrace, stopOrphan } from "../link/process-tree.js";
-import { streamLink } from "../link/stream.js";
-import { type Clock, seconds, within } from "../outbox/clock.js";
-import { AgentFault, type ConnectionListener, type Target } from "../outbox/dialect.js";
-import { START_MS } from "../outbox/limits.js";
+import { START_MS } from "../core/limits.js";
+import { type AgentCommand, spawnLink } from "../process/child.js";
+import { newProcessRecord, type ProcessRecord, stopOrphan } from "../process/process-tree.js";
+import type { Link, LinkListener } from "../rpc/link.js";
+import { streamLink } from "../rpc/stream.js";
+import { AcpClient } from "./client.js";
 import type { ClientOptions } from "./client-options.js";
-import { AcpConnection } from "./connection.js";
 
 export type StreamSource = () => Stream | Promise<Stream>;
 
@@ -20,7 +20,7 @@ export interface Route {
 }
 
 export interface Opener {
-  readonly mark: string | null;
+  readonly processTag: string | null;
   readonly openLink: (listener: LinkListener) => Link;
 }
 
@@ -28,29 +28,35 @@ export function acpTarget(route: Route, options: ClientOptions, clock: Clock): T
   return {
     name: route.name,
     logsIn: options.auth !== null,
-    async connect(listener: ConnectionListener): Promise<AcpConnection> {
-      return new AcpConnection({
+    async connect(listener: ClientListener): Promise<AcpClient> {
+      return new AcpClient({
         ...(await openerFor(route, clock, listener)),
         options,
         clock,
         down: listener.down,
       });
     },
-    stopOrphan: (trace, stopOptions) => stopOrphan(trace as AgentTrace, stopOptions),
+    stopOrphan: (processRecord, stopOptions) => stopOrphan(processRecord as ProcessRecord, stopOptions),
   };
 }
 
-export function openerFor({ name, way }: Route, clock: Clock, listener: ConnectionListener): Promise<Opener> {
+export function openerFor({ name, way }: Route, clock: Clock, listener: ClientListener): Promise<Opener> {
   return typeof way === "function" ? forStream(name, way, clock, listener.ending) : forCommand(way, listener);
 }
 
-async function forCommand(agent: AgentCommand, { traced }: ConnectionListener): Promise<Opener> {
-  const trace = newTrace();
+async function forCommand(agent: AgentCommand, { recordProcesses }: ClientListener): Promise<Opener> {
+  const processRecord = newProcessRecord();
   // Recorded before it exists: if we are killed a moment after the spawn, the next run finds it by its mark.
-  await traced(trace.mark, trace);
+  await recordProcesses(processRecord.processTag, processRecord);
   return {
-    mark: trace.mark,
-    openLink: (listener) => spawnLink(agent, trace, listener, (grown) => void traced(trace.mark, grown)),
+    processTag: processRecord.processTag,
+    openLink: (listener) =>
+      spawnLink(
+        agent,
+        processRecord,
+        listener,
+        (grown) => void recordProcesses(processRecord.processTag, grown),
+      ),
   };
 }
 
@@ -63,7 +69,8 @@ async function forStream(
   try {
     const coming = Promise.resolve(source());
     const stream = await within(clock, START_MS, coming, ending);
-    if (stream !== undefined) return { mark: null, openLink: (listener) => streamLink(stream, listener) };
+    if (stream !== undefined)
+      return { processTag: null, openLink: (listener) => streamLink(stream, listener) };
     coming.then((late) => Promise.all([late.writable.close(), late.readable.cancel()])).catch(() => {});
     throw new Error(`no connection within ${seconds(START_MS)}`);
   } catch (error) {

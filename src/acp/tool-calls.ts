@@ -1,5 +1,5 @@
+import { fingerprint } from "../base/fingerprint.js";
 import type { Action } from "../core/model.js";
-import { fingerprint } from "../fingerprint.js";
 import { fieldsOf } from "./extension.js";
 import { createTerminalRequest, type ToolFields, writeRequest } from "./schemas.js";
 

@@ -1,16 +1,16 @@
-import type { Trouble } from "../core/verdicts.js";
-import type { Link, LinkListener } from "../link/link.js";
-import { Peer, type PeerHandlers, type Reply, type RpcError } from "../link/peer.js";
-import { type Clock, seconds } from "../outbox/clock.js";
-import { AgentFault } from "../outbox/dialect.js";
+import { type Clock, seconds } from "../base/clock.js";
+import { AgentFault } from "../core/agent-client.js";
+import type { Failure } from "../core/verdicts.js";
+import type { Link, LinkListener } from "../rpc/link.js";
+import { Peer, type PeerHandlers, type Reply, type RpcError } from "../rpc/peer.js";
 
 /** An agent that logs to stdout would otherwise drown our own messages. */
 const NOISE_LINES = 20;
 const ERROR_LENGTH = 1_000;
 
 export interface WireHandlers extends Omit<PeerHandlers, "strayError"> {
-  down(trouble: Trouble): void;
-  troubleOf(error: RpcError, method: string): Trouble;
+  down(failure: Failure): void;
+  failureOf(error: RpcError, method: string): Failure;
   warn(message: string): void;
 }
 
@@ -18,7 +18,7 @@ export interface WireHandlers extends Omit<PeerHandlers, "strayError"> {
 export class Wire {
   readonly link: Link;
   readonly peer: Peer;
-  private end: Trouble | null = null;
+  private end: Failure | null = null;
   private readonly onDown = new Set<(fault: AgentFault) => void>();
   private noiseLines = 0;
 
@@ -59,7 +59,7 @@ export class Wire {
         undo.push(this.watch(reject));
         this.peer.request(method, params, resolve);
       });
-      if ("error" in reply) throw new AgentFault(this.handlers.troubleOf(reply.error, method));
+      if ("error" in reply) throw new AgentFault(this.handlers.failureOf(reply.error, method));
       return reply.result;
     } finally {
       for (const step of undo) step();

@@ -1,11 +1,11 @@
 // A report, as people read it.
-import { shellWord } from "../shell-word.js";
-import type { DrillResult, Report, Standing } from "./report.js";
+import { shellWord } from "../base/shell-word.js";
+import type { DrillResult, PromptView, Report } from "./report.js";
 
 const NAME_WIDTH = 24;
 const OUTCOME_WIDTH = "inconclusive".length;
 
-const STANDINGS: Readonly<Record<Standing, string>> = {
+const STANDINGS: Readonly<Record<PromptView, string>> = {
   refuted: "refuted: do not assume it",
   "not-refuted": "not refuted, which does not prove it",
   untested: "untested",
@@ -22,7 +22,7 @@ export function describeFindings(report: Report): string {
     "",
     `${target} speaks ${protocol}, ${extension ? "with" : "without"} the retry-safety extension.`,
     ...(isA2a(report) ? [] : Object.entries(assumptions)).map(
-      ([name, standing]) => `  ${name.padEnd(NAME_WIDTH - 2)} ${STANDINGS[standing]}`,
+      ([name, view]) => `  ${name.padEnd(NAME_WIDTH - 2)} ${STANDINGS[view]}`,
     ),
     "",
     conclusionOf(report),

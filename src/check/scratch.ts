@@ -1,7 +1,7 @@
 import { existsSync, mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { shellWord } from "../shell-word.js";
+import { shellWord } from "../base/shell-word.js";
 
 /** The folder that an agent is drilled in. Each prompt asks for one line there, so effects can be counted. */
 export class Scratch {

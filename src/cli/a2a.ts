@@ -2,7 +2,7 @@
 import { Option } from "commander";
 import { type EndpointOptions, HEADERS_VARIABLE, headersInEnvironment } from "../a2a/endpoint.js";
 import { AcpRetryError, messageOf } from "../core/errors.js";
-import { TOKEN_VARIABLE } from "../link/address.js";
+import { TOKEN_VARIABLE } from "../rpc/address.js";
 
 const SDK = "@a2a-js/sdk";
 const ACP_ONLY = [

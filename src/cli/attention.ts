@@ -1,6 +1,6 @@
-import { type Standing, troubleOf } from "../core/record.js";
+import { failureOf, type PromptView } from "../core/record.js";
 import { phaseOf } from "../core/states.js";
-import type { Trouble } from "../core/verdicts.js";
+import type { Failure } from "../core/verdicts.js";
 import type { Store } from "../store/store.js";
 import { commandFor, explain, explainObstacle } from "./explain.js";
 import { count } from "./terminal.js";
@@ -10,20 +10,20 @@ const EXPLAINED = 20;
 
 /** Gathers the prompts that need someone. Those that share an obstacle are told as one. */
 export class Attention {
-  private readonly own = new Map<string, Standing>();
+  private readonly own = new Map<string, PromptView>();
   private readonly behind = new Map<string, number>();
-  private readonly obstacles = new Map<string, { trouble: Trouble; first: string; prompts: number }>();
+  private readonly obstacles = new Map<string, { failure: Failure; first: string; prompts: number }>();
 
-  add(standing: Standing): void {
-    const { prompt, heldKey } = standing;
-    const trouble = troubleOf(standing);
+  add(view: PromptView): void {
+    const { prompt, heldKey } = view;
+    const failure = failureOf(view);
     if (phaseOf(prompt.state) === "held" || (prompt.state === "rejected" && !prompt.pruned)) {
-      this.own.set(prompt.key, standing);
+      this.own.set(prompt.key, view);
     } else if (prompt.state === "queued" && heldKey !== null) {
       this.behind.set(heldKey, (this.behind.get(heldKey) ?? 0) + 1);
-    } else if (prompt.state === "queued" && trouble !== null) {
-      const known = this.obstacles.get(trouble.detail) ?? { trouble, first: prompt.key, prompts: 0 };
-      this.obstacles.set(trouble.detail, { ...known, prompts: known.prompts + 1 });
+    } else if (prompt.state === "queued" && failure !== null) {
+      const known = this.obstacles.get(failure.detail) ?? { failure, first: prompt.key, prompts: 0 };
+      this.obstacles.set(failure.detail, { ...known, prompts: known.prompts + 1 });
     }
   }
 
@@ -31,8 +31,8 @@ export class Attention {
     const keys = [...new Set([...this.own.keys(), ...this.behind.keys()])];
     const told: string[] = [];
     for (const key of keys.slice(0, EXPLAINED)) {
-      const standing = this.own.get(key) ?? (await store.read(key));
-      const text = standing && (await explain(standing, store, db));
+      const view = this.own.get(key) ?? (await store.read(key));
+      const text = view && (await explain(view, store, db));
       const waiting = this.behind.get(key);
       if (text)
         told.push(waiting ? text.replace("\n", `\n  It blocks ${count(waiting, "prompt")}.\n`) : text);
@@ -42,9 +42,9 @@ export class Attention {
         `${keys.length - EXPLAINED} more need someone. Next: ${commandFor("show", keys[EXPLAINED] as string, db)}`,
       );
     }
-    for (const { trouble, first, prompts } of this.obstacles.values()) {
-      const subject = prompts === 1 ? `${first} is` : `${first} and ${prompts - 1} more are`;
-      told.push(explainObstacle(`${subject} still queued (${trouble.cause})`, trouble));
+    for (const { failure, first, prompts } of this.obstacles.values()) {
+      const current = prompts === 1 ? `${first} is` : `${first} and ${prompts - 1} more are`;
+      told.push(explainObstacle(`${current} still queued (${failure.cause})`, failure));
     }
     return told;
   }

@@ -1,7 +1,7 @@
+import { openEngine } from "../api/open-engine.js";
 import { type PromptRecord, recordOf } from "../core/record.js";
 import type { State } from "../core/states.js";
-import { openEngine } from "../library/open-engine.js";
-import type { Engine } from "../outbox/engine.js";
+import type { Engine } from "../delivery/engine.js";
 import { Attention } from "./attention.js";
 import { EXIT, exitCodeOf, worstOf } from "./exit-codes.js";
 import { explainObstacle } from "./explain.js";
@@ -68,8 +68,8 @@ export class Batch {
     const fresh = keys.filter((key) => !this.keys.has(key) && this.keys.add(key));
     this.progress.counted(this.keys.size, this.printed);
     this.engine.courier.watch(fresh, {
-      settle: (standing) => {
-        const record = recordOf(standing);
+      settle: (view) => {
+        const record = recordOf(view);
         printResult(record, this.flags.format);
         if (exitCodeOf(record) === EXIT.ok) this.tally(record.state);
         else this.open.add(record.key);
@@ -126,17 +126,16 @@ export class Batch {
     let haltIsTold = false;
     for (const key of this.keys) {
       if (!this.open.has(key)) continue;
-      const standing = await engine.read(key);
-      this.tally(standing.prompt.state);
-      haltIsTold ||=
-        standing.halt !== null && standing.heldKey === null && standing.conversation.obstacle === null;
-      this.codes.add(exitCodeOf(recordOf(standing)));
-      attention.add(standing);
+      const view = await engine.read(key);
+      this.tally(view.prompt.state);
+      haltIsTold ||= view.halt !== null && view.heldKey === null && view.conversation.pauseReason === null;
+      this.codes.add(exitCodeOf(recordOf(view)));
+      attention.add(view);
     }
     const paragraphs = await attention.paragraphs(engine.store, flags.db);
     const end = engine.courier.stopped;
     if (end?.type === "halted" && !haltIsTold)
-      paragraphs.push(explainObstacle("The run ended early", end.trouble));
+      paragraphs.push(explainObstacle("The run ended early", end.failure));
     if (this.codes.has(EXIT.interrupted) && counts.queued)
       paragraphs.push("Nothing is lost. Run again to go on.");
     if (flags.format !== "quiet") {

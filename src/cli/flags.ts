@@ -1,12 +1,12 @@
 // The flags that commands share, and the library options that they stand for.
 import { readFileSync } from "node:fs";
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { DEFAULT_IDLE_SECONDS, DEFAULT_MAX_ATTEMPTS, openEngine } from "../api/open-engine.js";
+import type { OutboxOptions } from "../api/options.js";
 import { ASSUMPTION_NAMES, type Assumption } from "../core/assumptions.js";
 import { AcpRetryError, messageOf } from "../core/errors.js";
-import { DEFAULT_IDLE_SECONDS, DEFAULT_MAX_ATTEMPTS, openEngine } from "../library/open-engine.js";
-import type { OutboxOptions } from "../library/options.js";
-import { TOKEN_VARIABLE } from "../link/address.js";
-import type { Engine } from "../outbox/engine.js";
+import type { Engine } from "../delivery/engine.js";
+import { TOKEN_VARIABLE } from "../rpc/address.js";
 import { IN_MEMORY, outboxExists } from "../store/open-store.js";
 import { hidePasswords } from "../store/postgres/address.js";
 import { a2aOption, credentials, needingSdk } from "./a2a.js";

@@ -1,5 +1,5 @@
 import type { Writable } from "node:stream";
-import type { Message } from "../link/link.js";
+import type { Message } from "../rpc/link.js";
 
 /**
  * A socket's buffer holds far more messages in large writes than in small ones. The SDK's client reads all that is

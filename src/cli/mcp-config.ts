@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import type { McpServer } from "@agentclientprotocol/sdk";
 import * as z from "zod";
+import { mcpServerSchema } from "../api/options.js";
+import { check } from "../base/check.js";
 import { AcpRetryError, messageOf } from "../core/errors.js";
-import { check } from "../library/check.js";
-import { mcpServerSchema } from "../library/options.js";
 
 const object = z.record(z.string(), z.unknown());
 

@@ -1,7 +1,7 @@
 import { Command, Option } from "commander";
+import { VERSION } from "../base/version.js";
 import { DEFAULT_DB } from "../store/open-store.js";
 import { hidePasswords } from "../store/postgres/address.js";
-import { VERSION } from "../version.js";
 import { addCancel } from "./commands/cancel.js";
 import { addCheck } from "./commands/check.js";
 import { addDemo } from "./commands/demo.js";

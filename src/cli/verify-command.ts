@@ -1,15 +1,15 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import type { Verify } from "../api/verifier.js";
 import type { Verification } from "../core/model.js";
-import type { Verify } from "../library/verifier.js";
-import { LastWords } from "../link/last-words.js";
+import { StderrTail } from "../process/stderr-tail.js";
 
 /** `--verify`. The record goes on stdin, and never into the command line, so no agent's text reaches the shell. */
 export function verifyCommand(command: string): Verify {
   return async (record, { signal }) => {
     const ownGroup = process.platform !== "win32";
     const child = spawn(command, { shell: true, detached: ownGroup, windowsHide: true });
-    const [stdout, stderr] = [new LastWords(), new LastWords()];
+    const [stdout, stderr] = [new StderrTail(), new StderrTail()];
     child.stdout.on("data", (chunk: Buffer) => stdout.push(chunk));
     child.stderr.on("data", (chunk: Buffer) => stderr.push(chunk));
     child.stdin.on("error", () => {}).end(`${JSON.stringify(record)}\n`);

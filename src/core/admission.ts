@@ -43,7 +43,7 @@ export function newPrompt(submission: Submission, position: number, now: number)
     continuing: false,
     unguarded: 0,
     advice: null,
-    trouble: null,
+    failure: null,
     stopReason: null,
     denied: 0,
     cancelRequested: false,
@@ -65,8 +65,8 @@ export function join(submission: Submission, known: Conversation | null): Conver
       session: null,
       sessionKey: null,
       openTurn: null,
-      obstacle: null,
-      parkedBy: null,
+      pauseReason: null,
+      pausedBy: null,
     };
   }
   if (cwd === null) return known;

@@ -8,23 +8,23 @@ import {
   sends,
   withConversation,
   withEvidence,
+  withFailure,
   withLastAttempt,
   withPrompt,
-  withTrouble,
 } from "./change.js";
 import type { LedgerState } from "./ledger.js";
-import type { Attempt, Change, Session, Subject, TaskLinks } from "./model.js";
+import type { Attempt, Change, PromptState, Session, TaskLinks } from "./model.js";
 import type { Finding } from "./replay.js";
 import { phaseOf } from "./states.js";
 import { INPUT_REQUIRED, refOf } from "./tasks.js";
-import { type Classification, isSafe, type Reason, type Trouble } from "./verdicts.js";
+import { type Classification, type Failure, isSafe, type Reason } from "./verdicts.js";
 
-/** How an attempt ended. `trouble` on an answer means that we, not the agent, cut the work short. */
+/** How an attempt ended. `failure` on an answer means that we, not the agent, cut the work short. */
 export type Ending =
-  | { readonly type: "not-sent"; readonly trouble: Trouble }
-  | { readonly type: "answered"; readonly stopReason: string; readonly trouble: Trouble | null }
-  | { readonly type: "failed"; readonly claim: Classification; readonly trouble: Trouble }
-  | { readonly type: "cut"; readonly trouble: Trouble };
+  | { readonly type: "not-sent"; readonly failure: Failure }
+  | { readonly type: "answered"; readonly stopReason: string; readonly failure: Failure | null }
+  | { readonly type: "failed"; readonly claim: Classification; readonly failure: Failure }
+  | { readonly type: "cut"; readonly failure: Failure };
 
 export interface RetryPolicy {
   readonly maxAttempts: number;
@@ -46,10 +46,10 @@ export interface Plan {
 }
 
 /** Must be durable before the first byte is written, or a crash would leave a sent prompt `queued`. */
-export function beginAttempt(subject: Subject, plan: Plan): Change {
-  const { attempts, state, forgiven } = subject.prompt;
+export function beginAttempt(current: PromptState, plan: Plan): Change {
+  const { attempts, state, forgiven } = current.prompt;
   // The user may have cancelled it while its session was being set up.
-  if (state !== "queued") return begin(subject);
+  if (state !== "queued") return begin(current);
   const { session, since, protocol, ledger } = plan;
   const last = attempts.length > forgiven ? attempts.at(-1) : undefined;
   const repeats = last !== undefined && isSafe(last.evidence) && last.sessionId === session.id;
@@ -70,8 +70,8 @@ export function beginAttempt(subject: Subject, plan: Plan): Change {
     ...(plan.task && { task: plan.task }),
   };
   const number = attempts.length + 1;
-  const fresh = { attempts: [...attempts, attempt], trouble: null, stopReason: null, denied: 0 };
-  let change = withPrompt(move(begin(subject), "send"), fresh);
+  const fresh = { attempts: [...attempts, attempt], failure: null, stopReason: null, denied: 0 };
+  let change = withPrompt(move(begin(current), "send"), fresh);
   change = note(change, {
     type: "attempt",
     number,
@@ -80,7 +80,7 @@ export function beginAttempt(subject: Subject, plan: Plan): Change {
   });
   const ref = refOf(change.prompt);
   const openTurn = { agent: plan.agent, since, ...(ref && { ref }) };
-  change = withConversation(change, { session, openTurn, obstacle: null });
+  change = withConversation(change, { session, openTurn, pauseReason: null });
   return attempts.length > 0 ? { ...change, text: null } : change;
 }
 
@@ -88,14 +88,14 @@ export function beginAttempt(subject: Subject, plan: Plan): Change {
 export type TurnStatus = LedgerState | "foreign" | "unlisted";
 
 /** Takes in what the agent's side says of an attempt. One that it has is in flight again, to be rejoined. */
-export function takeStatus(subject: Subject, state: TurnStatus, policy: RetryPolicy): Change {
-  const phase = phaseOf(subject.prompt.state);
-  if (phase !== "in-flight" && phase !== "held") return begin(subject);
-  const searched = subject.prompt.attempts.at(-1)?.ledger === null;
+export function takeStatus(current: PromptState, state: TurnStatus, policy: RetryPolicy): Change {
+  const phase = phaseOf(current.prompt.state);
+  if (phase !== "in-flight" && phase !== "held") return begin(current);
+  const searched = current.prompt.attempts.at(-1)?.ledger === null;
   // Only a ledger can fence an attempt, so nobody else's "absent" is more than "not found".
   if (state === "unlisted" || (searched && (state === "absent" || state === "foreign")))
-    return note(begin(subject), { type: "search", found: false });
-  const change = note(begin(subject), searched ? { type: "search", found: true } : { type: "ledger", state });
+    return note(begin(current), { type: "search", found: false });
+  const change = note(begin(current), searched ? { type: "search", found: true } : { type: "ledger", state });
   if (state === "foreign") return change;
   if (state === "pruned") return withEvidence(withLastAttempt(change, { answered: true }), "acknowledged");
   if (state === "absent") {
@@ -104,11 +104,11 @@ export function takeStatus(subject: Subject, state: TurnStatus, policy: RetryPol
     return proveSafe(withConversation(withCause(change), { openTurn: null }), "ledger-absent", policy);
   }
   const noticed = withLastAttempt(change, { noticed: true });
-  return phase === "held" ? withConversation(move(noticed, "rejoin"), { parkedBy: null }) : noticed;
+  return phase === "held" ? withConversation(move(noticed, "rejoin"), { pausedBy: null }) : noticed;
 }
 
 export function isNormal(ending: Ending): boolean {
-  return ending.type === "answered" && ending.stopReason === "end_turn" && ending.trouble === null;
+  return ending.type === "answered" && ending.stopReason === "end_turn" && ending.failure === null;
 }
 
 /**
@@ -120,28 +120,28 @@ export function endAttempt(start: Change, ending: Ending, policy: RetryPolicy): 
     case "not-sent": {
       const change = withEvidence(start, "not-sent");
       return retryIfSafe(
-        start.prompt.cancelRequested ? change : withTrouble(change, ending.trouble),
+        start.prompt.cancelRequested ? change : withFailure(change, ending.failure),
         null,
         policy,
       );
     }
     case "answered":
-      return takeAnswer(start, ending.stopReason, ending.trouble);
+      return takeAnswer(start, ending.stopReason, ending.failure);
     case "failed": {
       const { reason, retryAfterMs } = ending.claim;
-      const trouble = { ...ending.trouble, ...(retryAfterMs !== undefined && { retryAfterMs }) };
-      const change = withTrouble(withEvidence(start, reason), trouble);
+      const failure = { ...ending.failure, ...(retryAfterMs !== undefined && { retryAfterMs }) };
+      const change = withFailure(withEvidence(start, reason), failure);
       return retryIfSafe(change, ending.claim, policy);
     }
     case "cut":
-      return withTrouble(start, ending.trouble);
+      return withFailure(start, ending.failure);
   }
 }
 
 /** For evidence that comes after the attempt has ended. */
 export function proveSafe(change: Change, reason: Reason, policy: RetryPolicy): Change {
   const proven = withPrompt(withEvidence(change, reason), { advice: null });
-  return retryIfSafe(withConversation(proven, { parkedBy: null }), { transient: true }, policy);
+  return retryIfSafe(withConversation(proven, { pausedBy: null }), { transient: true }, policy);
 }
 
 function retryIfSafe(
@@ -152,7 +152,7 @@ function retryIfSafe(
   const { prompt } = change;
   if (!isSafe(lastEvidence(prompt))) return change;
   if (prompt.cancelRequested) return move(change, "cancel");
-  const cause = prompt.trouble?.cause;
+  const cause = prompt.failure?.cause;
   // A failure to start or to log in, and a crash of our own, are not the prompt's fault.
   if (claim === null || cause === "auth-required" || cause === "client-crashed")
     return move(change, "prove-safe");
@@ -162,7 +162,7 @@ function retryIfSafe(
     failures,
     random: policy.random,
     afterAgentError: cause === "agent-error",
-    retryAfterMs: prompt.trouble?.retryAfterMs,
+    retryAfterMs: prompt.failure?.retryAfterMs,
   });
   return withPrompt(move(change, "prove-safe"), { dueAt: policy.now + wait });
 }
@@ -172,7 +172,7 @@ function giveUp(change: Change): Change {
   return move(change, change.prompt.continuing ? "interrupt" : "reject");
 }
 
-function takeAnswer(start: Change, stopReason: string, trouble: Trouble | null): Change {
+function takeAnswer(start: Change, stopReason: string, failure: Failure | null): Change {
   let change = withPrompt(withEvidence(start, "acknowledged"), { stopReason });
   const { session } = change.conversation;
   // Cancelling can erase a turn from the agent's history, so such a turn is not expected in a replay.
@@ -181,32 +181,32 @@ function takeAnswer(start: Change, stopReason: string, trouble: Trouble | null):
     change = withConversation(change, { session: { ...session, finished: true } });
   }
   if (stopReason === "cancelled" && change.prompt.cancelRequested) return move(change, "cancel");
-  if (trouble !== null) return withTrouble(change, trouble);
+  if (failure !== null) return withFailure(change, failure);
   if (stopReason === "end_turn") return move(change, "finish");
   if (stopReason === INPUT_REQUIRED && session?.task !== undefined) {
     const waiting = { ...session, finished: true, task: { ...session.task, waits: true } };
     return move(withConversation(change, { session: waiting }), "finish");
   }
-  return withTrouble(change, { cause: "stopped-early", detail: `the agent stopped early (${stopReason})` });
+  return withFailure(change, { cause: "stopped-early", detail: `the agent stopped early (${stopReason})` });
 }
 
 /** A queued prompt that can never be sent as it is. */
-export function refuse(subject: Subject, trouble: Trouble): Change {
-  if (subject.prompt.state !== "queued") return begin(subject);
-  return giveUp(withTrouble(begin(subject), trouble));
+export function refuse(current: PromptState, failure: Failure): Change {
+  if (current.prompt.state !== "queued") return begin(current);
+  return giveUp(withFailure(begin(current), failure));
 }
 
-const CLIENT_CRASHED: Trouble = { cause: "client-crashed", detail: "acp-retry was killed during the turn" };
+const CLIENT_CRASHED: Failure = { cause: "client-crashed", detail: "acp-retry was killed during the turn" };
 
 /** A turn that was found in flight has no trouble on record, since nobody was there to see it end. */
 function withCause(change: Change): Change {
-  return change.prompt.trouble === null ? withTrouble(change, CLIENT_CRASHED) : change;
+  return change.prompt.failure === null ? withFailure(change, CLIENT_CRASHED) : change;
 }
 
 /** The verdict on a turn that failed without proof of safety. Absence from a replay changes nothing. */
-export function hold(subject: Subject, finding: Finding | null): Change {
-  let change = begin(subject);
-  const phase = phaseOf(subject.prompt.state);
+export function hold(current: PromptState, finding: Finding | null): Change {
+  let change = begin(current);
+  const phase = phaseOf(current.prompt.state);
   if (phase !== "in-flight" && phase !== "held") return change;
   change = withCause(change);
   const last = change.prompt.attempts.at(-1);

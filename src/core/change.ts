@@ -1,21 +1,19 @@
 // The steps that decisions are made of. Each gives a new Change, and notes what it did in the timeline.
-import type { Attempt, Change, Conversation, Happening, Prompt, Subject } from "./model.js";
+import type { Attempt, Change, Conversation, Prompt, PromptEvent, PromptState } from "./model.js";
 import { type Move, phaseOf, stateAfter } from "./states.js";
-import { type Reason, type Trouble, verdictFor, weigh } from "./verdicts.js";
+import { type Failure, type Reason, verdictFor, weigh } from "./verdicts.js";
 
-export function begin({ prompt, conversation }: Subject): Change {
-  return { prompt, conversation, happenings: [] };
+export function begin({ prompt, conversation }: PromptState): Change {
+  return { prompt, conversation, events: [] };
 }
 
 function changeOf(
   prompt: Prompt,
   conversation: Conversation,
-  happenings: readonly Happening[],
+  events: readonly PromptEvent[],
   text: Change["text"],
 ): Change {
-  return text === undefined
-    ? { prompt, conversation, happenings }
-    : { prompt, conversation, happenings, text };
+  return text === undefined ? { prompt, conversation, events } : { prompt, conversation, events, text };
 }
 
 /** Field by field: a turn copies its prompt a dozen times, and a spread of a spread is slow in V8. */
@@ -31,7 +29,7 @@ export function copyOf(prompt: Prompt): Prompt {
     continuing: prompt.continuing,
     unguarded: prompt.unguarded,
     advice: prompt.advice,
-    trouble: prompt.trouble,
+    failure: prompt.failure,
     stopReason: prompt.stopReason,
     denied: prompt.denied,
     cancelRequested: prompt.cancelRequested,
@@ -41,21 +39,21 @@ export function copyOf(prompt: Prompt): Prompt {
   };
 }
 
-export function note(change: Change, happening: Happening): Change {
-  return changeOf(change.prompt, change.conversation, [...change.happenings, happening], change.text);
+export function note(change: Change, event: PromptEvent): Change {
+  return changeOf(change.prompt, change.conversation, [...change.events, event], change.text);
 }
 
 export function withPrompt(change: Change, fields: Partial<Omit<Prompt, "state">>): Change {
   return changeOf(
     Object.assign(copyOf(change.prompt), fields),
     change.conversation,
-    change.happenings,
+    change.events,
     change.text,
   );
 }
 
 export function withConversation(change: Change, fields: Partial<Conversation>): Change {
-  return changeOf(change.prompt, { ...change.conversation, ...fields }, change.happenings, change.text);
+  return changeOf(change.prompt, { ...change.conversation, ...fields }, change.events, change.text);
 }
 
 export function withLastAttempt(change: Change, fields: Partial<Attempt>): Change {
@@ -66,8 +64,8 @@ export function withLastAttempt(change: Change, fields: Partial<Attempt>): Chang
   });
 }
 
-export function withTrouble(change: Change, trouble: Trouble): Change {
-  return note(withPrompt(change, { trouble }), { type: "trouble", ...trouble });
+export function withFailure(change: Change, failure: Failure): Change {
+  return note(withPrompt(change, { failure }), { type: "trouble", ...failure });
 }
 
 /** The only way in which a prompt's state changes. */
@@ -76,7 +74,7 @@ export function move(change: Change, step: Move): Change {
   const moved = changeOf(
     Object.assign(copyOf(change.prompt), { state }),
     change.conversation,
-    change.happenings,
+    change.events,
     change.text,
   );
   return phaseOf(state) === "in-flight" ? moved : note(moved, { type: "state", state });

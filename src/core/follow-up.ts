@@ -1,14 +1,14 @@
 // A follow-up, which is sent in place of a prompt whose turn was cut short, and the guard that goes with it.
-import { type Deed, hasResult, isRead, mayHaveActed } from "./journal.js";
+import { hasResult, isRead, mayHaveActed, type ToolCall } from "./journal.js";
 import type { Action, Attempt, Block, Prompt } from "./model.js";
 
 /** The last ones. The guard knows them all. */
-const DEEDS_QUOTED = 50;
+const CALLS_QUOTED = 50;
 
 /** The agent may have forgotten the turn, so this tells it what it did, and the prompt itself follows. */
-export function prefaceFor(prompt: Prompt, deeds: readonly Deed[]): string {
-  const acted = deeds.filter(mayHaveActed);
-  const lines = acted.slice(-DEEDS_QUOTED).map(({ title, status }) => {
+export function prefaceFor(prompt: Prompt, toolCalls: readonly ToolCall[]): string {
+  const acted = toolCalls.filter(mayHaveActed);
+  const lines = acted.slice(-CALLS_QUOTED).map(({ title, status }) => {
     const result = hasResult(status) ? status : "result unknown";
     return `- ${title.replace(/\s+/g, " ")} (${result})`;
   });
@@ -36,16 +36,16 @@ export function contentOf(
 }
 
 /** The grants of earlier attempts that a follow-up must not be given again. */
-export function guardedDeeds(prompt: Prompt, deeds: readonly Deed[]): Deed[] {
+export function guardedCalls(prompt: Prompt, toolCalls: readonly ToolCall[]): ToolCall[] {
   if (!prompt.continuing) return [];
-  const isEarlier = ({ attempt }: Deed): boolean =>
+  const isEarlier = ({ attempt }: ToolCall): boolean =>
     attempt > prompt.unguarded && attempt < prompt.attempts.length;
-  return deeds.filter((deed) => isEarlier(deed) && deed.grantedAt !== null && !isRead(deed.kind));
+  return toolCalls.filter((call) => isEarlier(call) && call.grantedAt !== null && !isRead(call.kind));
 }
 
 /** A command that failed may have acted first, so only `completed` is a known outcome. */
 export function guard(
-  guarded: readonly Deed[],
+  guarded: readonly ToolCall[],
   action: Omit<Action, "status">,
 ): "free" | "done" | "unconfirmed" {
   const equal = guarded.filter(({ signature }) => signature !== null && signature === action.signature);

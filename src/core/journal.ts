@@ -1,7 +1,7 @@
 import type { Action, TimelineEvent } from "./model.js";
 
 /** One thing that a turn did or may have done, put together from its lines in the journal. */
-export interface Deed {
+export interface ToolCall {
   readonly attempt: number;
   readonly id: string;
   readonly signature: string | null;
@@ -24,24 +24,24 @@ export function isWrite(kind: string): boolean {
   return !isRead(kind) && kind !== "think";
 }
 
-export function deedsIn(timeline: readonly TimelineEvent[]): Deed[] {
-  const deeds: Deed[] = [];
+export function toolCallsIn(timeline: readonly TimelineEvent[]): ToolCall[] {
+  const toolCalls: ToolCall[] = [];
   const latest = new Map<string, number>();
   let attempt = 0;
   for (const event of timeline) {
     if (event.type === "attempt") attempt = event.number;
     if (event.type !== "action") continue;
     const id = `${attempt}:${event.id}`;
-    let index = latest.get(id) ?? deeds.length;
+    let index = latest.get(id) ?? toolCalls.length;
     // An agent may ask for several things under one id. A ledger asks again for the same thing.
-    const granted = deeds[index]?.grantedAt == null ? null : deeds[index];
+    const granted = toolCalls[index]?.grantedAt == null ? null : toolCalls[index];
     const isSame = granted?.signature === (event.signature ?? null) && granted.status !== "completed";
-    if (event.status === "granted" && granted && !isSame) index = deeds.length;
+    if (event.status === "granted" && granted && !isSame) index = toolCalls.length;
     latest.set(id, index);
-    const known = deeds[index];
+    const known = toolCalls[index];
     // An agent reports a denied call as failed, and the denial is the better account of it.
     const refused = known?.status === "denied" || known?.status === "withdrawn";
-    deeds[index] = {
+    toolCalls[index] = {
       attempt,
       id: event.id,
       signature: event.signature ?? known?.signature ?? null,
@@ -53,11 +53,11 @@ export function deedsIn(timeline: readonly TimelineEvent[]): Deed[] {
       ...((event.always || known?.always) && { always: true }),
     };
   }
-  return deeds;
+  return toolCalls;
 }
 
 /** A failed command may have acted before it failed, so only a read or a refusal is ruled out. */
-export function mayHaveActed({ kind, status, grantedAt }: Deed): boolean {
+export function mayHaveActed({ kind, status, grantedAt }: ToolCall): boolean {
   if (!isWrite(kind)) return false;
   return grantedAt !== null || (status !== "denied" && status !== "withdrawn");
 }

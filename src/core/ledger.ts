@@ -1,5 +1,5 @@
 // The rules of an agent's ledger: what becomes of a key when a prompt, a question or a cancel arrives.
-import type { Trouble } from "./verdicts.js";
+import type { Failure } from "./verdicts.js";
 
 export const LEDGER_STATES = {
   absent: "No attempt under the key was taken, and none up to the one asked about ever will be.",
@@ -13,7 +13,7 @@ export const LEDGER_STATES = {
 export type LedgerState = keyof typeof LEDGER_STATES;
 
 /** Why a turn has no answer of the agent's. */
-export interface Loss extends Trouble {
+export interface Loss extends Failure {
   /** What the turn started was not seen to stop. */
   readonly mayGoOn: boolean;
 }

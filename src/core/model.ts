@@ -1,7 +1,7 @@
 // What the outbox stores. These shapes are part of the file format: change them only with a migration.
 import type { LedgerState } from "./ledger.js";
 import type { State } from "./states.js";
-import type { Reason, Trouble } from "./verdicts.js";
+import type { Failure, Reason } from "./verdicts.js";
 
 /** A block of a prompt. The core reads only its text. */
 export interface Block {
@@ -28,7 +28,7 @@ export interface Attempt {
   readonly noticed: boolean;
   readonly cancelSent: boolean;
   /** Why a normal end would no longer mean that the work was done. */
-  readonly spoiled: Trouble | null;
+  readonly spoiled: Failure | null;
   /** Only with an agent that keeps its turns as tasks, which can be looked for after a failure. */
   readonly task?: TaskLinks;
 }
@@ -63,7 +63,7 @@ export interface Prompt {
   /** How many attempts the guard disregards, on the word of the user or of `verify`. */
   readonly unguarded: number;
   readonly advice: Advice | null;
-  readonly trouble: Trouble | null;
+  readonly failure: Failure | null;
   readonly stopReason: string | null;
   readonly denied: number;
   readonly cancelRequested: boolean;
@@ -122,9 +122,9 @@ export interface Conversation {
   readonly sessionKey: string | null;
   readonly openTurn: OpenTurn | null;
   /** Why its unsent prompts cannot go. */
-  readonly obstacle: Trouble | null;
+  readonly pauseReason: Failure | null;
   /** The run that has done all it can for it. Only a later run, or a word from the user, looks again. */
-  readonly parkedBy: number | null;
+  readonly pausedBy: number | null;
 }
 
 export type Resolution = "resend" | "continue" | "done" | "drop";
@@ -141,7 +141,7 @@ export interface Action {
   readonly always?: true;
 }
 
-export type Happening =
+export type PromptEvent =
   | { readonly type: "stored" }
   | {
       readonly type: "attempt";
@@ -153,27 +153,27 @@ export type Happening =
   | { readonly type: "search"; readonly found: boolean }
   | { readonly type: "verified"; readonly answer: Verification }
   | { readonly type: "evidence"; readonly reason: Reason }
-  | ({ readonly type: "trouble" } & Trouble)
+  | ({ readonly type: "trouble" } & Failure)
   | ({ readonly type: "action" } & Action)
   | { readonly type: "replay"; readonly finding: "present" | "absent" | "unclear" }
   | { readonly type: "state"; readonly state: State }
   | { readonly type: "resolved"; readonly resolution: Resolution }
   | { readonly type: "cancel-requested" };
 
-export type TimelineEvent = Happening & { readonly at: number };
+export type TimelineEvent = PromptEvent & { readonly at: number };
 
 /** A prompt with its conversation: what every decision starts from. */
-export interface Subject {
+export interface PromptState {
   readonly prompt: Prompt;
   readonly conversation: Conversation;
 }
 
 /** What a decision gives back, for the store to write in one transaction. */
-export interface Change extends Subject {
-  readonly happenings: readonly Happening[];
+export interface Change extends PromptState {
+  readonly events: readonly PromptEvent[];
   /** The answer so far, if it changed. Null removes it. */
   readonly text?: string | null;
 }
 
 /** `isNext`: no prompt of its conversation is due before this one. */
-export type Decision = (subject: Subject, isNext: boolean) => Change;
+export type Decision = (current: PromptState, isNext: boolean) => Change;

@@ -1,7 +1,7 @@
 // Decisions that the user orders: resolve and cancel.
 import { begin, move, note, withConversation, withPrompt } from "./change.js";
 import { AcpRetryError } from "./errors.js";
-import type { Change, Prompt, Resolution, Subject } from "./model.js";
+import type { Change, Prompt, PromptState, Resolution } from "./model.js";
 import { canMove, phaseOf } from "./states.js";
 
 export const RESOLUTIONS: readonly Resolution[] = ["resend", "continue", "done", "drop"];
@@ -18,24 +18,24 @@ export function barTo(prompt: Prompt, resolution: Resolution): string | null {
   return null;
 }
 
-export function resolve(subject: Subject, resolution: Resolution): Change {
-  const { prompt } = subject;
+export function resolve(current: PromptState, resolution: Resolution): Change {
+  const { prompt } = current;
   const bar = barTo(prompt, resolution);
   if (bar !== null) throw new AcpRetryError("wrong-state", `cannot resolve ${prompt.key}: ${bar}`);
-  let change = move(note(begin(subject), { type: "resolved", resolution }), resolution);
+  let change = move(note(begin(current), { type: "resolved", resolution }), resolution);
   const again = { forgiven: prompt.attempts.length, dueAt: 0, advice: null };
   if (resolution === "continue") change = withPrompt(change, { ...again, continuing: true });
   if (resolution === "resend")
     change = withPrompt(change, { ...again, continuing: false, unguarded: again.forgiven });
   // The open turn stays: the user's word settles the prompt, and does not stop the old agent.
-  return withConversation(change, { parkedBy: null });
+  return withConversation(change, { pausedBy: null });
 }
 
 /** Safe to repeat. A prompt that may be running is only marked; its owner then asks the agent. */
-export function cancel(subject: Subject): Change {
-  const { state, cancelRequested } = subject.prompt;
-  if (cancelRequested || state === "completed" || state === "cancelled") return begin(subject);
-  const marked = note(withPrompt(begin(subject), { cancelRequested: true }), { type: "cancel-requested" });
+export function cancel(current: PromptState): Change {
+  const { state, cancelRequested } = current.prompt;
+  if (cancelRequested || state === "completed" || state === "cancelled") return begin(current);
+  const marked = note(withPrompt(begin(current), { cancelRequested: true }), { type: "cancel-requested" });
   const phase = phaseOf(state);
   return phase === "in-flight" || phase === "held" ? marked : move(marked, "cancel");
 }

@@ -1,8 +1,8 @@
 import { sends } from "./change.js";
-import type { Deed } from "./journal.js";
-import type { Action, Block, Subject } from "./model.js";
+import type { ToolCall } from "./journal.js";
+import type { Action, Block, PromptState } from "./model.js";
 import { phaseOf, type State } from "./states.js";
-import { type Cause, leastSafe, type Reason, type Trouble, type Verdict, verdictFor } from "./verdicts.js";
+import { type Cause, type Failure, leastSafe, type Reason, type Verdict, verdictFor } from "./verdicts.js";
 
 /** What is known of one prompt. It is also the line that `--format json` prints. */
 export interface PromptRecord {
@@ -42,28 +42,28 @@ export interface Account extends PromptRecord {
 }
 
 /** A prompt with all that decides how it stands. */
-export interface Standing extends Subject {
+export interface PromptView extends PromptState {
   /** The key of its conversation's held prompt. */
   readonly heldKey: string | null;
   /** The run that owns its conversation. */
   readonly owner: number | null;
   /** Why the last run could not go on. */
-  readonly halt: Trouble | null;
+  readonly halt: Failure | null;
   readonly text: string | null;
 }
 
 /** What stands in the prompt's way now: for a queued one, that may be no fault of its own. */
-export function troubleOf({ prompt, conversation, halt }: Standing): Trouble | null {
+export function failureOf({ prompt, conversation, halt }: PromptView): Failure | null {
   if (prompt.state === "completed") return null;
-  if (prompt.state === "queued") return conversation.obstacle ?? halt ?? prompt.trouble;
-  return prompt.trouble;
+  if (prompt.state === "queued") return conversation.pauseReason ?? halt ?? prompt.failure;
+  return prompt.failure;
 }
 
-export function recordOf(standing: Standing): PromptRecord {
-  const { prompt, conversation } = standing;
-  const trouble = troubleOf(standing);
+export function recordOf(view: PromptView): PromptRecord {
+  const { prompt, conversation } = view;
+  const failure = failureOf(view);
   const queued = prompt.state === "queued";
-  const untouched = queued && prompt.attempts.length === 0 && trouble === null;
+  const untouched = queued && prompt.attempts.length === 0 && failure === null;
   const reason = untouched ? null : leastSafe(prompt.attempts.map((attempt) => attempt.evidence));
   return {
     key: prompt.key,
@@ -72,33 +72,33 @@ export function recordOf(standing: Standing): PromptRecord {
     state: prompt.state,
     verdict: reason === null ? null : verdictFor(reason),
     reason,
-    cause: trouble?.cause ?? null,
-    blockedBy: queued ? standing.heldKey : null,
+    cause: failure?.cause ?? null,
+    blockedBy: queued ? view.heldKey : null,
     stopReason: prompt.stopReason,
-    text: standing.text,
+    text: view.text,
     attempts: sends(prompt.attempts),
     denied: prompt.denied,
   };
 }
 
 export function accountOf(
-  standing: Standing,
+  view: PromptView,
   prompt: readonly Block[] | null,
-  deeds: readonly Deed[],
+  toolCalls: readonly ToolCall[],
 ): Account {
-  const actions = deeds.map(({ attempt, kind, title, status, grantedAt }) => {
+  const actions = toolCalls.map(({ attempt, kind, title, status, grantedAt }) => {
     return { attempt, kind, title, status, granted: grantedAt !== null };
   });
-  return { ...recordOf(standing), prompt, actions };
+  return { ...recordOf(view), prompt, actions };
 }
 
 /**
  * Whether nothing more will happen to the prompt without a person. `run` is the asking run, or null for a
  * caller that delivers nothing. A run looks at a held prompt itself before it takes an earlier run's word.
  */
-export function isSettled({ prompt, conversation, owner, heldKey }: Standing, run: number | null): boolean {
+export function isSettled({ prompt, conversation, owner, heldKey }: PromptView, run: number | null): boolean {
   if (phaseOf(prompt.state) === "final") return true;
-  const { parkedBy } = conversation;
-  if (run === null) return heldKey !== null || parkedBy !== null;
-  return parkedBy !== null && (parkedBy >= run || (owner !== null && owner !== run));
+  const { pausedBy } = conversation;
+  if (run === null) return heldKey !== null || pausedBy !== null;
+  return pausedBy !== null && (pausedBy >= run || (owner !== null && owner !== run));
 }

@@ -1,6 +1,6 @@
 // Agents that keep each turn as a task, which outlives the request that began it.
 import { begin, withConversation, withEvidence, withLastAttempt } from "./change.js";
-import type { Change, Prompt, Subject, TurnRef } from "./model.js";
+import type { Change, Prompt, PromptState, TurnRef } from "./model.js";
 
 /** The stop reason of a task that has ended its turn with a question. The next prompt answers it. */
 export const INPUT_REQUIRED = "input-required";
@@ -14,10 +14,10 @@ export function refOf({ attempts }: Prompt): TurnRef | null {
 }
 
 /** The agent has taken the attempt, into this session and this task. Its name for the session replaces ours. */
-export function place(subject: Subject, sessionId: string, taskId: string | null): Change {
-  const { session, openTurn } = subject.conversation;
-  const links = subject.prompt.attempts.at(-1)?.task;
-  const taken = withEvidence(begin(subject), "acknowledged");
+export function place(current: PromptState, sessionId: string, taskId: string | null): Change {
+  const { session, openTurn } = current.conversation;
+  const links = current.prompt.attempts.at(-1)?.task;
+  const taken = withEvidence(begin(current), "acknowledged");
   if (session === null || links === undefined) return taken;
   const change = withLastAttempt(taken, { sessionId, task: { ...links, id: taskId } });
   const ref = refOf(change.prompt) as TurnRef;

@@ -71,7 +71,7 @@ export const CAUSES = {
 export type Cause = keyof typeof CAUSES;
 
 /** A cause, and a clause that tells it to a person. */
-export interface Trouble {
+export interface Failure {
   readonly cause: Cause;
   readonly detail: string;
   /** The agent's last lines, when it died or would not start. */

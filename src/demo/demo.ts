@@ -2,8 +2,8 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { openOutbox } from "../api/open-outbox.js";
 import { phaseOf } from "../core/states.js";
-import { openOutbox } from "../library/open-outbox.js";
 import { type DemoAgent, runPlainClient } from "./plain-client.js";
 import { FAULTS, ORDERS, promptFor, refundsOf } from "./script.js";
 

@@ -1,4 +1,4 @@
-import { closingQuote } from "../link/nesting.js";
+import { closingQuote } from "../rpc/nesting.js";
 import { MAX_DEPTH, MAX_LINE_BYTES, MIB } from "./limits.js";
 
 /** The entry's own braces are one level more than its prompt has. */

@@ -3,9 +3,9 @@ import { ENDS_SESSION, OPENS_SESSION } from "../acp/methods.js";
 import { LATE_QUIET_MS } from "../acp/replay-reader.js";
 import { roleOf } from "../acp/updates.js";
 import { isBusyAfter } from "../acp/v2-turn.js";
-import { Calls } from "../link/calls.js";
-import type { Message } from "../link/link.js";
-import { INTERNAL_ERROR } from "../link/peer.js";
+import { Calls } from "../rpc/calls.js";
+import type { Message } from "../rpc/link.js";
+import { INTERNAL_ERROR } from "../rpc/peer.js";
 import type { ClientEnd } from "./client-end.js";
 import type { HostedTurn } from "./hosted-turn.js";
 

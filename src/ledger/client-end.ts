@@ -1,7 +1,7 @@
-import { Calls } from "../link/calls.js";
-import { checkedFrames } from "../link/frames.js";
-import type { Message } from "../link/link.js";
-import { INTERNAL_ERROR, INVALID_REQUEST } from "../link/peer.js";
+import { Calls } from "../rpc/calls.js";
+import { checkedFrames } from "../rpc/frames.js";
+import type { Message } from "../rpc/link.js";
+import { INTERNAL_ERROR, INVALID_REQUEST } from "../rpc/peer.js";
 import { CONGESTED_CHARACTERS } from "./limits.js";
 
 /** What a queued message costs beyond its text, so that a flood of small ones counts too. */

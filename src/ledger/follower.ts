@@ -3,7 +3,7 @@ import { ACCEPTED, verdictError } from "../acp/extension.js";
 import { stateUpdate } from "../acp/v2-turn.js";
 import type { Entry } from "../core/ledger.js";
 import { CAUSES } from "../core/verdicts.js";
-import type { Message } from "../link/link.js";
+import type { Message } from "../rpc/link.js";
 import type { EntryId } from "../store/ledger-store.js";
 import type { ClientEnd } from "./client-end.js";
 import type { HostedTurn, Watcher } from "./hosted-turn.js";

@@ -1,8 +1,8 @@
 import { fieldsOf, metaIn, newSessionMeta, reopenMeta, sessionIdIn, withMeta } from "../acp/extension.js";
-import { fingerprint } from "../fingerprint.js";
-import type { Message } from "../link/link.js";
-import { INVALID_PARAMS, INVALID_REQUEST } from "../link/peer.js";
-import { pause, systemClock } from "../outbox/clock.js";
+import { sleep, systemClock } from "../base/clock.js";
+import { fingerprint } from "../base/fingerprint.js";
+import type { Message } from "../rpc/link.js";
+import { INVALID_PARAMS, INVALID_REQUEST } from "../rpc/peer.js";
 import type { LedgerStore } from "../store/ledger-store.js";
 import { type AgentEnd, mayBeReplaying, type SessionView } from "./agent-end.js";
 import type { ClientEnd } from "./client-end.js";
@@ -68,7 +68,7 @@ async function reopen(
 
 /** A client that is told of no replay would take the rest of one for the answer to its next prompt. */
 async function endOfReplay(view: SessionView, client: ClientEnd): Promise<void> {
-  while (client.open && mayBeReplaying(view)) await pause(systemClock, view.replaysUntil - performance.now());
+  while (client.open && mayBeReplaying(view)) await sleep(systemClock, view.replaysUntil - performance.now());
 }
 
 /** What an attach has to wait for, if anything. */

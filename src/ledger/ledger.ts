@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { messageOf } from "../core/errors.js";
 import type { Entry, Loss } from "../core/ledger.js";
-import { fateOf, ownProcess } from "../link/host.js";
-import { type AgentTrace, stopOrphan } from "../link/process-tree.js";
+import { ownProcess, processStateOf } from "../process/host.js";
+import { type ProcessRecord, stopOrphan } from "../process/process-tree.js";
 import type { EntryId, LedgerStore, Owner } from "../store/ledger-store.js";
 import type { HostedTurn } from "./hosted-turn.js";
 import { PRUNE_EVERY_MS } from "./limits.js";
@@ -47,9 +47,9 @@ export class Ledger {
   };
 
   /** Must be durable before a turn runs under it, or nobody could tell when that turn's owner is gone. */
-  async enrol(trace: AgentTrace | null, id: string = randomUUID()): Promise<string> {
+  async enrol(processRecord: ProcessRecord | null, id: string = randomUUID()): Promise<string> {
     this.ours.add(id);
-    await this.store.saveOwner({ id, process: ownProcess(), trace });
+    await this.store.saveOwner({ id, process: ownProcess(), processRecord });
     return id;
   }
 
@@ -87,17 +87,19 @@ export class Ledger {
     return look;
   }
 
-  private async reap({ id, process, trace }: Owner): Promise<boolean> {
-    const fate = await fateOf(process);
-    if (fate !== "gone") return fate === "alive";
+  private async reap({ id, process, processRecord }: Owner): Promise<boolean> {
+    const processState = await processStateOf(process);
+    if (processState !== "stopped") return processState === "running";
     // The agent of a dead `serve` works on. Every command of its gets the grace period.
     const agent =
-      trace === null ? "unseen" : await stopOrphan(trace as AgentTrace, { busySince: 0, hurry: NO_HURRY });
-    if (agent === "alive") return true;
+      processRecord === null
+        ? "unknown"
+        : await stopOrphan(processRecord as ProcessRecord, { busySince: 0, hurry: NO_HURRY });
+    if (agent === "running") return true;
     const loss: Loss =
-      trace === null
+      processRecord === null
         ? { cause: "link-closed", detail: "the agent's process ended during the turn", mayGoOn: true }
-        : { cause: "link-closed", detail: "the server ended during the turn", mayGoOn: agent !== "gone" };
+        : { cause: "link-closed", detail: "the server ended during the turn", mayGoOn: agent !== "stopped" };
     await this.store.dropOwner(id, loss);
     return true;
   }

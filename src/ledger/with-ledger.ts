@@ -1,13 +1,13 @@
 import { resolve } from "node:path";
 import type { Stream } from "@agentclientprotocol/sdk";
 import * as z from "zod";
+import { warnerOf } from "../base/callbacks.js";
+import { callable, check } from "../base/check.js";
 import { parseDuration } from "../core/duration.js";
 import { AcpRetryError } from "../core/errors.js";
 import type { Loss } from "../core/ledger.js";
-import { warnerOf } from "../library/callbacks.js";
-import { callable, check } from "../library/check.js";
-import { checkedFrames, TOO_DEEP } from "../link/frames.js";
-import type { Message } from "../link/link.js";
+import { checkedFrames, TOO_DEEP } from "../rpc/frames.js";
+import type { Message } from "../rpc/link.js";
 import { DEFAULT_LEDGER, openLedgerStore } from "../store/open-store.js";
 import { ClientEnd } from "./client-end.js";
 import { Gateway } from "./gateway.js";

@@ -3,11 +3,12 @@ import type { LiveTurn } from "../acp/live-turn.js";
 import { CANCEL_REQUEST, PERMISSION } from "../acp/methods.js";
 import { permissionRequest } from "../acp/schemas.js";
 import { actionOfService } from "../acp/tool-calls.js";
-import { OPEN_REQUESTS } from "../link/limits.js";
-import type { Message, StopOptions } from "../link/link.js";
-import { INTERNAL_ERROR, TOO_MANY } from "../link/peer.js";
-import { type Clock, within } from "../outbox/clock.js";
-import type { Request } from "../outbox/dialect.js";
+import { type Clock, within } from "../base/clock.js";
+import type { Request } from "../core/agent-client.js";
+import type { StopOptions } from "../core/process-state.js";
+import { OPEN_REQUESTS } from "../rpc/limits.js";
+import type { Message } from "../rpc/link.js";
+import { INTERNAL_ERROR, TOO_MANY } from "../rpc/peer.js";
 import type { Caller, OwnPrompt } from "./caller.js";
 
 /** The grace that the agent's own commands get, and as long again for the caller to end a terminal. */

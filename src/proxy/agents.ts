@@ -1,23 +1,23 @@
 import { setMaxListeners } from "node:events";
-import type { Trouble } from "../core/verdicts.js";
-import type { Agent } from "../outbox/agent.js";
-import type { Context } from "../outbox/job.js";
-import { Orphans } from "../outbox/orphans.js";
-import { Supervisor } from "../outbox/supervisor.js";
-import type { RelayedConnection } from "./relayed-connection.js";
+import type { Failure } from "../core/verdicts.js";
+import type { Agent } from "../delivery/agent.js";
+import type { Context } from "../delivery/claimed-prompt.js";
+import { Orphans } from "../delivery/orphans.js";
+import { Supervisor } from "../delivery/supervisor.js";
+import type { RelayedClient } from "./relayed-client.js";
 
-const CALLER_LEFT: Trouble = { cause: "client-crashed", detail: "the client has left" };
+const CALLER_LEFT: Failure = { cause: "client-crashed", detail: "the client has left" };
 
 /** A supervisor, until it gives up. */
 export interface Spell {
   readonly supervisor: Supervisor;
   readonly ender: AbortController;
   /** Why it gave up. */
-  halt: Trouble | null;
+  halt: Failure | null;
 }
 
-export function connectionOf(agent: Agent): RelayedConnection {
-  return agent.connection as RelayedConnection;
+export function connectionOf(agent: Agent): RelayedClient {
+  return agent.client as RelayedClient;
 }
 
 /** Keeps an agent up for a caller. Where a run would end, the caller is told, and its next message tries again. */
@@ -55,8 +55,8 @@ export class Agents {
     const ender = new AbortController();
     const hurry = this.hurrier.signal;
     setMaxListeners(0, ender.signal);
-    const halt = (trouble: Trouble): void => {
-      spell.halt ??= trouble;
+    const halt = (failure: Failure): void => {
+      spell.halt ??= failure;
       ender.abort();
     };
     const fail = (error: unknown): void =>

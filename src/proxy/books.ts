@@ -1,8 +1,8 @@
 import { begin, withConversation } from "../core/change.js";
 import type { Block, Decision, Session } from "../core/model.js";
 import { cancel } from "../core/orders.js";
-import type { Standing } from "../core/record.js";
-import { type Context, Job } from "../outbox/job.js";
+import type { PromptView } from "../core/record.js";
+import { ClaimedPrompt, type Context } from "../delivery/claimed-prompt.js";
 import type { Claim, Lease } from "../store/store.js";
 
 /** One session of the caller's, as a conversation in an outbox in memory, so that the outbox's recovery can work on it. */
@@ -21,8 +21,8 @@ export class Books {
     this.name = session.id;
     this.ready = this.add(this.anchor, []).then(async () => {
       const { lease } = (await context.store.claimNext(run, [], [this.conversationId])) as Claim;
-      const fresh = { session, sessionKey: null, openTurn: null, obstacle: null };
-      await context.store.change(this.anchor, lease, (subject) => withConversation(cancel(subject), fresh));
+      const fresh = { session, sessionKey: null, openTurn: null, pauseReason: null };
+      await context.store.change(this.anchor, lease, (current) => withConversation(cancel(current), fresh));
       return lease;
     });
   }
@@ -38,9 +38,9 @@ export class Books {
     ]);
   }
 
-  async job(key: string = this.anchor, context: Context = this.context): Promise<Job> {
+  async claimed(key: string = this.anchor, context: Context = this.context): Promise<ClaimedPrompt> {
     const lease = await this.ready;
-    return new Job(context, { lease, standing: (await context.store.read(key)) as Standing });
+    return new ClaimedPrompt(context, { lease, view: (await context.store.read(key)) as PromptView });
   }
 
   async change(key: string, decide: Decision): Promise<void> {
@@ -48,9 +48,9 @@ export class Books {
   }
 
   changeSession(change: (session: Session) => Session): Promise<void> {
-    return this.change(this.anchor, (subject) => {
-      const { session } = subject.conversation;
-      return withConversation(begin(subject), { session: session && change(session), obstacle: null });
+    return this.change(this.anchor, (current) => {
+      const { session } = current.conversation;
+      return withConversation(begin(current), { session: session && change(session), pauseReason: null });
     });
   }
 }

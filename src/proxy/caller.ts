@@ -1,6 +1,6 @@
 import { type Fields, fieldsOf, sessionIdIn } from "../acp/extension.js";
-import { Calls } from "../link/calls.js";
-import type { Message } from "../link/link.js";
+import { Calls } from "../rpc/calls.js";
+import type { Message } from "../rpc/link.js";
 
 const FORGOTTEN =
   "[acp-retry] The agent was restarted and could not load this thread. It has forgotten what came before.";

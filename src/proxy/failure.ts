@@ -1,9 +1,9 @@
 // How a failure is told to a caller: one plain sentence, and a verdict.
 import { type ErrorData, type Fields, fieldsOf, VERDICT_ERROR, withVerdict } from "../acp/extension.js";
 import { AUTH_REQUIRED } from "../acp/verdict-of.js";
-import { type Deed, mayHaveActed } from "../core/journal.js";
-import { CAUSES, type Reason, type Trouble, type Verdict, verdictFor } from "../core/verdicts.js";
-import { INTERNAL_ERROR } from "../link/peer.js";
+import { mayHaveActed, type ToolCall } from "../core/journal.js";
+import { CAUSES, type Failure, type Reason, type Verdict, verdictFor } from "../core/verdicts.js";
+import { INTERNAL_ERROR } from "../rpc/peer.js";
 
 export const REQUEST_CANCELLED = -32800;
 const DEEDS_NAMED = 3;
@@ -18,26 +18,26 @@ export function sentence(clause: string): string {
   return `${clause.charAt(0).toUpperCase()}${clause.slice(1).replace(/\.$/, "")}.`;
 }
 
-export function describeFailure(trouble: Trouble, reason: Reason, deeds: readonly Deed[]): string {
-  const titles = deeds.filter(mayHaveActed).map(({ title }) => title);
-  const next = trouble.cause === "session-lost" ? "Start a new thread." : KNOWN[verdictFor(reason)];
+export function describeFailure(failure: Failure, reason: Reason, toolCalls: readonly ToolCall[]): string {
+  const titles = toolCalls.filter(mayHaveActed).map(({ title }) => title);
+  const next = failure.cause === "session-lost" ? "Start a new thread." : KNOWN[verdictFor(reason)];
   const acted = titles.length === 0 ? "" : ` It may have run: ${titles.slice(-DEEDS_NAMED).join("; ")}.`;
   const words =
-    trouble.cause === "start-failed" && trouble.stderr?.length
-      ? ` Its last words: ${trouble.stderr.slice(-3).join(" ")}`
+    failure.cause === "start-failed" && failure.stderr?.length
+      ? ` Its last words: ${failure.stderr.slice(-3).join(" ")}`
       : "";
-  return `${sentence(trouble.detail)} ${next}${acted}${words}`;
+  return `${sentence(failure.detail)} ${next}${acted}${words}`;
 }
 
 /** `original` is the agent's own error, if it gave one. Its data is kept. */
 export function errorFor(
-  trouble: Trouble,
+  failure: Failure,
   reason: Reason,
-  deeds: readonly Deed[],
+  toolCalls: readonly ToolCall[],
   original: unknown,
 ): Fields {
   const verdict = verdictFor(reason);
-  const { cause, retryAfterMs } = trouble;
+  const { cause, retryAfterMs } = failure;
   const claim: ErrorData = {
     verdict,
     reason,
@@ -52,7 +52,7 @@ export function errorFor(
     code === REQUEST_CANCELLED ||
     (verdict === "safe-to-resend" && code !== INTERNAL_ERROR);
   return withVerdict(
-    { ...rest, code: keepsCode ? code : VERDICT_ERROR, message: describeFailure(trouble, reason, deeds) },
+    { ...rest, code: keepsCode ? code : VERDICT_ERROR, message: describeFailure(failure, reason, toolCalls) },
     claim,
   );
 }

@@ -3,22 +3,22 @@ import * as z from "zod";
 import type { ClientOptions } from "../acp/client-options.js";
 import { fieldsOf } from "../acp/extension.js";
 import { openerFor, type Route } from "../acp/target.js";
+import { policyOf } from "../api/open-engine.js";
+import type { OutboxOptions } from "../api/options.js";
+import { warnerOf } from "../base/callbacks.js";
+import { callable, check } from "../base/check.js";
+import { systemClock as clock } from "../base/clock.js";
+import type { ClientListener, Target } from "../core/agent-client.js";
 import { ASSUMPTION_NAMES } from "../core/assumptions.js";
-import type { Trouble } from "../core/verdicts.js";
-import { warnerOf } from "../library/callbacks.js";
-import { callable, check } from "../library/check.js";
-import { policyOf } from "../library/open-engine.js";
-import type { OutboxOptions } from "../library/options.js";
-import { ownProcess } from "../link/host.js";
-import type { LinkListener, Message } from "../link/link.js";
-import { type AgentTrace, stopOrphan } from "../link/process-tree.js";
-import { systemClock as clock } from "../outbox/clock.js";
-import type { ConnectionListener, Target } from "../outbox/dialect.js";
+import type { Failure } from "../core/verdicts.js";
+import { ownProcess } from "../process/host.js";
+import { type ProcessRecord, stopOrphan } from "../process/process-tree.js";
+import type { LinkListener, Message } from "../rpc/link.js";
 import { IN_MEMORY, openStore } from "../store/open-store.js";
 import { Caller } from "./caller.js";
 import { RetryProxy } from "./proxy.js";
 import { Relay } from "./relay.js";
-import { RelayedConnection } from "./relayed-connection.js";
+import { RelayedClient } from "./relayed-client.js";
 
 export interface RetryOptions
   extends Pick<
@@ -50,7 +50,7 @@ export function checkRetryOptions(options: RetryOptions): void {
 export interface ProxyEnds {
   toCaller(message: Message): void;
   /** Hears of each agent's processes, as they become known. */
-  traced?(trace: unknown): void;
+  recordProcesses?(processRecord: unknown): void;
 }
 
 export async function openProxy(route: Route, options: RetryOptions, ends: ProxyEnds): Promise<RetryProxy> {
@@ -62,35 +62,35 @@ export async function openProxy(route: Route, options: RetryOptions, ends: Proxy
     warn,
     clock,
   );
-  const policy = { ...own, attended: true };
+  const policy = { ...own, interactive: true };
   const caller = new Caller(ends.toCaller);
   const target: Target = {
     name: route.name,
     logsIn: false,
-    async connect(listener: ConnectionListener): Promise<RelayedConnection> {
-      const traced = (mark: string, trace: unknown): Promise<void> => {
-        ends.traced?.(trace);
-        return listener.traced(mark, trace);
+    async connect(listener: ClientListener): Promise<RelayedClient> {
+      const recordProcesses = (processTag: string, processRecord: unknown): Promise<void> => {
+        ends.recordProcesses?.(processRecord);
+        return listener.recordProcesses(processTag, processRecord);
       };
-      const { mark, openLink } = await openerFor(route, clock, { ...listener, traced });
+      const { processTag, openLink } = await openerFor(route, clock, { ...listener, recordProcesses });
       const client: ClientOptions = {
         protocol: Number(fieldsOf(caller.greeting?.request.params).protocolVersion) >= 2 ? 2 : 1,
         ...{ isLocal: false, permissions: null, auth: null, mcpServers: [], fs: {}, terminal: null },
         ...{ settings: { config: {} }, idleMs: policy.idleMs, warn },
         onUpdate: () => connection.relay.noteNews(),
       };
-      const down = (trouble: Trouble): void => {
-        if (caller.present) warn(trouble.detail);
-        listener.down(trouble);
+      const down = (failure: Failure): void => {
+        if (caller.present) warn(failure.detail);
+        listener.down(failure);
       };
       const relayed = (recovery: LinkListener): Relay => new Relay(caller, openLink, recovery, clock);
-      const connection = new RelayedConnection(
-        { mark, openLink: relayed, options: client, clock, down },
+      const connection = new RelayedClient(
+        { processTag, openLink: relayed, options: client, clock, down },
         caller,
       );
       return connection;
     },
-    stopOrphan: (trace, stopOptions) => stopOrphan(trace as AgentTrace, stopOptions),
+    stopOrphan: (processRecord, stopOptions) => stopOrphan(processRecord as ProcessRecord, stopOptions),
   };
   const store = await openStore(IN_MEMORY, clock.now);
   const run = await store.joinRun(ownProcess(), route.name, false, Number.MAX_SAFE_INTEGER);

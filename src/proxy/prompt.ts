@@ -1,16 +1,16 @@
 import { type Fields, fieldsOf, metaIn, withMeta } from "../acp/extension.js";
 import { PERMISSION } from "../acp/methods.js";
 import { stateUpdate } from "../acp/v2-turn.js";
+import { sleep } from "../base/clock.js";
 import { sends, withConversation, withLastAttempt } from "../core/change.js";
 import type { Block, Resolution } from "../core/model.js";
 import { cancel, resolve } from "../core/orders.js";
-import { troubleOf } from "../core/record.js";
+import { failureOf } from "../core/record.js";
 import { phaseOf } from "../core/states.js";
-import { leastSafe, type Trouble } from "../core/verdicts.js";
-import type { Message } from "../link/link.js";
-import { pause } from "../outbox/clock.js";
-import { deliver } from "../outbox/deliver.js";
-import type { Context, Job } from "../outbox/job.js";
+import { type Failure, leastSafe } from "../core/verdicts.js";
+import type { ClaimedPrompt, Context } from "../delivery/claimed-prompt.js";
+import { deliver } from "../delivery/deliver.js";
+import type { Message } from "../rpc/link.js";
 import type { Agents, Spell } from "./agents.js";
 import type { Books } from "./books.js";
 import type { Caller, OwnPrompt, Thread } from "./caller.js";
@@ -27,7 +27,7 @@ export interface PromptSetting {
   readonly asks: boolean;
 }
 
-const UNSENT: Trouble = { cause: "link-closed", detail: "the message could not be sent" };
+const UNSENT: Failure = { cause: "link-closed", detail: "the message could not be sent" };
 const CHOICES = [
   { optionId: "continue", name: "Continue", kind: "allow_once" },
   { optionId: "stop", name: "Stop", kind: "reject_once" },
@@ -90,7 +90,7 @@ export class CallerPrompt implements OwnPrompt {
   }
 
   shows(update: Fields, isNews: boolean, isEnd: boolean): boolean {
-    if (this.writes > 1 && !isNews && this.setting.agents.usable?.connection.ledger) return false;
+    if (this.writes > 1 && !isNews && this.setting.agents.usable?.client.ledger) return false;
     if (!isEnd) return true;
     if (update.stopReason === "error") this.agentsError = update.error ?? undefined;
     else this.answered();
@@ -112,10 +112,10 @@ export class CallerPrompt implements OwnPrompt {
     this.isCancelled = true;
     this.stopper.abort();
     if (!this.isStored) return;
-    void this.setting.books.change(this.key, (subject) => {
-      const isOut = phaseOf(subject.prompt.state) === "in-flight";
-      if (subject.prompt.state === "queued" && !this.isAnswered) this.tellCancelled();
-      return isOut ? withLastAttempt(cancel(subject), { cancelSent: true }) : cancel(subject);
+    void this.setting.books.change(this.key, (current) => {
+      const isOut = phaseOf(current.prompt.state) === "in-flight";
+      if (current.prompt.state === "queued" && !this.isAnswered) this.tellCancelled();
+      return isOut ? withLastAttempt(cancel(current), { cancelSent: true }) : cancel(current);
     });
   }
 
@@ -128,29 +128,29 @@ export class CallerPrompt implements OwnPrompt {
       this.isStored = true;
       if (this.isCancelled) await books.change(this.key, cancel);
       const spell = await agents.current();
-      const job = await this.deliverAll(spell);
-      if (!this.isAnswered && caller.present) await this.conclude(job, spell);
-      await this.release(job);
+      const claimed = await this.deliverAll(spell);
+      if (!this.isAnswered && caller.present) await this.conclude(claimed, spell);
+      await this.release(claimed);
     } finally {
       thread.prompt = null;
       this.depart();
     }
   }
 
-  private async deliverAll(spell: Spell): Promise<Job> {
+  private async deliverAll(spell: Spell): Promise<ClaimedPrompt> {
     const { books, caller } = this.setting;
     const context = this.contextOfJobs();
     for (;;) {
-      const job = await books.job(this.key, context);
-      const { state, dueAt, trouble } = job.prompt;
-      if (phaseOf(state) === "held" && (await this.isToldToContinue(job))) {
+      const claimed = await books.claimed(this.key, context);
+      const { state, dueAt, failure } = claimed.prompt;
+      if (phaseOf(state) === "held" && (await this.isToldToContinue(claimed))) {
         await this.resolve("continue");
         continue;
       }
-      const isStuck = job.conversation.parkedBy !== null || trouble?.cause === "auth-required";
-      if (state !== "queued" || isStuck || spell.ender.signal.aborted || !caller.present) return job;
+      const isStuck = claimed.conversation.pausedBy !== null || failure?.cause === "auth-required";
+      if (state !== "queued" || isStuck || spell.ender.signal.aborted || !caller.present) return claimed;
       if (dueAt > context.clock.now()) {
-        await pause(
+        await sleep(
           context.clock,
           dueAt - context.clock.now(),
           AbortSignal.any([this.stopper.signal, spell.ender.signal]),
@@ -158,7 +158,7 @@ export class CallerPrompt implements OwnPrompt {
         continue;
       }
       this.isDelivering = true;
-      await deliver(job, spell.supervisor).finally(() => {
+      await deliver(claimed, spell.supervisor).finally(() => {
         this.isDelivering = false;
       });
     }
@@ -178,16 +178,16 @@ export class CallerPrompt implements OwnPrompt {
     };
   }
 
-  private async isToldToContinue(job: Job): Promise<boolean> {
+  private async isToldToContinue(claimed: ClaimedPrompt): Promise<boolean> {
     const { asks, caller, thread, context, isV2 } = this.setting;
-    const { attempts, trouble } = job.prompt;
+    const { attempts, failure } = claimed.prompt;
     // A client that grants everything by itself would otherwise go round for ever.
     const mayAsk = asks && !this.isCancelled && sends(attempts) < context.policy.maxAttempts;
-    if (!mayAsk || !caller.present || trouble === null || trouble.cause === "auth-required") return false;
+    if (!mayAsk || !caller.present || failure === null || failure.cause === "auth-required") return false;
     const title = describeFailure(
-      trouble,
+      failure,
       leastSafe(attempts.map(({ evidence }) => evidence)),
-      await job.deeds(),
+      await claimed.toolCalls(),
     );
     const toolCall = {
       toolCallId: `${this.key}:${attempts.length}`,
@@ -216,14 +216,14 @@ export class CallerPrompt implements OwnPrompt {
     return goesOn && !this.isCancelled;
   }
 
-  private async conclude(job: Job, { halt }: Spell): Promise<void> {
-    const { state, attempts } = job.prompt;
+  private async conclude(claimed: ClaimedPrompt, { halt }: Spell): Promise<void> {
+    const { state, attempts } = claimed.prompt;
     if (state === "cancelled") return this.tellCancelled();
     // `verify` has said that the work is done.
     if (state === "completed") return this.tellEnd({ stopReason: "end_turn" });
-    const trouble = troubleOf({ ...job.standing, halt }) ?? UNSENT;
+    const failure = failureOf({ ...claimed.view, halt }) ?? UNSENT;
     const reason = leastSafe(attempts.map(({ evidence }) => evidence));
-    this.tellEnd({ error: errorFor(trouble, reason, await job.deeds(), this.agentsError) });
+    this.tellEnd({ error: errorFor(failure, reason, await claimed.toolCalls(), this.agentsError) });
   }
 
   private tellCancelled(): void {
@@ -246,13 +246,13 @@ export class CallerPrompt implements OwnPrompt {
   }
 
   /** The caller has been told, and decides what comes next. Its next prompt still waits until the old turn is over. */
-  private async release({ prompt }: Job): Promise<void> {
+  private async release({ prompt }: ClaimedPrompt): Promise<void> {
     const { books } = this.setting;
     if (phaseOf(prompt.state) === "held") await this.resolve("drop");
-    await books.change(this.key, (subject) => withConversation(cancel(subject), { parkedBy: null }));
+    await books.change(this.key, (current) => withConversation(cancel(current), { pausedBy: null }));
   }
 
   private resolve(resolution: Resolution): Promise<void> {
-    return this.setting.books.change(this.key, (subject) => resolve(subject, resolution));
+    return this.setting.books.change(this.key, (current) => resolve(current, resolution));
   }
 }

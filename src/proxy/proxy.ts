@@ -2,13 +2,13 @@ import { setImmediate as nextTick } from "node:timers/promises";
 import { fieldsOf, metaIn, sessionIdIn, VERDICT_ERROR } from "../acp/extension.js";
 import { CANCEL_REQUEST, ENDS_SESSION, LOGS_IN, LOGS_OUT, REOPENS_SESSION } from "../acp/methods.js";
 import { verdictOf } from "../acp/verdict-of.js";
-import type { Trouble } from "../core/verdicts.js";
-import { OPEN_REQUESTS } from "../link/limits.js";
-import type { Message } from "../link/link.js";
-import { INVALID_REQUEST, TOO_MANY } from "../link/peer.js";
-import type { Agent } from "../outbox/agent.js";
-import { pause } from "../outbox/clock.js";
-import type { Context } from "../outbox/job.js";
+import { sleep } from "../base/clock.js";
+import type { Failure } from "../core/verdicts.js";
+import type { Agent } from "../delivery/agent.js";
+import type { Context } from "../delivery/claimed-prompt.js";
+import { OPEN_REQUESTS } from "../rpc/limits.js";
+import type { Message } from "../rpc/link.js";
+import { INVALID_REQUEST, TOO_MANY } from "../rpc/peer.js";
 import { Agents, connectionOf, type Spell } from "./agents.js";
 import type { Caller, Thread } from "./caller.js";
 import { errorFor, sentence } from "./failure.js";
@@ -16,7 +16,7 @@ import { CallerPrompt } from "./prompt.js";
 import { Threads } from "./threads.js";
 
 const REPAIR_POLL_MS = 20;
-const NO_AGENT: Trouble = { cause: "link-closed", detail: "the agent cannot be reached" };
+const NO_AGENT: Failure = { cause: "link-closed", detail: "the agent cannot be reached" };
 
 /** Takes the caller's messages to the agent, in order. They wait while the agent or their session is brought back. */
 export class RetryProxy {
@@ -164,29 +164,29 @@ export class RetryProxy {
     if (caller.greeting === null)
       return this.refuse(message, { code: INVALID_REQUEST, message: "Send initialize first" });
     const thread = caller.threads.get(sessionIdIn(message.params) ?? "");
-    while (this.wouldOvertake(message, thread)) await pause(this.context.clock, REPAIR_POLL_MS);
+    while (this.wouldOvertake(message, thread)) await sleep(this.context.clock, REPAIR_POLL_MS);
     // The session may have been opened while this waited.
     if (thread !== undefined && isOurs(message) && this.isFree(thread, agents.usable))
       return this.accept(message, thread)();
     const spell = await agents.current();
-    let trouble: Trouble | null = null;
-    while (trouble === null) {
+    let failure: Failure | null = null;
+    while (failure === null) {
       const agent = await spell.supervisor.ready();
-      if (agent === null) trouble = spell.halt ?? NO_AGENT;
+      if (agent === null) failure = spell.halt ?? NO_AGENT;
       else if (needsSession(message, thread) && !threads.isOpenIn(agent, thread))
-        trouble = await this.reopen(thread, spell);
+        failure = await this.reopen(thread, spell);
       else if (this.write(message)) return;
       else await agent.retire();
     }
     const isPrompt = message.method === "session/prompt";
-    const plain = { code: VERDICT_ERROR, message: sentence(trouble.detail) };
-    this.refuse(message, isPrompt ? errorFor(trouble, "not-sent", [], undefined) : plain);
+    const plain = { code: VERDICT_ERROR, message: sentence(failure.detail) };
+    this.refuse(message, isPrompt ? errorFor(failure, "not-sent", [], undefined) : plain);
   }
 
   /** A prompt's own recovery may be loading the session, and two loads at once would mix their replays. */
-  private async reopen(thread: Thread, spell: Spell): Promise<Trouble | null> {
+  private async reopen(thread: Thread, spell: Spell): Promise<Failure | null> {
     if (!this.prompts.get(thread.id)?.prompt.isDelivering) return this.threads.reopen(thread, spell);
-    await pause(this.context.clock, REPAIR_POLL_MS);
+    await sleep(this.context.clock, REPAIR_POLL_MS);
     return null;
   }
 

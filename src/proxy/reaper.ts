@@ -1,16 +1,18 @@
 // Runs as a process of its own beside `acp-retry proxy`, and stops the proxy's agents when its stdin ends. An
 // editor may end the proxy with SIGKILL, and a proxy has no outbox in which a later run would find them.
 import { createInterface } from "node:readline";
-import { type AgentTrace, stopOrphan } from "../link/process-tree.js";
+import { type ProcessRecord, stopOrphan } from "../process/process-tree.js";
 
-const traces = new Map<string, AgentTrace>();
+const traces = new Map<string, ProcessRecord>();
 for await (const line of createInterface({ input: process.stdin })) {
   try {
-    const trace = JSON.parse(line) as AgentTrace;
-    traces.set(trace.mark, trace);
+    const processRecord = JSON.parse(line) as ProcessRecord;
+    traces.set(processRecord.processTag, processRecord);
   } catch {
     // The proxy was killed in the middle of the line. The one before it still names the agent.
   }
 }
 const hurry = new AbortController().signal;
-await Promise.all([...traces.values()].map((trace) => stopOrphan(trace, { busySince: null, hurry })));
+await Promise.all(
+  [...traces.values()].map((processRecord) => stopOrphan(processRecord, { busySince: null, hurry })),
+);

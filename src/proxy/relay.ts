@@ -10,9 +10,10 @@ import {
 } from "../acp/extension.js";
 import type { LiveTurn } from "../acp/live-turn.js";
 import { CANCEL_REQUEST, REOPENS_SESSION } from "../acp/methods.js";
-import { Calls } from "../link/calls.js";
-import type { Fate, Link, LinkListener, Message, StopOptions } from "../link/link.js";
-import type { Clock } from "../outbox/clock.js";
+import type { Clock } from "../base/clock.js";
+import type { ProcessState, StopOptions } from "../core/process-state.js";
+import { Calls } from "../rpc/calls.js";
+import type { Link, LinkListener, Message } from "../rpc/link.js";
 import { AgentRequests } from "./agent-requests.js";
 import type { Caller, Thread } from "./caller.js";
 import { sentence } from "./failure.js";
@@ -61,16 +62,16 @@ export class Relay implements Link {
     return this.link.inputClosed;
   }
 
-  lastWords(): string[] {
-    return this.link.lastWords();
+  stderrTail(): string[] {
+    return this.link.stderrTail();
   }
 
-  async stop(options: StopOptions): Promise<Fate> {
-    const [fate, terminalsEnded] = await Promise.all([
+  async stop(options: StopOptions): Promise<ProcessState> {
+    const [processState, terminalsEnded] = await Promise.all([
       this.link.stop(options),
       this.requests.endTerminals(options),
     ]);
-    return fate === "gone" && !terminalsEnded ? "unseen" : fate;
+    return processState === "stopped" && !terminalsEnded ? "unknown" : processState;
   }
 
   /** How many of the caller's own requests the agent has yet to answer. */

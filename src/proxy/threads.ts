@@ -1,12 +1,12 @@
 import { fieldsOf, sessionIdIn } from "../acp/extension.js";
 import { ENDS_SESSION, OPENS_SESSION } from "../acp/methods.js";
+import { AgentFault } from "../core/agent-client.js";
 import type { Session } from "../core/model.js";
-import type { Trouble } from "../core/verdicts.js";
-import type { Message } from "../link/link.js";
-import type { Agent } from "../outbox/agent.js";
-import { AgentFault } from "../outbox/dialect.js";
-import { findHome, prepare } from "../outbox/home.js";
-import type { Context } from "../outbox/job.js";
+import type { Failure } from "../core/verdicts.js";
+import type { Agent } from "../delivery/agent.js";
+import type { Context } from "../delivery/claimed-prompt.js";
+import { findHome, prepare } from "../delivery/open-session.js";
+import type { Message } from "../rpc/link.js";
 import { connectionOf, type Spell } from "./agents.js";
 import { Books } from "./books.js";
 import type { Caller, Thread } from "./caller.js";
@@ -81,17 +81,17 @@ export class Threads {
   }
 
   /** Brings the session back in the present agent, as for a prompt. Gives why not, if it cannot. */
-  async reopen(thread: Thread, spell: Spell): Promise<Trouble | null> {
+  async reopen(thread: Thread, spell: Spell): Promise<Failure | null> {
     const books = this.booksOf(thread);
-    const job = await books.job();
+    const claimed = await books.claimed();
     try {
-      const home = await findHome(job, spell.supervisor);
-      if (home === null) return spell.halt ?? job.conversation.obstacle;
-      const session = await prepare(job, home, job.conversation.session?.cwd ?? "");
+      const home = await findHome(claimed, spell.supervisor);
+      if (home === null) return spell.halt ?? claimed.conversation.pauseReason;
+      const session = await prepare(claimed, home, claimed.conversation.session?.cwd ?? "");
       await books.changeSession(() => session);
       return null;
     } catch (error) {
-      if (error instanceof AgentFault) return error.trouble;
+      if (error instanceof AgentFault) return error.failure;
       throw error;
     }
   }

@@ -1,10 +1,10 @@
 import type { Stream } from "@agentclientprotocol/sdk";
 import type { Route } from "../acp/target.js";
+import { checkOptions, type OutboxOptions } from "../api/options.js";
+import { routeOf } from "../api/route.js";
 import { AcpRetryError } from "../core/errors.js";
-import { checkOptions, type OutboxOptions } from "../library/options.js";
-import { routeOf } from "../library/route.js";
-import { checkedFrames, TOO_DEEP } from "../link/frames.js";
-import type { Message } from "../link/link.js";
+import { checkedFrames, TOO_DEEP } from "../rpc/frames.js";
+import type { Message } from "../rpc/link.js";
 import { checkRetryOptions, openProxy, type RetryOptions } from "./open-proxy.js";
 
 /**

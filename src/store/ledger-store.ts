@@ -13,7 +13,7 @@ export interface Owner {
   readonly id: string;
   readonly process: Run["process"];
   /** Only the link layer reads it. */
-  readonly trace: unknown;
+  readonly processRecord: unknown;
 }
 
 /** Lines to add to a turn's log. A line is JSON, and its number is its place in the log, from 0. */

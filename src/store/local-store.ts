@@ -1,9 +1,9 @@
 import type { Submission } from "../core/admission.js";
 import type { Assumption } from "../core/assumptions.js";
 import type { Block, Conversation, Decision, Prompt, TimelineEvent } from "../core/model.js";
-import type { Standing } from "../core/record.js";
+import type { PromptView } from "../core/record.js";
 import type { State } from "../core/states.js";
-import type { Trouble } from "../core/verdicts.js";
+import type { Failure } from "../core/verdicts.js";
 import {
   Batch,
   checkTarget,
@@ -14,10 +14,10 @@ import {
   refutedIn,
   type Stored,
   settingsOnJoin,
-  standingOf,
   takenBy,
   UNDER_WAY,
   unknownKey,
+  viewOf,
   withHead,
   withRefuted,
 } from "./rules.js";
@@ -77,25 +77,19 @@ export class LocalStore implements Store {
       this.saveWithHead(conversation, this.tables.conversation(id), null);
   }
 
-  change(key: string, lease: Lease | null, decide: Decision, patient?: boolean): Promise<Standing> {
-    const work = (): Standing => {
+  change(key: string, lease: Lease | null, decide: Decision, deferred?: boolean): Promise<PromptView> {
+    const work = (): PromptView => {
       const prompt = this.tables.prompt(key);
       if (prompt === null) throw unknownKey(key);
       const row = this.rowOf(prompt);
       const at = this.now();
-      const {
-        prompt: after,
-        conversation,
-        touched,
-        text,
-        happenings,
-      } = decideOn(prompt, row, lease, decide, at);
+      const { prompt: after, conversation, touched, text, events } = decideOn(prompt, row, lease, decide, at);
       if (after !== prompt) this.tables.updatePrompt(after);
       if (text !== undefined) this.tables.setText(prompt.position, text);
-      for (const happening of happenings) this.tables.addEvent(prompt.position, { ...happening, at });
-      return this.standingOf(after, touched ? this.saveWithHead(conversation, row, after) : row);
+      for (const event of events) this.tables.addEvent(prompt.position, { ...event, at });
+      return this.viewOf(after, touched ? this.saveWithHead(conversation, row, after) : row);
     };
-    return this.tables.write(work, { refusesFirst: true, patient });
+    return this.tables.write(work, { refusesFirst: true, deferred });
   }
 
   private saveWithHead(conversation: Conversation, old: LocalRow | null, changed: Prompt | null): LocalRow {
@@ -131,8 +125,8 @@ export class LocalStore implements Store {
     return this.tables.conversation(prompt.conversationId) as LocalRow;
   }
 
-  private standingOf(prompt: Prompt, row: LocalRow = this.rowOf(prompt)): Standing {
-    return standingOf(
+  private viewOf(prompt: Prompt, row: LocalRow = this.rowOf(prompt)): PromptView {
+    return viewOf(
       prompt,
       row,
       () => this.tables.setting("halt"),
@@ -147,13 +141,13 @@ export class LocalStore implements Store {
     });
   }
 
-  read(key: string): Promise<Standing | null> {
-    return this.withPrompt(key, null, (prompt) => this.standingOf(prompt));
+  read(key: string): Promise<PromptView | null> {
+    return this.withPrompt(key, null, (prompt) => this.viewOf(prompt));
   }
 
-  readAtRest(keys: readonly string[]): Promise<Standing[]> {
+  readAtRest(keys: readonly string[]): Promise<PromptView[]> {
     return this.tables.read(() =>
-      this.tables.keysAtRest(keys).map((key) => this.standingOf(this.tables.prompt(key) as Prompt)),
+      this.tables.keysAtRest(keys).map((key) => this.viewOf(this.tables.prompt(key) as Prompt)),
     );
   }
 
@@ -161,8 +155,8 @@ export class LocalStore implements Store {
     return this.tables.read(() => keys.filter((key) => this.tables.prompt(key)?.cancelRequested));
   }
 
-  list(states: readonly State[] | null, after: number, limit: number): Promise<Standing[]> {
-    return this.tables.read(() => this.tables.prompts(states, after, limit).map((p) => this.standingOf(p)));
+  list(states: readonly State[] | null, after: number, limit: number): Promise<PromptView[]> {
+    return this.tables.read(() => this.tables.prompts(states, after, limit).map((p) => this.viewOf(p)));
   }
 
   count(): Promise<Partial<Record<State, number>>> {
@@ -177,10 +171,10 @@ export class LocalStore implements Store {
     return this.withPrompt(key, [], (prompt) => this.tables.timeline(prompt.position));
   }
 
-  head(conversationId: string): Promise<Standing | null> {
+  head(conversationId: string): Promise<PromptView | null> {
     return this.tables.read(() => {
       const head = this.tables.conversation(conversationId)?.head;
-      return head ? this.standingOf(this.tables.prompt(head.key) as Prompt) : null;
+      return head ? this.viewOf(this.tables.prompt(head.key) as Prompt) : null;
     });
   }
 
@@ -190,7 +184,7 @@ export class LocalStore implements Store {
         .promptsIn(conversationId)
         .filter((prompt) => prompt.attempts.length > 0)
         .map((prompt) => ({
-          standing: this.standingOf(prompt),
+          view: this.viewOf(prompt),
           content: this.tables.content(prompt.position),
         })),
     );
@@ -204,7 +198,7 @@ export class LocalStore implements Store {
     const next = (): LocalRow | null => this.tables.nextConversation(run, busy, this.now(), only);
     const claimOf = (row: LocalRow): Claim => ({
       lease: { run, epoch: row.epoch },
-      standing: this.standingOf(this.tables.prompt((row.head as Head).key) as Prompt, row),
+      view: this.viewOf(this.tables.prompt((row.head as Head).key) as Prompt, row),
     });
     // Most claims are for a conversation that the run owns already, and need no commit.
     const seen = await this.tables.read(() => {
@@ -268,7 +262,7 @@ export class LocalStore implements Store {
     });
   }
 
-  setHalt(halt: Trouble | null): Promise<void> {
+  setHalt(halt: Failure | null): Promise<void> {
     return this.tables.write(() => this.tables.setSetting("halt", halt && JSON.stringify(halt)));
   }
 
@@ -286,8 +280,8 @@ export class LocalStore implements Store {
     return this.tables.write(() => this.tables.saveAgent(agent));
   }
 
-  removeAgent(mark: string): Promise<void> {
-    return this.tables.write(() => this.tables.removeAgent(mark));
+  removeAgent(processTag: string): Promise<void> {
+    return this.tables.write(() => this.tables.removeAgent(processTag));
   }
 
   agents(): Promise<AgentRow[]> {

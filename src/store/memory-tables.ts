@@ -93,8 +93,8 @@ export class MemoryTables implements Tables {
     return keys.filter((key) => {
       const prompt = this.prompt(key);
       if (prompt === null) return false;
-      const parkedBy = this.conversation(prompt.conversationId)?.conversation.parkedBy;
-      return phaseOf(prompt.state) === "final" || parkedBy !== null;
+      const pausedBy = this.conversation(prompt.conversationId)?.conversation.pausedBy;
+      return phaseOf(prompt.state) === "final" || pausedBy !== null;
     });
   }
 
@@ -154,7 +154,7 @@ export class MemoryTables implements Tables {
     return [...this.withHead.values()].filter(
       ({ conversation, owner }) =>
         (owner ?? run) === run &&
-        (conversation.parkedBy ?? 0) < run &&
+        (conversation.pausedBy ?? 0) < run &&
         !busy.includes(conversation.id) &&
         (only?.includes(conversation.id) ?? true),
     );
@@ -206,11 +206,11 @@ export class MemoryTables implements Tables {
   }
 
   saveAgent(agent: AgentRow): void {
-    this.agentRows.set(agent.mark, agent);
+    this.agentRows.set(agent.processTag, agent);
   }
 
-  removeAgent(mark: string): void {
-    this.agentRows.delete(mark);
+  removeAgent(processTag: string): void {
+    this.agentRows.delete(processTag);
   }
 
   setting(name: string): string | null {

@@ -11,9 +11,9 @@ import type { Assumption } from "../core/assumptions.js";
 import { copyOf } from "../core/change.js";
 import { AcpRetryError } from "../core/errors.js";
 import type { Block, Change, Conversation, Decision, Prompt } from "../core/model.js";
-import type { Standing } from "../core/record.js";
+import type { PromptView } from "../core/record.js";
 import { phaseOf, type State, statesIn } from "../core/states.js";
-import type { Trouble } from "../core/verdicts.js";
+import type { Failure } from "../core/verdicts.js";
 import type { Lease, Run } from "./store.js";
 import type { ConversationRow, Head, Setting } from "./tables.js";
 
@@ -79,11 +79,11 @@ export function decideOn(
   checkLease(prompt.key, row, lease);
   const change = decide({ prompt, conversation: row.conversation }, row.head?.key === prompt.key);
   const after = change.prompt === prompt ? prompt : Object.assign(copyOf(change.prompt), { updatedAt: at });
-  const { conversation, happenings, text } = change;
+  const { conversation, events, text } = change;
   return {
     prompt: after,
     conversation,
-    happenings,
+    events,
     text,
     touched: after !== prompt || conversation !== row.conversation,
   };
@@ -101,9 +101,9 @@ export function withHead(
     dueAt: next.dueAt,
   };
   // A conversation is parked over one prompt. The next one deserves a try of its own.
-  const parkedBy = head !== null && head.key === old?.head?.key ? conversation.parkedBy : null;
+  const pausedBy = head !== null && head.key === old?.head?.key ? conversation.pausedBy : null;
   return {
-    conversation: parkedBy === conversation.parkedBy ? conversation : { ...conversation, parkedBy },
+    conversation: pausedBy === conversation.pausedBy ? conversation : { ...conversation, pausedBy },
     head,
     owner: old?.owner ?? null,
     epoch: old?.epoch ?? 0,
@@ -115,25 +115,25 @@ export function takenBy<Row extends ConversationRow>(run: number, row: Row): Row
 }
 
 export function pruned(prompt: Prompt): Prompt {
-  const trouble = prompt.trouble && { cause: prompt.trouble.cause, detail: "the details were pruned" };
+  const failure = prompt.failure && { cause: prompt.failure.cause, detail: "the details were pruned" };
   const attempts = prompt.attempts.map((each) => ({ ...each, preface: each.preface && "", spoiled: null }));
-  return { ...prompt, attempts, trouble, pruned: true };
+  return { ...prompt, attempts, failure, pruned: true };
 }
 
 /** The halt and the text are fetched only for a prompt that shows them. */
-export function standingOf(
+export function viewOf(
   prompt: Prompt,
   row: ConversationRow,
   haltSetting: () => string | null,
   text: () => string | null,
-): Standing {
+): PromptView {
   const halt = prompt.state === "queued" ? haltSetting() : null;
   return {
     prompt,
     conversation: row.conversation,
     heldKey: row.head?.held ? row.head.key : null,
     owner: row.owner,
-    halt: halt === null ? null : (JSON.parse(halt) as Trouble),
+    halt: halt === null ? null : (JSON.parse(halt) as Failure),
     text: prompt.attempts.length === 0 ? null : text(),
   };
 }

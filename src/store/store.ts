@@ -1,9 +1,9 @@
 import type { Submission } from "../core/admission.js";
 import type { Assumption } from "../core/assumptions.js";
 import type { Block, Decision, Prompt, TimelineEvent } from "../core/model.js";
-import type { Standing } from "../core/record.js";
+import type { PromptView } from "../core/record.js";
 import type { State } from "../core/states.js";
-import type { Trouble } from "../core/verdicts.js";
+import type { Failure } from "../core/verdicts.js";
 
 /** The right to write for one conversation. It lapses when its run is evicted or lets go. */
 export interface Lease {
@@ -14,7 +14,7 @@ export interface Lease {
 /** A conversation's next prompt, and the lease under which to work on it. */
 export interface Claim {
   readonly lease: Lease;
-  readonly standing: Standing;
+  readonly view: PromptView;
 }
 
 /** A process that delivers prompts. One heartbeat renews all of its leases. */
@@ -25,16 +25,16 @@ export interface Run {
   readonly expired: boolean;
 }
 
-/** An agent that a run started, until it is known to be gone. Only the link layer reads `trace`. */
+/** An agent that a run started, until it is known to be gone. Only the link layer reads `processRecord`. */
 export interface AgentRow {
-  readonly mark: string;
+  readonly processTag: string;
   readonly run: number;
-  readonly trace: unknown;
+  readonly processRecord: unknown;
 }
 
 /** A prompt that has been tried, with what was said. */
 export interface Exchange {
-  readonly standing: Standing;
+  readonly view: PromptView;
   readonly content: Block[] | null;
 }
 
@@ -54,25 +54,25 @@ export interface Store {
   /** Stores all of them or none. A repeat of a known key stores nothing. Gives the keys that were new. */
   addPrompts(submissions: Iterable<Submission>): Promise<string[]>;
   /**
-   * Reads, decides and writes in one step. With a lease, throws `lease-lost` unless it still holds. A `patient`
+   * Reads, decides and writes in one step. With a lease, throws `lease-lost` unless it still holds. A `deferred`
    * change may wait a few milliseconds to share a commit, and still lands before any that is made after it.
    */
-  change(key: string, lease: Lease | null, decide: Decision, patient?: boolean): Promise<Standing>;
+  change(key: string, lease: Lease | null, decide: Decision, deferred?: boolean): Promise<PromptView>;
   /** Drops the content of prompts that were final by `before`. Gives how many. */
   prune(before: number): Promise<number>;
 
-  read(key: string): Promise<Standing | null>;
+  read(key: string): Promise<PromptView | null>;
   /** Those of the keys that are final or in a parked conversation: the only ones that can be settled. */
-  readAtRest(keys: readonly string[]): Promise<Standing[]>;
+  readAtRest(keys: readonly string[]): Promise<PromptView[]>;
   /** Those of the keys for which a cancel was asked. */
   cancelsAmong(keys: readonly string[]): Promise<string[]>;
   /** In the order stored, from after that position. */
-  list(states: readonly State[] | null, after: number, limit: number): Promise<Standing[]>;
+  list(states: readonly State[] | null, after: number, limit: number): Promise<PromptView[]>;
   count(): Promise<Partial<Record<State, number>>>;
   content(key: string): Promise<Block[] | null>;
   timeline(key: string): Promise<TimelineEvent[]>;
   /** The prompt that the conversation is at: the one under way or held, or else the first that is queued. */
-  head(conversationId: string): Promise<Standing | null>;
+  head(conversationId: string): Promise<PromptView | null>;
   exchanges(conversationId: string): Promise<Exchange[]>;
   /** Whether another process has written since the last call. */
   changedElsewhere(): Promise<boolean>;
@@ -98,13 +98,13 @@ export interface Store {
   evictRun(run: number, onlyIfExpired: boolean): Promise<void>;
   /** Ties the outbox to the first target that answers. */
   bindTarget(target: string): Promise<void>;
-  setHalt(halt: Trouble | null): Promise<void>;
+  setHalt(halt: Failure | null): Promise<void>;
   /** The assumptions that the target has been seen to break. A new target starts with none. */
   refuted(): Promise<Assumption[]>;
   refute(assumption: Assumption): Promise<void>;
 
   saveAgent(agent: AgentRow): Promise<void>;
-  removeAgent(mark: string): Promise<void>;
+  removeAgent(processTag: string): Promise<void>;
   agents(): Promise<AgentRow[]>;
 
   close(): Promise<void>;

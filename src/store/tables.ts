@@ -32,7 +32,7 @@ export interface WriteHints {
   /** If the work refuses, it does so before it has written anything, so there is never a part to undo. */
   readonly refusesFirst?: boolean;
   /** Nothing waits for it, so it may wait a moment for the company of another write. */
-  readonly patient?: boolean | undefined;
+  readonly deferred?: boolean | undefined;
 }
 
 /** Plain rows in this process, with no rules of their own. `LocalStore` makes a `Store` of them. */
@@ -89,7 +89,7 @@ export interface Tables {
 
   agents(): AgentRow[];
   saveAgent(agent: AgentRow): void;
-  removeAgent(mark: string): void;
+  removeAgent(processTag: string): void;
 
   setting(name: Setting): string | null;
   setSetting(name: Setting, value: string | null): void;

@@ -1,12 +1,12 @@
 import { ApplicationFailure, Context } from "@temporalio/activity";
 import * as z from "zod";
+import type { OutboxOptions } from "../api/options.js";
+import { check } from "../base/check.js";
 import { conversationIdOf } from "../core/admission.js";
 import { AcpRetryError, type ErrorCode } from "../core/errors.js";
 import { RESOLUTIONS } from "../core/orders.js";
-import { recordOf, type Standing } from "../core/record.js";
-import { check } from "../library/check.js";
-import type { OutboxOptions } from "../library/options.js";
-import type { Engine } from "../outbox/engine.js";
+import { type PromptView, recordOf } from "../core/record.js";
+import type { Engine } from "../delivery/engine.js";
 import { IN_MEMORY } from "../store/open-store.js";
 import type { Activities, Outcome } from "./contract.js";
 import { isFinal, NotYet, resolveOnce, settle } from "./delivery.js";
@@ -53,13 +53,13 @@ export async function openActivities(options: ActivitiesOptions): Promise<OpenAc
   });
   await lasting.get();
 
-  const deliver = async (engine: Engine, standing: Standing): Promise<Standing> => {
+  const deliver = async (engine: Engine, view: PromptView): Promise<PromptView> => {
     const context = Context.current();
     try {
-      return await settle(engine, lasting.demand, standing, context.cancellationSignal);
+      return await settle(engine, lasting.filter, view, context.cancellationSignal);
     } catch (error) {
       // A timeout or a shutdown arrives as a cancellation too, and must leave the turn alone.
-      if (context.cancellationDetails?.cancelRequested) await engine.cancel(standing.prompt.key);
+      if (context.cancellationDetails?.cancelRequested) await engine.cancel(view.prompt.key);
       throw error;
     }
   };
@@ -79,10 +79,10 @@ export async function openActivities(options: ActivitiesOptions): Promise<OpenAc
           });
           const head = await engine.store.head(id);
           if (head === null) return { outcome: null, status: "done" };
-          const standing = await deliver(engine, head);
-          if (!isFinal(standing)) return { outcome: outcomeOf(standing), status: "waiting" };
+          const view = await deliver(engine, head);
+          if (!isFinal(view)) return { outcome: outcomeOf(view), status: "waiting" };
           return {
-            outcome: outcomeOf(standing),
+            outcome: outcomeOf(view),
             status: (await engine.store.head(id)) === null ? "done" : "more",
           };
         }),
@@ -125,7 +125,7 @@ async function asActivity<T>(lasting: LastingEngine, work: (engine: Engine) => P
   }
 }
 
-function outcomeOf(standing: Standing): Outcome {
-  const { text: _, ...outcome } = recordOf(standing);
+function outcomeOf(view: PromptView): Outcome {
+  const { text: _, ...outcome } = recordOf(view);
   return outcome;
 }

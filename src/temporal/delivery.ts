@@ -1,12 +1,13 @@
 // What the activities ask of the engine. Whether a prompt may be sent is never decided here.
+
+import { systemClock, within } from "../base/clock.js";
 import { begin, sends, withConversation } from "../core/change.js";
 import { AcpRetryError, hasCode } from "../core/errors.js";
 import { resolve } from "../core/orders.js";
-import { type Standing, troubleOf } from "../core/record.js";
+import { failureOf, type PromptView } from "../core/record.js";
 import { phaseOf } from "../core/states.js";
-import { systemClock, within } from "../outbox/clock.js";
-import type { Demand } from "../outbox/demand.js";
-import type { Engine } from "../outbox/engine.js";
+import type { ClaimFilter } from "../delivery/claim-filter.js";
+import type { Engine } from "../delivery/engine.js";
 import type { ResolveOrder } from "./contract.js";
 
 /** Letting go is one commit. If it takes longer, the next worker waits for it by itself. */
@@ -17,35 +18,35 @@ export class NotYet extends Error {}
 
 export async function settle(
   engine: Engine,
-  demand: Demand,
-  asked: Standing,
+  filter: ClaimFilter,
+  asked: PromptView,
   signal: AbortSignal,
-): Promise<Standing> {
+): Promise<PromptView> {
   if (isFinal(asked)) return asked;
   const { store, courier } = engine;
   const { key, conversationId } = asked.prompt;
-  if (asked.conversation.parkedBy !== null && !(await awaitsWord(engine, asked))) {
+  if (asked.conversation.pausedBy !== null && !(await awaitsWord(engine, asked))) {
     // Parking says that a run has done all it can. A retry is the word to try again.
-    await store.change(key, null, (subject) => withConversation(begin(subject), { parkedBy: null }));
+    await store.change(key, null, (current) => withConversation(begin(current), { pausedBy: null }));
   }
   courier.resume();
-  const withdraw = demand.add(asked.prompt);
+  const withdraw = filter.add(asked.prompt);
   courier.wake();
-  const standing = await courier.settled(key, signal).finally(withdraw);
-  await within(systemClock, RELEASE_MS, demand.released(conversationId));
-  const cause = troubleOf(standing)?.cause;
-  const isLost = standing.conversation.parkedBy !== null && cause === "session-lost";
-  if (isFinal(standing) || isLost || (await awaitsWord(engine, standing))) return standing;
+  const view = await courier.settled(key, signal).finally(withdraw);
+  await within(systemClock, RELEASE_MS, filter.released(conversationId));
+  const cause = failureOf(view)?.cause;
+  const isLost = view.conversation.pausedBy !== null && cause === "session-lost";
+  if (isFinal(view) || isLost || (await awaitsWord(engine, view))) return view;
   // The cause only: its detail can quote the agent, and this message goes into the history.
-  throw new NotYet(`${key} is ${standing.prompt.state}, and cannot go on yet (${cause ?? "the run ended"})`);
+  throw new NotYet(`${key} is ${view.prompt.state}, and cannot go on yet (${cause ?? "the run ended"})`);
 }
 
-export function isFinal({ prompt }: Standing): boolean {
+export function isFinal({ prompt }: PromptView): boolean {
   return phaseOf(prompt.state) === "final";
 }
 
 /** Whether its conversation has a held prompt that reaching the agent again would not settle. */
-async function awaitsWord(engine: Engine, { heldKey }: Standing): Promise<boolean> {
+async function awaitsWord(engine: Engine, { heldKey }: PromptView): Promise<boolean> {
   if (heldKey === null) return false;
   const { prompt } = await engine.read(heldKey);
   if (phaseOf(prompt.state) !== "held") return false;
@@ -60,11 +61,11 @@ async function awaitsWord(engine: Engine, { heldKey }: Standing): Promise<boolea
 export async function resolveOnce(
   engine: Engine,
   { key, resolution, attempts }: ResolveOrder,
-): Promise<Standing> {
+): Promise<PromptView> {
   try {
-    await engine.store.change(key, null, (subject) => {
-      const sent = sends(subject.prompt.attempts);
-      if ((attempts ?? sent) === sent) return resolve(subject, resolution);
+    await engine.store.change(key, null, (current) => {
+      const sent = sends(current.prompt.attempts);
+      if ((attempts ?? sent) === sent) return resolve(current, resolution);
       throw new AcpRetryError(
         "wrong-state",
         `cannot resolve ${key}: its attempts are ${sent}, not ${attempts}`,

@@ -1,8 +1,8 @@
 import type { Client } from "@temporalio/client";
 import * as z from "zod";
+import { check } from "../base/check.js";
+import { fingerprint } from "../base/fingerprint.js";
 import type { PromptRecord } from "../core/record.js";
-import { fingerprint } from "../fingerprint.js";
-import { check } from "../library/check.js";
 import { type ConversationRef, WAKE_SIGNAL, WORKFLOW_TYPE } from "./contract.js";
 
 type Stored = Pick<PromptRecord, "key" | "conversation">;

@@ -1,13 +1,13 @@
+import { openEngine } from "../api/open-engine.js";
+import type { OutboxOptions } from "../api/options.js";
+import { systemClock } from "../base/clock.js";
 import { AcpRetryError } from "../core/errors.js";
-import { openEngine } from "../library/open-engine.js";
-import type { OutboxOptions } from "../library/options.js";
-import { systemClock } from "../outbox/clock.js";
-import { Demand } from "../outbox/demand.js";
-import type { Engine } from "../outbox/engine.js";
+import { ClaimFilter } from "../delivery/claim-filter.js";
+import type { Engine } from "../delivery/engine.js";
 
 /** An engine that delivers on demand. One whose store has failed is done for, and a worker must outlive that. */
 export class LastingEngine {
-  readonly demand = new Demand();
+  readonly filter = new ClaimFilter();
   private engine: Engine | null = null;
   private opening: Promise<Engine> | null = null;
   private isClosed = false;
@@ -33,7 +33,7 @@ export class LastingEngine {
     const failed = this.engine;
     this.engine = null;
     await failed?.close().catch(() => {});
-    const engine = await openEngine(this.options, systemClock, this.demand);
+    const engine = await openEngine(this.options, systemClock, this.filter);
     try {
       await engine.courier.start();
     } catch (error) {

@@ -6,7 +6,7 @@ import { Readable, Writable } from "node:stream";
 import { fileURLToPath } from "node:url";
 import { ndJsonStream, type Stream } from "@agentclientprotocol/sdk";
 import * as z from "zod";
-import { check } from "../library/check.js";
+import { check } from "../base/check.js";
 import { note, notes, STEPS, type Step } from "./script.js";
 
 const PROGRAM = fileURLToPath(new URL("agent-process.js", import.meta.url));

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { delimiter, join } from "node:path";
 import { describe, it } from "node:test";
-import { shellWord } from "../../src/shell-word.js";
+import { shellWord } from "../../src/base/shell-word.js";
 import { assertHas, CLI, until } from "../rig/rig.js";
 import { agentsMatching, slow } from "./catalog.mjs";
 import { acpx, programFoldersOf } from "./installs.mjs";

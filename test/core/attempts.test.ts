@@ -30,7 +30,7 @@ test("an attempt starts as possibly incorporated, with its session and open turn
   assert.equal(change.prompt.state, "sending");
   assert.deepEqual(evidenceOf(change), ["no-evidence"]);
   assert.deepEqual([change.conversation.session, change.conversation.openTurn], [SESSION, TURN]);
-  assert.deepEqual(change.happenings, [{ type: "attempt", number: 1, sessionId: "s1" }]);
+  assert.deepEqual(change.events, [{ type: "attempt", number: 1, sessionId: "s1" }]);
 });
 
 test("a prompt that was cancelled while its session was set up gets no attempt", () => {
@@ -41,7 +41,7 @@ test("a prompt that was cancelled while its session was set up gets no attempt",
 test("a new attempt shows nothing of the last one's outcome", () => {
   const old = resolve(hold(end(accepted(), answered("max_tokens")), null), "resend");
   const { prompt, text } = send({ ...old, prompt: { ...old.prompt, denied: 2 } });
-  assert.deepEqual([prompt.trouble, prompt.stopReason, prompt.denied, text], [null, null, 0, null]);
+  assert.deepEqual([prompt.failure, prompt.stopReason, prompt.denied, text], [null, null, 0, null]);
 });
 
 test("end_turn completes a prompt, even with no output before it", () => {
@@ -55,7 +55,7 @@ for (const stopReason of ["max_tokens", "refusal", "cancelled", "some_future_rea
   test(`an unasked stop with ${stopReason} interrupts the prompt`, () => {
     const { prompt } = hold(end(sending(), answered(stopReason)), null);
     assert.deepEqual(
-      [prompt.state, prompt.trouble.cause, prompt.stopReason],
+      [prompt.state, prompt.failure.cause, prompt.stopReason],
       ["interrupted", "stopped-early", stopReason],
     );
   });
@@ -64,7 +64,7 @@ for (const stopReason of ["max_tokens", "refusal", "cancelled", "some_future_rea
 test("an end_turn does not complete a turn that we cut short", () => {
   const denial = { cause: "permission-denied", detail: "rm was denied" };
   const { prompt } = hold(end(accepted(), answered("end_turn", denial)), null);
-  assert.deepEqual([prompt.state, prompt.trouble], ["interrupted", denial]);
+  assert.deepEqual([prompt.state, prompt.failure], ["interrupted", denial]);
 });
 
 test("a cancelled turn is not expected in the session's history", () => {
@@ -74,10 +74,10 @@ test("a cancelled turn is not expected in the session's history", () => {
 });
 
 test("an attempt that never left is queued again at once, however often that happens", () => {
-  let subject = queued();
-  for (let tries = 0; tries < 2 * POLICY.maxAttempts; tries++) subject = end(send(subject), NOT_SENT);
-  assert.deepEqual([subject.prompt.state, subject.prompt.dueAt], ["queued", 0]);
-  assert.equal(end(send(subject), refused()).prompt.state, "queued");
+  let current = queued();
+  for (let tries = 0; tries < 2 * POLICY.maxAttempts; tries++) current = end(send(current), NOT_SENT);
+  assert.deepEqual([current.prompt.state, current.prompt.dueAt], ["queued", 0]);
+  assert.equal(end(send(current), refused()).prompt.state, "queued");
 });
 
 test("a safe refusal backs off for longer each time, until the attempts run out", () => {
@@ -106,7 +106,7 @@ test("a bare error leaves the prompt in flight until recovery holds it", () => {
   const change = end(sending(), failed());
   assert.equal(change.prompt.state, "sending");
   const { prompt } = hold(change, null);
-  assert.deepEqual([prompt.state, prompt.trouble.cause], ["in-doubt", "agent-error"]);
+  assert.deepEqual([prompt.state, prompt.failure.cause], ["in-doubt", "agent-error"]);
 });
 
 test("an agent that acted and then claims a safe refusal is not believed", () => {
@@ -120,24 +120,24 @@ test("an error that says the prompt was taken interrupts it", () => {
 });
 
 test("a prompt found in flight with no ending is held, and blamed on our own crash", () => {
-  for (const [subject, state] of [
+  for (const [current, state] of [
     [sending(), "in-doubt"],
     [accepted(), "interrupted"],
   ]) {
-    const { prompt } = hold(subject, null);
-    assert.deepEqual([prompt.state, prompt.trouble.cause], [state, "client-crashed"]);
+    const { prompt } = hold(current, null);
+    assert.deepEqual([prompt.state, prompt.failure.cause], [state, "client-crashed"]);
   }
 });
 
 test("absence from a replay is noted, and is no reason to resend", () => {
   const change = hold(end(sending(), CUT), "absent");
   assert.deepEqual([change.prompt.state, evidenceOf(change)], ["in-doubt", ["no-evidence"]]);
-  assert.deepEqual(change.happenings[0], { type: "replay", finding: "absent" });
+  assert.deepEqual(change.events[0], { type: "replay", finding: "absent" });
 });
 
 test("presence in a replay ends the doubt, now or in a later run, and never completes", () => {
-  for (const subject of [end(sending(), CUT), inDoubt()]) {
-    const change = hold(subject, "present");
+  for (const current of [end(sending(), CUT), inDoubt()]) {
+    const change = hold(current, "present");
     assert.deepEqual([change.prompt.state, evidenceOf(change)], ["interrupted", ["replay-present"]]);
   }
 });
@@ -145,14 +145,14 @@ test("presence in a replay ends the doubt, now or in a later run, and never comp
 test("recovery leaves alone a prompt that the user resolved while it looked", () => {
   for (const resolution of ["resend", "done", "drop"]) {
     const resolved = resolve(inDoubt(), resolution);
-    const { prompt, happenings } = hold(resolved, "present");
-    assert.deepEqual([prompt, happenings], [resolved.prompt, []]);
+    const { prompt, events } = hold(resolved, "present");
+    assert.deepEqual([prompt, events], [resolved.prompt, []]);
   }
 });
 
 test("only a queued prompt can be refused unsent", () => {
   assert.equal(refuse(queued(), EXITED).prompt.state, "rejected");
-  for (const subject of [cancel(queued()), sending(), interrupted(), completed()]) {
-    assert.deepEqual(refuse(subject, EXITED).prompt, subject.prompt);
+  for (const current of [cancel(queued()), sending(), interrupted(), completed()]) {
+    assert.deepEqual(refuse(current, EXITED).prompt, current.prompt);
   }
 });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { submissionOf } from "../../src/outbox/submission.js";
+import { submissionOf } from "../../src/delivery/submission.js";
 
 const ENTRY = {
   key: "a",

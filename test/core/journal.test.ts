@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { deedsIn, isRead, mayHaveActed } from "../../src/core/journal.js";
+import { isRead, mayHaveActed, toolCallsIn } from "../../src/core/journal.js";
 
 const attempt = (number) => ({ type: "attempt", number, sessionId: "s1" });
 const line = (status, fields = {}) => ({
@@ -11,11 +11,11 @@ const line = (status, fields = {}) => ({
   status,
   ...fields,
 });
-const deeds = (...events) => deedsIn(events.map((event, at) => ({ ...event, at })));
-const deedAfter = (...statuses) => deeds(attempt(1), ...statuses.map((status) => line(status)))[0];
+const toolCalls = (...events) => toolCallsIn(events.map((event, at) => ({ ...event, at })));
+const deedAfter = (...statuses) => toolCalls(attempt(1), ...statuses.map((status) => line(status)))[0];
 
 test("the lines about one action make one deed, with its first sight, its grant and its last word", () => {
-  const found = deeds(
+  const found = toolCalls(
     attempt(1),
     line("pending", { title: "shell" }),
     { type: "evidence", reason: "activity-seen" },
@@ -37,9 +37,15 @@ test("the lines about one action make one deed, with its first sight, its grant 
 });
 
 test("an id that comes again in a later attempt is another deed", () => {
-  const found = deeds(attempt(1), line("granted"), line("pending", { id: "t2" }), attempt(2), line("denied"));
+  const found = toolCalls(
+    attempt(1),
+    line("granted"),
+    line("pending", { id: "t2" }),
+    attempt(2),
+    line("denied"),
+  );
   assert.deepEqual(
-    found.map((deed) => [deed.attempt, deed.status]),
+    found.map((call) => [call.attempt, call.status]),
     [
       [1, "granted"],
       [1, "pending"],
@@ -50,8 +56,8 @@ test("an id that comes again in a later attempt is another deed", () => {
 
 test("a call that fails after we refused it is told as refused, and did not act", () => {
   for (const refusal of ["denied", "withdrawn"]) {
-    const deed = deedAfter("pending", refusal, "failed");
-    assert.deepEqual([deed.status, mayHaveActed(deed)], [refusal, false]);
+    const call = deedAfter("pending", refusal, "failed");
+    assert.deepEqual([call.status, mayHaveActed(call)], [refusal, false]);
   }
 });
 
@@ -68,7 +74,7 @@ test("a call that was granted, failed or only announced may have acted", () => {
 
 test("looking and thinking do not act, but a fetch or an unknown kind may", () => {
   const kinds = ["read", "search", "think", "fetch", "teleport"];
-  const acting = kinds.filter((kind) => mayHaveActed(deeds(line("granted", { kind }))[0]));
+  const acting = kinds.filter((kind) => mayHaveActed(toolCalls(line("granted", { kind }))[0]));
   assert.deepEqual(acting, ["fetch", "teleport"]);
   assert.ok(!isRead("fetch"));
 });

@@ -26,30 +26,30 @@ test("resolve records the user's word and unparks the conversation, but leaves t
       ["done", "completed"],
       ["drop", "cancelled"],
     ]) {
-      const parked = { ...held, conversation: { ...held.conversation, parkedBy: 7 } };
-      const { conversation, happenings } = resolve(parked, resolution);
-      assert.deepEqual(happenings, [
+      const paused = { ...held, conversation: { ...held.conversation, pausedBy: 7 } };
+      const { conversation, events } = resolve(paused, resolution);
+      assert.deepEqual(events, [
         { type: "resolved", resolution },
         { type: "state", state },
       ]);
-      assert.deepEqual([conversation.parkedBy, conversation.openTurn], [null, TURN]);
+      assert.deepEqual([conversation.pausedBy, conversation.openTurn], [null, TURN]);
     }
   }
 });
 
 test("resolve refuses a prompt that is not held, and says what it is", () => {
-  for (const subject of [queued(), sending(), accepted(), completed(), cancel(queued())]) {
+  for (const current of [queued(), sending(), accepted(), completed(), cancel(queued())]) {
     for (const resolution of ["resend", "done", "drop"]) {
-      const message = new RegExp(`it is ${subject.prompt.state}, not held`);
-      assert.throws(() => resolve(subject, resolution), { code: "wrong-state", message });
+      const message = new RegExp(`it is ${current.prompt.state}, not held`);
+      assert.throws(() => resolve(current, resolution), { code: "wrong-state", message });
     }
   }
   assert.throws(() => resolve(rejected(), "done"), { code: "wrong-state" });
 });
 
 test("a resend of a rejected prompt is due at once, with a whole new budget", () => {
-  const exhaust = (subject) =>
-    subject.prompt.state === "queued" ? exhaust(end(send(subject), refused())) : subject;
+  const exhaust = (current) =>
+    current.prompt.state === "queued" ? exhaust(end(send(current), refused())) : current;
   const again = resolve(exhaust(queued()), "resend");
   assert.deepEqual([again.prompt.attempts.length, again.prompt.dueAt], [3, 0]);
   assert.equal(exhaust(again).prompt.attempts.length, 6);
@@ -62,21 +62,21 @@ test("a pruned prompt cannot be resent", () => {
 });
 
 test("cancel ends a prompt that cannot be running", () => {
-  for (const subject of [queued(), end(sending(), refused()), rejected()]) {
-    assert.equal(cancel(subject).prompt.state, "cancelled");
+  for (const current of [queued(), end(sending(), refused()), rejected()]) {
+    assert.equal(cancel(current).prompt.state, "cancelled");
   }
 });
 
 test("cancel only marks a prompt that may have acted", () => {
-  for (const subject of [sending(), accepted(), inDoubt(), interrupted()]) {
-    assert.deepEqual(cancel(subject).prompt, { ...subject.prompt, cancelRequested: true });
+  for (const current of [sending(), accepted(), inDoubt(), interrupted()]) {
+    assert.deepEqual(cancel(current).prompt, { ...current.prompt, cancelRequested: true });
   }
 });
 
 test("cancel does nothing a second time, or to a completed prompt", () => {
-  for (const subject of [cancel(accepted()), cancel(queued()), completed()]) {
-    const { prompt, happenings } = cancel(subject);
-    assert.deepEqual([prompt, happenings], [subject.prompt, []]);
+  for (const current of [cancel(accepted()), cancel(queued()), completed()]) {
+    const { prompt, events } = cancel(current);
+    assert.deepEqual([prompt, events], [current.prompt, []]);
   }
 });
 

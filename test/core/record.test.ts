@@ -13,11 +13,11 @@ import {
   rejected,
   send,
   sending,
-  standing,
+  view,
 } from "./subjects.js";
 
-const record = (subject, fields = {}) => recordOf(standing(subject, fields));
-const having = (subject, fields) => ({ ...subject, conversation: { ...subject.conversation, ...fields } });
+const record = (current, fields = {}) => recordOf(view(current, fields));
+const having = (current, fields) => ({ ...current, conversation: { ...current.conversation, ...fields } });
 
 test("a prompt that waits its turn has every field of the JSON line, and no verdict", () => {
   assert.deepEqual(record(queued()), {
@@ -53,11 +53,11 @@ test("an attempt that never left is not counted as a send", () => {
 
 test("a queued prompt reports its conversation's obstacle before the run's halt", () => {
   const halt = { cause: "auth-required", detail: "" };
-  const obstacle = { cause: "session-lost", detail: "" };
+  const pauseReason = { cause: "session-lost", detail: "" };
   const halted = record(queued(), { halt });
   assert.deepEqual([halted.cause, halted.verdict], ["auth-required", "safe-to-resend"]);
-  assert.equal(record(having(queued(), { obstacle }), { halt }).cause, "session-lost");
-  assert.equal(record(having(inDoubt(), { obstacle }), { halt }).cause, "agent-exited");
+  assert.equal(record(having(queued(), { pauseReason }), { halt }).cause, "session-lost");
+  assert.equal(record(having(inDoubt(), { pauseReason }), { halt }).cause, "agent-exited");
 });
 
 test("a prompt that the user calls done loses its cause and keeps its verdict", () => {
@@ -73,20 +73,20 @@ test("only a queued prompt is blocked by a held one", () => {
 
 test("a final prompt is settled for everyone, and one that is under way for no one", () => {
   for (const run of [null, 1]) {
-    for (const subject of [completed(), rejected()]) assert.ok(isSettled(standing(subject), run));
-    for (const subject of [queued(), sending()]) assert.ok(!isSettled(standing(subject), run));
+    for (const current of [completed(), rejected()]) assert.ok(isSettled(view(current), run));
+    for (const current of [queued(), sending()]) assert.ok(!isSettled(view(current), run));
   }
 });
 
 test("a caller that delivers nothing takes a held, blocked or parked prompt as settled", () => {
-  assert.ok(isSettled(standing(inDoubt(), { heldKey: "a" }), null));
-  assert.ok(isSettled(standing(queued(), { heldKey: "z" }), null));
-  assert.ok(isSettled(standing(having(queued(), { parkedBy: 1 })), null));
+  assert.ok(isSettled(view(inDoubt(), { heldKey: "a" }), null));
+  assert.ok(isSettled(view(queued(), { heldKey: "z" }), null));
+  assert.ok(isSettled(view(having(queued(), { pausedBy: 1 })), null));
 });
 
 test("a run looks at a held prompt itself, unless a later run has or another owns it", () => {
-  const forRun2 = (parkedBy, owner) =>
-    isSettled(standing(having(inDoubt(), { parkedBy }), { heldKey: "a", owner }), 2);
+  const forRun2 = (pausedBy, owner) =>
+    isSettled(view(having(inDoubt(), { pausedBy }), { heldKey: "a", owner }), 2);
   assert.deepEqual([forRun2(null, 1), forRun2(1, null), forRun2(1, 2)], [false, false, false]);
   assert.deepEqual([forRun2(2, 2), forRun2(3, null), forRun2(1, 1)], [true, true, true]);
 });

@@ -25,7 +25,7 @@ const message = fc.record({
 });
 const turn = fc.record({
   message,
-  fate: fc.constantFrom("finished", "finished", "pruned", "cut", "cut and forgotten"),
+  processState: fc.constantFrom("finished", "finished", "pruned", "cut", "cut and forgotten"),
 });
 const session = fc.record({ turns: fc.array(turn, { maxLength: 4 }), last: message, ids: fc.boolean() });
 
@@ -38,14 +38,14 @@ function chunksOf({ texts, before, between, after, chunkSize, stranger }, messag
 }
 
 function find({ turns, last, ids }, delivered) {
-  const history = turns.flatMap(({ message, fate }, index) => {
-    if (fate === "cut and forgotten") return [];
-    return [...chunksOf(message, ids ? `m${index}` : null), ...(fate === "cut" ? [] : [ANSWER])];
+  const history = turns.flatMap(({ message, processState }, index) => {
+    if (processState === "cut and forgotten") return [];
+    return [...chunksOf(message, ids ? `m${index}` : null), ...(processState === "cut" ? [] : [ANSWER])];
   });
   if (delivered) history.push(...chunksOf(last, ids ? "last" : null));
-  const earlier = turns.map(({ message, fate }) => ({
-    content: fate === "pruned" ? null : blocksOf(message),
-    finished: !fate.startsWith("cut"),
+  const earlier = turns.map(({ message, processState }) => ({
+    content: processState === "pruned" ? null : blocksOf(message),
+    finished: !processState.startsWith("cut"),
     answer: null,
   }));
   return findInReplay(history, earlier, blocksOf(last));
@@ -69,7 +69,7 @@ test("a faithful replay of finished turns always gives a clear finding, however 
   const plain = (message) => ({ ...message, before: "", between: "", after: "", stranger: false });
   fc.assert(
     fc.property(session, fc.boolean(), ({ turns, last, ids }, delivered) => {
-      const faithful = turns.map(({ message }) => ({ message: plain(message), fate: "finished" }));
+      const faithful = turns.map(({ message }) => ({ message: plain(message), processState: "finished" }));
       const finding = find({ turns: faithful, last: plain(last), ids }, delivered);
       assert.equal(finding, delivered ? "present" : "absent");
     }),

@@ -20,19 +20,19 @@ import {
   queued,
   refused,
   send,
-  standing,
+  view,
 } from "./subjects.js";
 
 const [SAFE, UNKNOWN, TAKEN] = ["safe-to-resend", "possibly-incorporated", "incorporated"];
 
 const ending = (how, shows = null) => ({
-  decide: (subject) => end(subject, how),
+  decide: (current) => end(current, how),
   inTurn: true,
   ends: true,
   shows,
 });
-const holding = (finding) => ({ decide: (subject) => hold(subject, finding), ends: true });
-const order = (resolution) => ({ decide: (subject) => resolve(subject, resolution), mayRefuse: true });
+const holding = (finding) => ({ decide: (current) => hold(current, finding), ends: true });
+const order = (resolution) => ({ decide: (current) => resolve(current, resolution), mayRefuse: true });
 
 /** `inTurn` steps need an open turn. The others can come at any time, from a user or from another run. */
 const STEPS = {
@@ -53,24 +53,24 @@ const STEPS = {
   absent: holding("absent"),
   unclear: holding("unclear"),
   present: holding("present"),
-  refuse: { decide: (subject) => refuse(subject, EXITED) },
+  refuse: { decide: (current) => refuse(current, EXITED) },
   cancel: { decide: cancel },
   resend: order("resend"),
   done: order("done"),
   drop: order("drop"),
 };
 
-function decide(step, subject) {
+function decide(step, current) {
   try {
-    return step.decide(subject);
+    return step.decide(current);
   } catch (error) {
-    if (step.mayRefuse && hasCode(error, "wrong-state")) return subject;
+    if (step.mayRefuse && hasCode(error, "wrong-state")) return current;
     throw error;
   }
 }
 
 function play(names, reached) {
-  let subject = queued();
+  let current = queued();
   let turnOpen = false;
   let withdrawn = false;
   /** What the steps have shown about each attempt. */
@@ -78,9 +78,9 @@ function play(names, reached) {
   for (const name of names) {
     const step = STEPS[name];
     if (step.inTurn && !turnOpen) continue;
-    const before = subject.prompt;
-    subject = decide(step, subject);
-    const { state, attempts } = subject.prompt;
+    const before = current.prompt;
+    current = decide(step, current);
+    const { state, attempts } = current.prompt;
     const became = state === before.state ? null : state;
     reached.add(state);
 
@@ -101,7 +101,7 @@ function play(names, reached) {
     );
     if (truth.length > 0) {
       const leastSafe = [TAKEN, UNKNOWN, SAFE].find((verdict) => truth.includes(verdict));
-      assert.equal(recordOf(standing(subject)).verdict, leastSafe);
+      assert.equal(recordOf(view(current)).verdict, leastSafe);
     }
     if (became === "queued") assert.ok(name === "resend" || truth.at(-1) === SAFE, "queued on a guess");
     if (became === "completed") assert.ok(name === "end_turn" || name === "done", "completed on a guess");

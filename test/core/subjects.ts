@@ -23,7 +23,7 @@ export function submission(key, fields = {}) {
   };
 }
 
-export const answered = (stopReason, trouble = null) => ({ type: "answered", stopReason, trouble });
+export const answered = (stopReason, failure = null) => ({ type: "answered", stopReason, failure });
 
 /** An error answer. With no fields it is one that proves nothing. */
 export function failed(fields = {}) {
@@ -34,23 +34,23 @@ export function failed(fields = {}) {
     transient: true,
     ...fields,
   };
-  return { type: "failed", claim, trouble: { cause: claim.cause, detail: "the agent gave an error" } };
+  return { type: "failed", claim, failure: { cause: claim.cause, detail: "the agent gave an error" } };
 }
 
 export const refused = (fields = {}) =>
   failed({ verdict: "safe-to-resend", reason: "agent-rejected", ...fields });
-export const NOT_SENT = { type: "not-sent", trouble: EXITED };
-export const CUT = { type: "cut", trouble: EXITED };
+export const NOT_SENT = { type: "not-sent", failure: EXITED };
+export const CUT = { type: "cut", failure: EXITED };
 
-export const send = (subject, plan = {}) =>
-  beginAttempt(subject, {
+export const send = (current, plan = {}) =>
+  beginAttempt(current, {
     ...PLAN,
-    session: subject.conversation.session ?? SESSION,
-    freshKey: `key ${subject.prompt.attempts.length + 1}`,
+    session: current.conversation.session ?? SESSION,
+    freshKey: `key ${current.prompt.attempts.length + 1}`,
     ...plan,
   });
-export const act = (subject) => withEvidence(begin(subject), "activity-seen");
-export const end = (subject, ending, policy = POLICY) => endAttempt(begin(subject), ending, policy);
+export const act = (current) => withEvidence(begin(current), "activity-seen");
+export const end = (current, ending, policy = POLICY) => endAttempt(begin(current), ending, policy);
 
 export function queued() {
   const given = submission("a", { conversation: "ada" });
@@ -64,6 +64,6 @@ export const interrupted = () => hold(end(accepted(), CUT), null);
 export const completed = () => end(accepted(), answered("end_turn"));
 export const rejected = () => end(sending(), refused({ transient: false }));
 
-export function standing({ prompt, conversation }, fields = {}) {
+export function view({ prompt, conversation }, fields = {}) {
   return { prompt, conversation, heldKey: null, owner: null, halt: null, text: null, ...fields };
 }

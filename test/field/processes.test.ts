@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { assertHas, deliver, prompts, rig, until } from "../rig/rig.js";
 
-// Case 21, a .cmd shim on Windows, is in test/link/platforms.test.ts.
+// Case 21, a .cmd shim on Windows, is in test/process/platforms.test.ts.
 describe("processes and pipes", { concurrency: 3 }, () => {
   it("case 16: stops the whole tree under a killed launcher before any verdict", async (t) => {
     const r = rig(t, { a1: [["save", "ignore-term", "kill-parent", "delay:300", "act", "hang"]] });

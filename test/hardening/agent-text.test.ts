@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { describe, it } from "node:test";
+import { warnerOf } from "../../src/base/callbacks.js";
 import { harmless, oneLine } from "../../src/core/harmless.js";
-import { warnerOf } from "../../src/library/callbacks.js";
 import { editor } from "../proxy/editor.js";
 import { call, prompts, rig } from "../rig/rig.js";
 

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { describe, it } from "node:test";
-import { connectTo, socketStream } from "../../src/link/socket.js";
+import { connectTo, socketStream } from "../../src/rpc/socket.js";
 import { meta, rawClient, stopReasonOf } from "../rig/raw-client.js";
 import { assertHas, CLI, prompts, rig, until } from "../rig/rig.js";
 

@@ -1,13 +1,13 @@
-// Good input, damaged byte by byte. test/link and test/inbox have the properties of good input.
+// Good input, damaged byte by byte. test/process and test/inbox have the properties of good input.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { type InboxEntry, parseEntry } from "../../src/inbox/entry.js";
-import { FrameReader } from "../../src/link/frames.js";
-import { MAX_NESTING } from "../../src/link/limits.js";
-import { isTextTooDeep, isTooDeep } from "../../src/link/nesting.js";
+import { FrameReader } from "../../src/rpc/frames.js";
+import { MAX_NESTING } from "../../src/rpc/limits.js";
+import { isTextTooDeep, isTooDeep } from "../../src/rpc/nesting.js";
 import { keys, line, read } from "../inbox/reading.js";
-import { Recorder } from "../link/recorder.js";
+import { Recorder } from "../process/recorder.js";
 import { runs, spoiler } from "./mutants.js";
 import { agentSamples, text } from "./samples.js";
 

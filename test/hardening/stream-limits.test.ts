@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { openOutbox, verdictOf, withLedger, withRetry } from "../../src/index.js";
-import { OPEN_REQUESTS } from "../../src/link/limits.js";
+import { OPEN_REQUESTS } from "../../src/rpc/limits.js";
 import { meta } from "../rig/raw-client.js";
 import { assertHas, rig } from "../rig/rig.js";
 import { endOf, pair, soon } from "./ends.js";

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
+import { openEngine } from "../../src/api/open-engine.js";
 import { recordOf } from "../../src/core/record.js";
 import { parseEntry } from "../../src/inbox/entry.js";
-import { openEngine } from "../../src/library/open-engine.js";
 import { assertHas, prompts, rig } from "../rig/rig.js";
 import { serve } from "../rig/serving.js";
 

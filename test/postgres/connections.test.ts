@@ -17,13 +17,13 @@ async function behindProxy(t, parameters = "") {
   await store.addPrompts(prompts("a1"));
   const decided = [];
   /** A change that would show if it were applied twice. */
-  const mark = (number) =>
-    store.change("a1", null, (subject) => {
+  const processTag = (number) =>
+    store.change("a1", null, (current) => {
       decided.push(number);
-      return note(begin(subject), { type: "attempt", number, sessionId: "s" });
+      return note(begin(current), { type: "attempt", number, sessionId: "s" });
     });
   const marks = async () => (await store.timeline("a1")).slice(1).map(({ number }) => number);
-  return { url, proxy, store, warnings, decided, mark, marks };
+  return { url, proxy, store, warnings, decided, processTag, marks };
 }
 
 describe("a lost connection to Postgres", { skip }, () => {
@@ -34,14 +34,14 @@ describe("a lost connection to Postgres", { skip }, () => {
     ["just after COMMIT", COMMIT, cutAfter, [1, 2, 3]],
   ]) {
     it(`${when} leaves each change applied once, in the order made`, async (t) => {
-      const { proxy, decided, mark, marks } = await behindProxy(t);
-      await Promise.all([proxy.at(pattern, cut), mark(1), mark(2), mark(3)]);
+      const { proxy, decided, processTag, marks } = await behindProxy(t);
+      await Promise.all([proxy.at(pattern, cut), processTag(1), processTag(2), processTag(3)]);
       assert.deepEqual([await marks(), decided], [[1, 2, 3], decisions]);
     });
   }
 
   it("with COMMIT still on its way waits for the result, and does not decide again", async (t) => {
-    const { url, proxy, decided, mark, marks } = await behindProxy(t);
+    const { url, proxy, decided, processTag, marks } = await behindProxy(t);
     const delayed = proxy.at(COMMIT, async ({ client, pass, detach }) => {
       detach();
       client.destroy();
@@ -51,7 +51,7 @@ describe("a lost connection to Postgres", { skip }, () => {
       );
       pass();
     });
-    await Promise.all([delayed, mark(1)]);
+    await Promise.all([delayed, processTag(1)]);
     assert.deepEqual([await marks(), decided], [[1], [1]]);
   });
 
@@ -91,17 +91,17 @@ describe("a lost connection to Postgres", { skip }, () => {
   });
 
   it("fails at its deadline, and says when a COMMIT's result is unknown", async (t) => {
-    const { proxy, mark, marks } = await behindProxy(t, "&outage_timeout=1");
+    const { proxy, processTag, marks } = await behindProxy(t, "&outage_timeout=1");
     void proxy.at(COMMIT, (link) => cutAfter(link).then(() => proxy.refuse(true)));
     await Promise.all([
-      assert.rejects(mark(1), {
+      assert.rejects(processTag(1), {
         code: "store-failed",
         message: /acp@127.*tried for 1 s.*may have been committed/,
       }),
-      assert.rejects(mark(2), { code: "store-failed", message: /tried for 1 s\)$/ }),
+      assert.rejects(processTag(2), { code: "store-failed", message: /tried for 1 s\)$/ }),
     ]);
     proxy.refuse(false);
-    await mark(3);
+    await processTag(3);
     assert.deepEqual(await marks(), [1, 3]);
   });
 });
@@ -119,7 +119,7 @@ describe("a crash of Postgres", { skip }, () => {
     for (const key of ["a1", "b2"]) {
       await r.marked(`${key} began`);
       await postgres.crash();
-      r.mark(`${key} may go on`);
+      r.processTag(`${key} may go on`);
       await postgres.start();
     }
     for (const key of keys) assert.equal((await outbox.settled(key)).state, "completed");

@@ -11,8 +11,8 @@ const join = (store) => store.joinRun({ host: name, pid: 1, start: "1" }, "agent
 const ORDERS = {
   add: (store) => store.addPrompts([name, "shared"].map((key) => submission(key, { conversation: "all" }))),
   async send(store) {
-    const { lease, standing } = await store.claimNext(await join(store), []);
-    await store.change(standing.prompt.key, lease, send);
+    const { lease, view } = await store.claimNext(await join(store), []);
+    await store.change(view.prompt.key, lease, send);
     return "free to send";
   },
 };

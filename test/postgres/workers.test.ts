@@ -135,9 +135,9 @@ describe("many workers on Postgres", { skip, concurrency: true }, () => {
       while (done.length < keys.length) {
         const claim = await store.claimNext(run, []);
         if (claim === null) continue;
-        done.push(Number(claim.standing.prompt.key));
-        await store.change(claim.standing.prompt.key, claim.lease, complete);
-        await store.release(run, claim.standing.conversation.id);
+        done.push(Number(claim.view.prompt.key));
+        await store.change(claim.view.prompt.key, claim.lease, complete);
+        await store.release(run, claim.view.conversation.id);
       }
     };
     await Promise.all(stores.map(work));

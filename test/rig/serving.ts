@@ -1,5 +1,5 @@
 // `acp-retry serve` in front of the rig's agent.
-import { connectTo, socketStream } from "../../src/link/socket.js";
+import { connectTo, socketStream } from "../../src/rpc/socket.js";
 import { failingLink } from "../../src/testing/index.js";
 import { until } from "./rig.js";
 

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { describe, it } from "node:test";
 import { WebSocket } from "ws";
-import { connectTo } from "../../src/link/socket.js";
+import { connectTo } from "../../src/rpc/socket.js";
 import { meta, rawClient, stopReasonOf } from "../rig/raw-client.js";
 import { assertHas, prompts, rig, until } from "../rig/rig.js";
 import { serve } from "../rig/serving.js";

@@ -6,17 +6,17 @@ export const BUGS = [
     focus: { faults: ["client-dies-after-write", "client-dies-before-commit"] },
     edits: [
       {
-        file: "outbox/deliver.js",
-        find: /await (job\.change\(.*beginAttempt.*\));/,
+        file: "delivery/deliver.js",
+        find: /await (claimed\.change\(.*beginAttempt.*\));/,
         put: `void $1.catch(supervisor.run.fail);
-          job.standing = { ...job.standing, ...beginAttempt(job.standing, plan) };`,
+          claimed.view = { ...claimed.view, ...beginAttempt(claimed.view, plan) };`,
       },
     ],
   },
   {
     name: "trust-in-absent-replay",
     focus: { faults: ["agent-dies"], traits: { route: "child", tells: "nothing", saves: "at-the-end" } },
-    edits: [{ file: "core/judgement.js", find: /if \(covered\)/, put: "if (true)" }],
+    edits: [{ file: "core/recovery.js", find: /if \(covered\)/, put: "if (true)" }],
   },
   {
     name: "no-fence",
@@ -35,7 +35,7 @@ export const BUGS = [
     focus: { faults: ["client-dies-after-write", "client-dies-before-commit"], traits: { tells: "asks" } },
     edits: [
       {
-        file: "outbox/turn-journal.js",
+        file: "delivery/turn-journal.js",
         find: /async grant\(request, always, isClosing\) \{/,
         put: `$& void this.commitGrant(request, always, isClosing); return !isClosing(); }
           async commitGrant(request, always, isClosing) {`,

@@ -21,20 +21,20 @@ export class Tree {
   startCommand(run, effect, onExit) {
     const { world } = this;
     // What a stop will report of a command that it cannot end.
-    const fate = world.fault("command-will-not-die")
-      ? "alive"
+    const processState = world.fault("command-will-not-die")
+      ? "running"
       : !run.staysInSight && world.fault("command-escapes")
-        ? "unseen"
+        ? "unknown"
         : null;
-    const isSlow = fate !== null || world.fault("command-is-slow");
+    const isSlow = processState !== null || world.fault("command-is-slow");
     const ms = isSlow ? 2_000 + world.below(10_000) : world.below(200);
-    const command = Object.assign(world.spawn("command"), { run, fate });
+    const command = Object.assign(world.spawn("command"), { run, processState });
     this.commands.add(command);
     run.commands++;
-    run.isHidden ||= fate === "unseen";
+    run.isHidden ||= processState === "unknown";
     command.atExit.push(() => {
       run.commands--;
-      if (fate === "alive") world.disturb(NOTICED_MS);
+      if (processState === "running") world.disturb(NOTICED_MS);
       this.commands.delete(command);
       this.#changed();
       world.after(this.process, 0, onExit);
@@ -68,12 +68,12 @@ export class Tree {
     if (closeInput) await this.#until(() => !this.process.alive, INPUT_CLOSED_MS, hurry);
     if (stopper.alive) world.kill(this.process);
     await world.sleep(stopper, world.below(20));
-    let fate = "gone";
+    let processState = "stopped";
     for (const command of [...this.commands]) {
-      if (command.fate === null) world.kill(command);
-      else if (fate !== "alive") fate = command.fate;
+      if (command.processState === null) world.kill(command);
+      else if (processState !== "running") processState = command.processState;
     }
-    return fate;
+    return processState;
   }
 }
 
@@ -86,17 +86,17 @@ export class Machine {
     this.boot = boot;
   }
 
-  async stopOrphan({ mark }, options) {
-    return this.#trees.get(mark)?.stop(options, null) ?? "gone";
+  async stopOrphan({ processTag }, options) {
+    return this.#trees.get(processTag)?.stop(options, null) ?? "stopped";
   }
 
-  spawnLink({ mark }, listener) {
+  spawnLink({ processTag }, listener) {
     const { world } = this;
     const parent = world.current;
     const isClient = parent.name.startsWith("client");
     const tree = new Tree(world);
     const agent = tree.process;
-    this.#trees.set(mark, tree);
+    this.#trees.set(processTag, tree);
     let program;
     let isDown = false;
     let stopping;
@@ -134,7 +134,7 @@ export class Machine {
     const link = {
       open: true,
       inputClosed: false,
-      lastWords: () => [],
+      stderrTail: () => [],
       send(message) {
         // Only on Linux is a death noticed before the write.
         if (!agent.alive && world.chance(0.5)) link.open = false;
@@ -144,9 +144,9 @@ export class Machine {
         return true;
       },
       stop(options) {
-        stopping ??= tree.stop(options, closeInput).then(async (fate) => {
+        stopping ??= tree.stop(options, closeInput).then(async (processState) => {
           while (!isDown) await world.sleep(parent, 5);
-          return fate;
+          return processState;
         });
         return stopping;
       },

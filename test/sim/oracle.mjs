@@ -183,13 +183,13 @@ export class Oracle {
     const { world } = this;
     const { key, words } = prompt;
     const last = row.attempts.at(-1);
-    if (world.trace) world.log(`${key} is ${row.state}`, [last?.evidence, row.trouble?.detail]);
+    if (world.trace) world.log(`${key} is ${row.state}`, [last?.evidence, row.failure?.detail]);
     if (row.attempts.length > before.attempts.length) this.#attempted(prompt, row);
     for (const [index, { evidence }] of row.attempts.entries()) {
       if (evidence !== before.attempts[index]?.evidence) this.#weighed(prompt, index + 1, evidence);
     }
-    if (row.trouble !== null && row.trouble.cause !== before.trouble?.cause)
-      world.count(`cause:${row.trouble.cause}`);
+    if (row.failure !== null && row.failure.cause !== before.failure?.cause)
+      world.count(`cause:${row.failure.cause}`);
     if (row.state === before.state) return;
     if (row.state === "queued" && row.forgiven > before.forgiven && !row.continuing)
       this.#resent(prompt, before);

@@ -10,16 +10,16 @@ const STAND_INS = JSON.stringify(new URL("stand-ins.mjs", import.meta.url).href)
 
 /** All else is the product's own code. */
 const REPLACED = {
-  "link/child.js": ["spawnLink"],
-  "link/process-tree.js": ["newTrace", "stopOrphan"],
-  "link/host.js": ["ownProcess", "fateOf"],
+  "process/child.js": ["spawnLink"],
+  "process/process-tree.js": ["newProcessRecord", "stopOrphan"],
+  "process/host.js": ["ownProcess", "processStateOf"],
   "store/open-store.js": ["openStore"],
 };
 const REPLACED_BUILT_INS = { "node:crypto": ["randomUUID"], "node:timers/promises": ["setTimeout"] };
 
 const USED = [
-  ...["library/open-outbox.js", "store/local-store.js", "store/memory-tables.js", "store/ledger-rules.js"],
-  ...["serve/server.js", "ledger/ledger.js", "ledger/gateway.js", "ledger/client-end.js"],
+  ...["api/open-outbox.js", "store/local-store.js", "store/memory-tables.js", "store/ledger-rules.js"],
+  ...["ledger/serve/server.js", "ledger/ledger.js", "ledger/gateway.js", "ledger/client-end.js"],
   ...["core/ledger.js", "core/errors.js"],
 ];
 

@@ -43,8 +43,9 @@ export const setTimeout = (ms) => new Promise((resolve) => new Timer(resolve, ms
 export const randomUUID = () => world.uniqueName("id");
 
 export const ownProcess = () => ({ host: "sim", pid: world.current.pid, start: "0" });
-export const fateOf = async ({ pid }) => (world.processes[pid].alive ? "alive" : "gone");
-export const newTrace = () => ({ mark: world.uniqueName("mark") });
-export const spawnLink = (_command, trace, listener) => world.machine.spawnLink(trace, listener);
-export const stopOrphan = (trace, options) => world.machine.stopOrphan(trace, options);
+export const processStateOf = async ({ pid }) => (world.processes[pid].alive ? "running" : "stopped");
+export const newProcessRecord = () => ({ processTag: world.uniqueName("mark") });
+export const spawnLink = (_command, processRecord, listener) =>
+  world.machine.spawnLink(processRecord, listener);
+export const stopOrphan = (processRecord, options) => world.machine.stopOrphan(processRecord, options);
 export const openStore = async () => world.store;

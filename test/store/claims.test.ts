@@ -15,8 +15,8 @@ onEveryStore((open) => {
     const keys = ["b1", "a1", "b2", "c1", "a2"];
     const { store, run } = await running(t, ...keys);
     for (const key of keys) {
-      const { lease, standing } = await store.claimNext(run, []);
-      assert.equal(standing.prompt.key, key);
+      const { lease, view } = await store.claimNext(run, []);
+      assert.equal(view.prompt.key, key);
       await store.change(key, lease, complete);
     }
     assert.deepEqual([await nextKey(store, run), await store.nextDue(run, [])], [null, null]);
@@ -36,8 +36,8 @@ onEveryStore((open) => {
     for (const key of ["b1", "b2"]) {
       assert.equal((await store.head(b)).prompt.key, key);
       assert.equal(await store.nextDue(run, [], [b]), 0);
-      const { lease, standing } = await store.claimNext(run, [], [b]);
-      assert.equal(standing.prompt.key, key);
+      const { lease, view } = await store.claimNext(run, [], [b]);
+      assert.equal(view.prompt.key, key);
       await store.change(key, lease, complete);
     }
     assert.deepEqual([await store.head(b), await store.claimNext(run, [], [b])], [null, null]);

@@ -5,7 +5,7 @@ import { openLedgerStore } from "../../src/store/open-store.js";
 import { newUrl, skip } from "../postgres/cluster.js";
 import { newPath } from "./stores.js";
 
-const LOSS = { cause: "link-closed", detail: "gone", mayGoOn: true };
+const LOSS = { cause: "link-closed", detail: "stopped", mayGoOn: true };
 const idOf = (key, sessionId = "s", caller = "") => ({ caller, sessionId, key });
 const start =
   (log, owner = "one") =>
@@ -66,7 +66,7 @@ for (const [name, newDb] of Object.entries({ SQLite: newPath, Postgres: newUrl }
     test("applies writes in the order made, awaited or not", async (t) => {
       const store = await open(t);
       await Promise.all([
-        store.saveOwner({ id: "one", process: {}, trace: null }),
+        store.saveOwner({ id: "one", process: {}, processRecord: null }),
         store.change(idOf("k"), start("log")),
         store.append({ log: "log", from: 0, lines: ["0"] }),
         store.answer("log", 0, "yes"),
@@ -117,7 +117,7 @@ for (const [name, newDb] of Object.entries({ SQLite: newPath, Postgres: newUrl }
       const owners = ["one", "two"].map((id) => ({
         id,
         process: { host: id, pid: 1, start: "1" },
-        trace: [id],
+        processRecord: [id],
       }));
       for (const owner of owners) {
         await store.saveOwner(owner);

@@ -30,7 +30,7 @@ onEveryStore((open) => {
   test("writes that are not awaited are applied in the order made", async (t) => {
     const { store } = await open(t);
     const keys = Array.from({ length: 12 }, (_, index) => `a${index}`);
-    const said = (key) => (subject) => ({ ...begin(subject), happenings: [{ type: "action", id: key }] });
+    const said = (key) => (current) => ({ ...begin(current), events: [{ type: "action", id: key }] });
     await Promise.all(
       keys.flatMap((key) => [store.addPrompts(prompts(key)), store.change("a0", null, said(key))]),
     );
@@ -127,7 +127,7 @@ onEveryStore((open) => {
     const { store } = await open(t);
     await store.addPrompts(prompts("a1"));
     await store.change("a1", null, doubt);
-    const order = (resolution) => store.change("a1", null, (subject) => resolve(subject, resolution));
+    const order = (resolution) => store.change("a1", null, (current) => resolve(current, resolution));
     await Promise.all([order("done"), assert.rejects(order("resend"), { code: "wrong-state" })]);
     assert.equal((await store.read("a1")).prompt.state, "completed");
     assert.equal((await store.timeline("a1")).filter(({ type }) => type === "resolved").length, 1);

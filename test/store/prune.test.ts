@@ -35,9 +35,9 @@ onEveryStore((open) => {
       refuse(s, { cause: "too-large", detail: "private", stderr: ["private"] }),
     );
     await store.prune(clock.now);
-    const standing = await store.read("a1");
-    assert.equal(standing.prompt.trouble.cause, "too-large");
-    assert.doesNotMatch(JSON.stringify(standing), /private/);
+    const view = await store.read("a1");
+    assert.equal(view.prompt.failure.cause, "too-large");
+    assert.doesNotMatch(JSON.stringify(view), /private/);
   });
 
   test("prune never touches a queued, in-flight or held prompt, however old", async (t) => {

@@ -13,8 +13,8 @@ onEveryStore((open) => {
     const { store, clock } = await open(t);
     await store.addPrompts(prompts("a1"));
     const run = await joinRun(store);
-    const { lease, standing } = await store.claimNext(run, []);
-    return { store, clock, run, lease, id: standing.conversation.id };
+    const { lease, view } = await store.claimNext(run, []);
+    return { store, clock, run, lease, id: view.conversation.id };
   }
 
   test("of two runs that race for a conversation, one gets it", async (t) => {
@@ -80,7 +80,7 @@ onEveryStore((open) => {
     const heir = await joinRun(store);
     assert.equal(await nextKey(store, heir), null);
     await store.evictRun(run, true);
-    assert.deepEqual((await store.claimNext(heir, [])).standing.prompt, prompt);
+    assert.deepEqual((await store.claimNext(heir, [])).view.prompt, prompt);
   });
 
   test("a heartbeat that comes just before an eviction for expiry saves the run", async (t) => {
@@ -130,12 +130,12 @@ onEveryStore((open) => {
 
   test("an agent stays on record, with its latest trace, after its run is gone", async (t) => {
     const { store, run } = await owning(t);
-    await store.saveAgent({ mark: "one", run, trace: { pids: [] } });
-    await store.saveAgent({ mark: "two", run, trace: null });
-    await store.saveAgent({ mark: "one", run, trace: { pids: [7] } });
+    await store.saveAgent({ processTag: "one", run, processRecord: { pids: [] } });
+    await store.saveAgent({ processTag: "two", run, processRecord: null });
+    await store.saveAgent({ processTag: "one", run, processRecord: { pids: [7] } });
     await store.evictRun(run, false);
     await store.removeAgent("two");
     await store.removeAgent("two");
-    assert.deepEqual(await store.agents(), [{ mark: "one", run, trace: { pids: [7] } }]);
+    assert.deepEqual(await store.agents(), [{ processTag: "one", run, processRecord: { pids: [7] } }]);
   });
 });

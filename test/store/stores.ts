@@ -54,8 +54,8 @@ export const allKeys = async (store) => keysOf(await store.list(null, 0, 1_000_0
 export const joinRun = (store, target = "agent", retarget = false) =>
   store.joinRun(PROCESS, target, retarget, LEASE_MS);
 export const nextKey = async (store, run, busy = []) =>
-  (await store.claimNext(run, busy))?.standing.prompt.key ?? null;
+  (await store.claimNext(run, busy))?.view.prompt.key ?? null;
 
-export const complete = (subject) => end(send(subject), answered("end_turn"));
-export const doubt = (subject) => hold(end(send(subject), CUT), null);
-export const parkFor = (run) => (subject) => withConversation(begin(subject), { parkedBy: run });
+export const complete = (current) => end(send(current), answered("end_turn"));
+export const doubt = (current) => hold(end(send(current), CUT), null);
+export const parkFor = (run) => (current) => withConversation(begin(current), { pausedBy: run });

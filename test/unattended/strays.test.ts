@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { rmSync, writeFileSync } from "node:fs";
 import { describe, it } from "node:test";
-import { LINUX } from "../link/shell-agent.js";
+import { LINUX } from "../process/shell-agent.js";
 import { prompts, rig } from "../rig/rig.js";
 
 const VERIFY = ["--verify", "echo done"];

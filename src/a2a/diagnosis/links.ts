@@ -48,7 +48,7 @@ class Walk {
     if (step.type === "task") this.see(step);
     else if (step.type === "sent") {
       // A retry is judged only by the tasks that it makes.
-      if (!this.begun.has(step.messageId)) this.judge(step);
+      if (!this.begun.has(step.messageId)) this.decideRecovery(step);
       this.opener = step.taskId === null ? step.messageId : null;
     }
     this.context = step.contextId ?? this.context;
@@ -81,7 +81,7 @@ class Walk {
     return { messages: this.begun.size, tasks: this.tasks.size, firstBroken, links, duplicates };
   }
 
-  private judge({ messageId, contextId, taskId, refers }: Sent): void {
+  private decideRecovery({ messageId, contextId, taskId, refers }: Sent): void {
     const { context, latest } = this;
     const it = `the message ${messageId}`;
     if (this.begun.size > 0 && contextId === null && taskId === null)

@@ -1,8 +1,8 @@
 // A conversation, from the tasks that a server lists. It only reads.
 import { Task } from "@a2a-js/sdk";
-import { AgentFault } from "../../outbox/dialect.js";
+import { AgentFault } from "../../core/agent-client.js";
 import type { Endpoint } from "../endpoint.js";
-import { isUnsupported, troubleOf } from "../failures.js";
+import { failureOf, isUnsupported } from "../failures.js";
 import { Remote } from "../remote.js";
 import { type Seen, stepIn } from "./steps.js";
 
@@ -23,9 +23,9 @@ export async function readTasks(endpoint: Endpoint, contexts: readonly string[])
       if (task !== null) tasks.set(id, task);
     }
   } catch (error) {
-    const trouble = troubleOf(error, "the request for its tasks", endpoint);
-    const detail = isUnsupported(error) ? "the agent cannot list its tasks; use --log" : trouble.detail;
-    throw new AgentFault({ ...trouble, detail });
+    const failure = failureOf(error, "the request for its tasks", endpoint);
+    const detail = isUnsupported(error) ? "the agent cannot list its tasks; use --log" : failure.detail;
+    throw new AgentFault({ ...failure, detail });
   }
   // A listing has the newest first, which decides between tasks that have no time.
   return [...tasks.values()]

@@ -1,12 +1,12 @@
 // What the A2A drills do to an agent. Each call is one request, and none is ever retried.
 import { randomUUID } from "node:crypto";
 import type { Message, SendMessageRequest, Task } from "@a2a-js/sdk";
-import { troubleOf } from "../../a2a/failures.js";
+import { failureOf } from "../../a2a/failures.js";
 import { requestFor } from "../../a2a/message.js";
 import { type Remote, withDeadline } from "../../a2a/remote.js";
 import { hasEnded, isTask, isTerminal } from "../../a2a/task.js";
+import { sleep, systemClock } from "../../base/clock.js";
 import type { TurnRef } from "../../core/model.js";
-import { pause, systemClock } from "../../outbox/clock.js";
 
 const POLL_MS = 100;
 /** For the cancels that tidy up, which also go after Ctrl-C. */
@@ -46,7 +46,7 @@ export class Bench {
     if (!isTask(result)) return result;
     let task = result;
     for (const end = Date.now() + this.turnMs; !hasEnded(task, null) && Date.now() < end; ) {
-      await pause(systemClock, POLL_MS, this.signal);
+      await sleep(systemClock, POLL_MS, this.signal);
       const read = await this.remote.task(task.id, this.signal);
       if (read === null) break;
       task = read;
@@ -59,7 +59,7 @@ export class Bench {
   }
 
   describe(error: unknown, call: string): string {
-    return troubleOf(error, call, this.remote.endpoint).detail;
+    return failureOf(error, call, this.remote.endpoint).detail;
   }
 
   /** Leaves no task of ours working or waiting, as far as the agent lets us. */

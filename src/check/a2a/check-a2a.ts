@@ -1,10 +1,10 @@
 // Runs the drills on an A2A agent.
 import type { Endpoint } from "../../a2a/endpoint.js";
-import { troubleOf } from "../../a2a/failures.js";
+import { failureOf } from "../../a2a/failures.js";
 import { LinkError, StatusError } from "../../a2a/http.js";
 import { Remote } from "../../a2a/remote.js";
 import { ledgerOf } from "../../a2a/search.js";
-import { AgentFault } from "../../outbox/dialect.js";
+import { AgentFault } from "../../core/agent-client.js";
 import { type DrillResult, outcomeOf, type Report, type Sighting, standingsIn } from "../report.js";
 import { Bench } from "./bench.js";
 import { DRILLS } from "./drills.js";
@@ -32,7 +32,7 @@ export async function checkA2a(setup: Setup, onDrill: (drill: DrillResult) => vo
       onDrill(result);
     }
   } catch (thrown) {
-    error = thrown instanceof AgentFault ? thrown.message : troubleOf(thrown, "a request", endpoint).detail;
+    error = thrown instanceof AgentFault ? thrown.message : failureOf(thrown, "a request", endpoint).detail;
   }
   await bench?.close();
   if (signal.aborted) return null;

@@ -1,15 +1,15 @@
 import { randomUUID } from "node:crypto";
+import { AcpClient } from "../../acp/client.js";
 import type { ClientOptions } from "../../acp/client-options.js";
-import { AcpConnection } from "../../acp/connection.js";
 import { metaIn, withMeta } from "../../acp/extension.js";
 import { CANCELLED } from "../../acp/permissions.js";
 import { openerFor, type Route } from "../../acp/target.js";
+import { seconds, sleep, systemClock } from "../../base/clock.js";
+import { AgentFault, type Outgoing, type Replay } from "../../core/agent-client.js";
 import type { LedgerState } from "../../core/ledger.js";
-import type { Trouble } from "../../core/verdicts.js";
-import type { Link, LinkListener, Message } from "../../link/link.js";
-import { type AgentTrace, stopOrphan } from "../../link/process-tree.js";
-import { pause, seconds, systemClock } from "../../outbox/clock.js";
-import { AgentFault, type Outgoing, type Replay } from "../../outbox/dialect.js";
+import type { Failure } from "../../core/verdicts.js";
+import { type ProcessRecord, stopOrphan } from "../../process/process-tree.js";
+import type { Link, LinkListener, Message } from "../../rpc/link.js";
 import type { Scratch } from "../scratch.js";
 import { type Stance, Trial } from "./trial.js";
 
@@ -26,11 +26,11 @@ export class Unreachable extends Error {}
 
 /** Short, so that a kill lands before the agent's next step. */
 const LOOK_EVERY_MS = 2;
-const CUT: Trouble = { cause: "link-closed", detail: "the check ended the connection" };
+const CUT: Failure = { cause: "link-closed", detail: "the check ended the connection" };
 const NO_SETTINGS = { config: {} };
 
 interface Start {
-  readonly connection: AcpConnection;
+  readonly connection: AcpClient;
   stopped?: Promise<unknown>;
 }
 
@@ -42,7 +42,7 @@ export class Bench {
   readonly trials: Trial[] = [];
   private start: Start | null = null;
   private link: Link | null = null;
-  private trace: AgentTrace | null = null;
+  private processRecord: ProcessRecord | null = null;
   private lastSent: Message = {};
   /** By request id, where its responses go. */
   private readonly replies = new Map<unknown, Message[]>();
@@ -56,16 +56,16 @@ export class Bench {
     return typeof this.setup.route.way !== "function";
   }
 
-  async agent(): Promise<AcpConnection> {
+  async agent(): Promise<AcpClient> {
     if (this.start?.connection.open && this.start.stopped === undefined) return this.start.connection;
     await this.crash();
-    let connection: AcpConnection | undefined;
+    let connection: AcpClient | undefined;
     try {
       connection = await this.connect();
       await connection.greet();
     } catch (error) {
       if (!(error instanceof AgentFault)) throw error;
-      throw new Unreachable([error.message, ...(connection?.lastWords() ?? [])].join("\n  "));
+      throw new Unreachable([error.message, ...(connection?.stderrTail() ?? [])].join("\n  "));
     }
     if (this.protocol === null) this.ledger = connection.ledger;
     this.protocol ??= connection.protocol;
@@ -151,7 +151,7 @@ export class Bench {
 
   /** False if the time ran out first. */
   async until(holds: () => boolean, ms: number = this.setup.turnMs): Promise<boolean> {
-    for (const end = performance.now() + ms; !holds(); await pause(systemClock, LOOK_EVERY_MS)) {
+    for (const end = performance.now() + ms; !holds(); await sleep(systemClock, LOOK_EVERY_MS)) {
       this.setup.signal.throwIfAborted();
       if (performance.now() > end) return false;
     }
@@ -165,23 +165,24 @@ export class Bench {
       trial.cut({ cause: "timeout", detail: `the turn took over ${seconds(this.setup.turnMs)}` });
       await this.crash();
     }
-    if (trial.answer?.type === "failed" && trial.answer.trouble.cause === "auth-required")
+    if (trial.answer?.type === "failed" && trial.answer.failure.cause === "auth-required")
       throw new Unreachable(trial.ending);
     return trial;
   }
 
   /** Kills the agent and all that it started. Of one that we did not start, it cuts the link. */
   async crash(): Promise<void> {
-    const { start, trace } = this;
+    const { start, processRecord } = this;
     if (start === null) return;
     const atOnce = { busySince: null, hurry: AbortSignal.abort() };
     // The kill comes first: an agent whose input closes may save its session, which a crash never allows.
     start.stopped ??= (async (): Promise<void> => {
-      if (trace !== null) await stopOrphan(trace, atOnce);
+      if (processRecord !== null) await stopOrphan(processRecord, atOnce);
       // A stream is given its moment to close, so that a cancel on its way is not dropped.
       const hurry = this.canKill ? atOnce.hurry : new AbortController().signal;
-      const fate = await start.connection.stop({ ...atOnce, hurry });
-      if (this.canKill && fate !== "gone") this.setup.warn("a process of the agent's may still be running");
+      const processState = await start.connection.stop({ ...atOnce, hurry });
+      if (this.canKill && processState !== "stopped")
+        this.setup.warn("a process of the agent's may still be running");
       for (const trial of this.trials) trial.cut(CUT);
     })();
     await start.stopped;
@@ -193,24 +194,28 @@ export class Bench {
     await this.crash();
   }
 
-  private async connect(): Promise<AcpConnection> {
+  private async connect(): Promise<AcpClient> {
     const { route, signal, turnMs, protocol, auth, settings, warn } = this.setup;
-    const down = (trouble: Trouble): void => {
-      for (const trial of this.trials) trial.cut(trouble);
+    const down = (failure: Failure): void => {
+      for (const trial of this.trials) trial.cut(failure);
     };
-    const traced = async (_mark: string, trace: unknown): Promise<void> => {
-      this.trace = trace as AgentTrace;
+    const recordProcesses = async (_mark: string, processRecord: unknown): Promise<void> => {
+      this.processRecord = processRecord as ProcessRecord;
     };
     signal.throwIfAborted();
-    const { mark, openLink } = await openerFor(route, systemClock, { traced, down, ending: signal });
+    const { processTag, openLink } = await openerFor(route, systemClock, {
+      recordProcesses,
+      down,
+      ending: signal,
+    });
     const options: ClientOptions = {
       ...{ protocol, auth, settings, warn, isLocal: this.canKill, idleMs: turnMs },
       ...{ mcpServers: [], fs: {}, terminal: null, onUpdate: (): void => {} },
       permissions: (request, { key }) =>
         this.trials.findLast((trial) => trial.key === key)?.decide(request) ?? CANCELLED,
     };
-    const parts = { mark, options, down, clock: systemClock };
-    const connection = new AcpConnection({ ...parts, openLink: (listener) => this.tap(openLink, listener) });
+    const parts = { processTag, options, down, clock: systemClock };
+    const connection = new AcpClient({ ...parts, openLink: (listener) => this.tap(openLink, listener) });
     this.start = { connection };
     signal.throwIfAborted();
     return connection;

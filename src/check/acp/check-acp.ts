@@ -1,6 +1,7 @@
 // Runs the drills on an ACP agent, and draws the conclusions.
+
+import { AgentFault } from "../../core/agent-client.js";
 import { ASSUMPTION_NAMES, type Assumption } from "../../core/assumptions.js";
-import { AgentFault } from "../../outbox/dialect.js";
 import { type DrillResult, outcomeOf, type Report, type Sighting, standingsIn } from "../report.js";
 import { Scratch } from "../scratch.js";
 import { Bench, type Setup, Unreachable } from "./bench.js";
@@ -48,7 +49,7 @@ export async function checkAcp(setup: Setup, onDrill: (drill: DrillResult) => vo
       sightings.push(sighting);
       onDrill(sighting);
       // Each of the others would wait as long, for as little.
-      if (bench.trials[0]?.trouble?.cause === "timeout") throw new Unreachable(bench.trials[0].ending);
+      if (bench.trials[0]?.failure?.cause === "timeout") throw new Unreachable(bench.trials[0].ending);
     }
     return reportOf(setup, bench, sightings, null);
   } catch (error) {

@@ -1,6 +1,7 @@
 // Drills that kill the agent, or cut the link to one that we cannot kill, and look at what it has kept.
+
+import type { Replay } from "../../core/agent-client.js";
 import { type Finding, findInReplay } from "../../core/replay.js";
-import type { Replay } from "../../outbox/dialect.js";
 import type { Sighting } from "../report.js";
 import { effects } from "../scratch.js";
 import type { Bench } from "./bench.js";

@@ -1,9 +1,9 @@
 // Drills of what a key promises: the extension's, or a bare v2 `idempotencyKey`.
 import { randomUUID } from "node:crypto";
 import { fieldsOf } from "../../acp/extension.js";
+import { AgentFault } from "../../core/agent-client.js";
 import { canonicalJson } from "../../core/canonical-json.js";
-import type { Message } from "../../link/link.js";
-import { AgentFault } from "../../outbox/dialect.js";
+import type { Message } from "../../rpc/link.js";
 import type { Sighting } from "../report.js";
 import { effects } from "../scratch.js";
 import type { Bench } from "./bench.js";

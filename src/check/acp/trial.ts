@@ -1,8 +1,8 @@
 import type { RequestPermissionRequest, RequestPermissionResponse } from "@agentclientprotocol/sdk";
 import { CANCELLED } from "../../acp/permissions.js";
-import type { Trouble } from "../../core/verdicts.js";
-import type { Message } from "../../link/link.js";
-import type { Answer, OpenedTurn, Outgoing, TurnListener } from "../../outbox/dialect.js";
+import type { Answer, OpenedTurn, Outgoing, TurnListener } from "../../core/agent-client.js";
+import type { Failure } from "../../core/verdicts.js";
+import type { Message } from "../../rpc/link.js";
 import type { Scratch } from "../scratch.js";
 
 /** `hold` leaves each permission request open until `release`. */
@@ -18,7 +18,7 @@ export class Trial implements TurnListener {
   readonly replies: Message[] = [];
   answer: Answer | null = null;
   /** Why no answer will come. */
-  trouble: Trouble | null = null;
+  failure: Failure | null = null;
   text = "";
   active = false;
   wasNoticed = false;
@@ -50,7 +50,7 @@ export class Trial implements TurnListener {
   }
 
   get isOver(): boolean {
-    return this.answer !== null || this.trouble !== null;
+    return this.answer !== null || this.failure !== null;
   }
 
   get stopReason(): string | null {
@@ -59,9 +59,9 @@ export class Trial implements TurnListener {
 
   /** A clause for people. */
   get ending(): string {
-    const { answer, trouble } = this;
-    if (answer === null) return trouble?.detail ?? "the turn did not end";
-    return answer.type === "answered" ? `the turn ended with ${answer.stopReason}` : answer.trouble.detail;
+    const { answer, failure } = this;
+    if (answer === null) return failure?.detail ?? "the turn did not end";
+    return answer.type === "answered" ? `the turn ended with ${answer.stopReason}` : answer.failure.detail;
   }
 
   get closing(): AbortSignal {
@@ -82,8 +82,8 @@ export class Trial implements TurnListener {
     this.closer.abort();
   }
 
-  cut(trouble: Trouble): void {
-    if (this.answer === null) this.trouble ??= trouble;
+  cut(failure: Failure): void {
+    if (this.answer === null) this.failure ??= failure;
     this.closer.abort();
   }
 

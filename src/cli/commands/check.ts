@@ -1,10 +1,10 @@
 import type { Command } from "commander";
 import { Endpoint } from "../../a2a/endpoint.js";
 import type { Route } from "../../acp/target.js";
+import { checkOptions } from "../../api/options.js";
+import { routeOf } from "../../api/route.js";
 import { describeDrill, describeFindings } from "../../check/describe.js";
 import type { DrillResult, Report } from "../../check/report.js";
-import { checkOptions } from "../../library/options.js";
-import { routeOf } from "../../library/route.js";
 import { credentials, needingSdk } from "../a2a.js";
 import { EXIT } from "../exit-codes.js";
 import {

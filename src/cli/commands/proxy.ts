@@ -3,9 +3,9 @@ import type { Writable } from "node:stream";
 import { fileURLToPath } from "node:url";
 import { type Command, Option } from "commander";
 import type { Route } from "../../acp/target.js";
-import { routeOf } from "../../library/route.js";
-import { FrameReader } from "../../link/frames.js";
+import { routeOf } from "../../api/route.js";
 import { openProxy, type RetryOptions } from "../../proxy/open-proxy.js";
+import { FrameReader } from "../../rpc/frames.js";
 import { addRecoveryFlags, addTargetFlags, requireTarget, type TargetFlags, targetFrom } from "../flags.js";
 import { lineWriter } from "../line-writer.js";
 import { onStopSignals } from "../signals.js";
@@ -55,9 +55,9 @@ async function proxy(flags: ProxyFlags, target: readonly string[]): Promise<void
   let reaper: ChildProcessByStdio<Writable, null, null> | undefined;
   const relay = await openProxy(routeOf(targetFrom(flags, target)) as Route, options, {
     toCaller: lineWriter(process.stdout),
-    traced(trace: unknown): void {
+    recordProcesses(processRecord: unknown): void {
       reaper ??= startReaper();
-      reaper.stdin.write(`${JSON.stringify(trace)}\n`);
+      reaper.stdin.write(`${JSON.stringify(processRecord)}\n`);
     },
   });
   let leave: (how: "gently" | "now") => void = () => {};

@@ -34,10 +34,10 @@ export function addResolve(program: Command): void {
       throw new AcpRetryError("bad-input", "give exactly one of --resend, --continue, --done and --drop");
     }
     return withOutbox(flags, "error", async (engine) => {
-      const standing = await engine.resolve(key, resolution);
-      printDecision(recordOf(standing), flags.format);
+      const view = await engine.resolve(key, resolution);
+      printDecision(recordOf(view), flags.format);
       const waiting = (await engine.store.count()).queued;
-      if (flags.format === "text" && waiting && standing.owner === null)
+      if (flags.format === "text" && waiting && view.owner === null)
         log("Run again to deliver what is queued.");
     });
   });

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
+import { openEngine } from "../../api/open-engine.js";
 import { recordOf } from "../../core/record.js";
 import { parseEntry } from "../../inbox/entry.js";
-import { openEngine } from "../../library/open-engine.js";
 import { Batch } from "../batch.js";
 import {
   addDeliveryFlags,

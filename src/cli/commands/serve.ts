@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { parseDuration } from "../../core/duration.js";
 import { AcpRetryError } from "../../core/errors.js";
 import { DEFAULT_RETAIN } from "../../ledger/limits.js";
-import { parseAddress, TOKEN_VARIABLE } from "../../link/address.js";
+import { parseAddress, TOKEN_VARIABLE } from "../../rpc/address.js";
 import { DEFAULT_LEDGER } from "../../store/open-store.js";
 import { type GlobalFlags, positiveNumber, tokenFrom } from "../flags.js";
 import { onStopSignals } from "../signals.js";
@@ -46,7 +46,7 @@ export function addServe(program: Command, target: readonly string[]): void {
 async function run(flags: ServeFlags, [command, ...args]: readonly string[]): Promise<void> {
   if (command === undefined)
     throw new AcpRetryError("bad-input", "name the agent after --, as in: -- gemini --acp");
-  const { serve } = await import("../../serve/serve.js");
+  const { serve } = await import("../../ledger/serve/serve.js");
   const { address, done, stop } = await serve({
     address: parseAddress(flags.listen),
     token: tokenFrom(flags) ?? null,

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import { deedsIn } from "../../core/journal.js";
+import { toolCallsIn } from "../../core/journal.js";
 import type { Block, Prompt } from "../../core/model.js";
-import { accountOf, recordOf, troubleOf } from "../../core/record.js";
-import type { Engine } from "../../outbox/engine.js";
+import { accountOf, failureOf, recordOf } from "../../core/record.js";
+import type { Engine } from "../../delivery/engine.js";
 import { clockTime, explain } from "../explain.js";
 import { type GlobalFlags, withOutbox } from "../flags.js";
 import { printHeadline, printResult } from "../results.js";
@@ -30,16 +30,16 @@ export function addShow(program: Command): void {
 }
 
 async function show(engine: Engine, key: string, { db, format }: GlobalFlags): Promise<void> {
-  const standing = await engine.read(key);
-  const record = recordOf(standing);
+  const view = await engine.read(key);
+  const record = recordOf(view);
   const events = await engine.store.timeline(key);
   const content = await engine.store.content(key);
-  const messages = messagesOf(standing.prompt);
+  const messages = messagesOf(view.prompt);
   if (format === "quiet") return printResult(record, format);
   if (format === "json") {
     return printJson({
-      ...accountOf(standing, content, deedsIn(events)),
-      detail: troubleOf(standing)?.detail ?? null,
+      ...accountOf(view, content, toolCallsIn(events)),
+      detail: failureOf(view)?.detail ?? null,
       ...(messages.length > 0 && { messages }),
       timeline: events.map((event) => ({ at: new Date(event.at).toISOString(), text: describeEvent(event) })),
     });
@@ -57,7 +57,7 @@ async function show(engine: Engine, key: string, { db, format }: GlobalFlags): P
   section("Answer", record.text?.trimEnd() ?? "");
   section("Messages", messages.map(describeMessage).join("\n"));
   section("Timeline", timeline.join("\n"));
-  const explanation = await explain(standing, engine.store, db);
+  const explanation = await explain(view, engine.store, db);
   if (explanation !== null) print(`\n${explanation}`);
 }
 

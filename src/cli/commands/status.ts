@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { recordOf } from "../../core/record.js";
 import { STATE_NAMES, type State, statesIn } from "../../core/states.js";
-import type { Engine } from "../../outbox/engine.js";
+import type { Engine } from "../../delivery/engine.js";
 import { hidePasswords } from "../../store/postgres/address.js";
 import { Attention } from "../attention.js";
 import { type GlobalFlags, withOutbox } from "../flags.js";
@@ -35,11 +35,11 @@ export function addStatus(program: Command): void {
 async function list(engine: Engine, { state, format }: StatusFlags): Promise<void> {
   const states = state === undefined ? null : state === "held" ? statesIn("held") : [state];
   let listed = 0;
-  for await (const standing of engine.list(states)) {
+  for await (const view of engine.list(states)) {
     listed++;
-    if (format === "json") printJson(recordOf(standing));
-    else if (format === "quiet") print(standing.prompt.key);
-    else printHeadline(recordOf(standing));
+    if (format === "json") printJson(recordOf(view));
+    else if (format === "quiet") print(view.prompt.key);
+    else printHeadline(recordOf(view));
   }
   if (listed === 0 && format === "text") print(`No prompt is ${state}.`);
 }
@@ -47,7 +47,6 @@ async function list(engine: Engine, { state, format }: StatusFlags): Promise<voi
 async function overview(engine: Engine, { db }: StatusFlags): Promise<void> {
   print(`${describeCounts(await engine.store.count()) || `No prompts in ${hidePasswords(db)}`}.`);
   const attention = new Attention();
-  for await (const standing of engine.list([...statesIn("waiting", "held"), "rejected"]))
-    attention.add(standing);
+  for await (const view of engine.list([...statesIn("waiting", "held"), "rejected"])) attention.add(view);
   for (const paragraph of await attention.paragraphs(engine.store, db)) print(`\n${paragraph}`);
 }

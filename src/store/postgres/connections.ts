@@ -65,7 +65,7 @@ export class Connections {
   /** Runs `work` on a connection, and again from its start after a loss or a clash, until the deadline. */
   async persist<T>(work: (client: pg.PoolClient) => Promise<T>, line: Line = "work"): Promise<T> {
     let since: number | null = null;
-    for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(pause * 2, LONGEST_PAUSE_MS)) {
+    for (let sleep = FIRST_PAUSE_MS; ; sleep = Math.min(sleep * 2, LONGEST_PAUSE_MS)) {
       try {
         return await this.once(work, line);
       } catch (error) {
@@ -77,7 +77,7 @@ export class Connections {
         since = Math.min(since ?? now, lost ? this.noteOutage(error, now) : now);
         const limit = Math.min(this.address.outageMs, this.hasAnswered ? Infinity : FIRST_CONTACT_MS);
         if (now - since >= limit) throw this.failure(error, ` (tried for ${limit / 1_000} s)`);
-        await delay(pause * (0.5 + Math.random() / 2));
+        await delay(sleep * (0.5 + Math.random() / 2));
       }
     }
   }

@@ -148,6 +148,6 @@ function admitArrival(batch: Batch, arrival: Submission, at: number): [number, T
     const conversation = batch.conversations.get(prompt.conversationId) as Conversation;
     const change = refuse({ prompt, conversation }, { cause: "agent-error", detail: error.message });
     batch.fresh.set(arrival.key, [change.prompt, content]);
-    return change.happenings.map((happening) => [prompt.position, { ...happening, at }]);
+    return change.events.map((event) => [prompt.position, { ...event, at }]);
   }
 }

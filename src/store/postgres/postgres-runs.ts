@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Assumption } from "../../core/assumptions.js";
-import type { Trouble } from "../../core/verdicts.js";
+import type { Failure } from "../../core/verdicts.js";
 import { checkTarget, evicted, refutedIn, settingsOnJoin, takenBy, withRefuted } from "../rules.js";
 import type { AgentRow, Claim, Run } from "../store.js";
 import type { Setting } from "../tables.js";
@@ -31,7 +31,7 @@ export class PostgresRuns {
     const values = [run, busy.map((id) => digest(id)), only?.map((id) => digest(id)) ?? null, this.now()];
     const claimOf = (columns: StandingColumns): Claim => ({
       lease: { run, epoch: columns.epoch },
-      standing: standingFrom(columns),
+      view: standingFrom(columns),
     });
     // Most claims are for a conversation that the run owns already, and need no commit.
     const [seen] = await this.db.read<StandingColumns>(
@@ -126,7 +126,7 @@ export class PostgresRuns {
     });
   }
 
-  setHalt(halt: Trouble | null): Promise<void> {
+  setHalt(halt: Failure | null): Promise<void> {
     return this.inLane("settings", (sql) => set(sql, "halt", halt && JSON.stringify(halt)));
   }
 
@@ -144,18 +144,18 @@ export class PostgresRuns {
   }
 
   saveAgent(agent: AgentRow): Promise<void> {
-    return this.inLane(`agent ${agent.mark}`, async (sql) => {
+    return this.inLane(`agent ${agent.processTag}`, async (sql) => {
       await sql(
         "INSERT INTO @.agents VALUES ($1, $2) ON CONFLICT (mark) DO UPDATE SET body = $2",
-        agent.mark,
+        agent.processTag,
         JSON.stringify(agent),
       );
     });
   }
 
-  removeAgent(mark: string): Promise<void> {
-    return this.inLane(`agent ${mark}`, async (sql) => {
-      await sql("DELETE FROM @.agents WHERE mark = $1", mark);
+  removeAgent(processTag: string): Promise<void> {
+    return this.inLane(`agent ${processTag}`, async (sql) => {
+      await sql("DELETE FROM @.agents WHERE mark = $1", processTag);
     });
   }
 

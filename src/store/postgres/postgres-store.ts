@@ -1,6 +1,6 @@
 import type { Submission } from "../../core/admission.js";
 import type { Block, Decision, Prompt, TimelineEvent } from "../../core/model.js";
-import type { Standing } from "../../core/record.js";
+import type { PromptView } from "../../core/record.js";
 import type { State } from "../../core/states.js";
 import { checkLease, decideOn, PRUNE_BATCH, pruned, unknownKey } from "../rules.js";
 import type { Claim, Exchange, Lease, Store } from "../store.js";
@@ -57,13 +57,11 @@ export class PostgresStore extends PostgresRuns implements Store {
     return (await find()) ?? this.placeArrivals().then(find);
   }
 
-  change(key: string, lease: Lease | null, decide: Decision): Promise<Standing> {
+  change(key: string, lease: Lease | null, decide: Decision): Promise<PromptView> {
     return this.lanes.run(lease === null ? [`key ${key}`] : [`key ${key}`, `leased ${key}`], async () => {
       const asked = performance.now();
-      const standing = await this.orArrived(() =>
-        this.db.write((sql) => this.apply(sql, key, lease, decide)),
-      );
-      if (standing === undefined) throw unknownKey(key);
+      const view = await this.orArrived(() => this.db.write((sql) => this.apply(sql, key, lease, decide)));
+      if (view === undefined) throw unknownKey(key);
       // Our caller takes the answer as leave to send or grant. After a freeze or an outage it may be stale.
       if (lease !== null && performance.now() - asked > SLOW_WRITE_MS) {
         checkLease(
@@ -72,7 +70,7 @@ export class PostgresStore extends PostgresRuns implements Store {
           lease,
         );
       }
-      return standing;
+      return view;
     });
   }
 
@@ -81,7 +79,7 @@ export class PostgresStore extends PostgresRuns implements Store {
     key: string,
     lease: Lease | null,
     decide: Decision,
-  ): Promise<Standing | undefined> {
+  ): Promise<PromptView | undefined> {
     const locked = await sql(
       "SELECT FROM @.conversations WHERE id = (SELECT conversation FROM @.prompts WHERE key = $1) FOR UPDATE",
       digest(key),
@@ -92,7 +90,7 @@ export class PostgresStore extends PostgresRuns implements Store {
     const before = parse<Prompt>(columns.prompt);
     const row = conversationFrom(columns);
     const at = this.now();
-    const { prompt, conversation, happenings, text, touched } = decideOn(before, row, lease, decide, at);
+    const { prompt, conversation, events, text, touched } = decideOn(before, row, lease, decide, at);
     if (prompt !== before) await savePrompts(sql, [prompt]);
     if (text !== undefined) {
       columns.answer = text === null ? null : JSON.stringify(text);
@@ -100,7 +98,7 @@ export class PostgresStore extends PostgresRuns implements Store {
     }
     await addEvents(
       sql,
-      happenings.map((happening) => [prompt.position, { ...happening, at }]),
+      events.map((event) => [prompt.position, { ...event, at }]),
     );
     const [after] = touched ? await saveWithHeads(sql, [conversation], () => row) : [row];
     return standingFrom(columns, prompt, after);
@@ -114,17 +112,17 @@ export class PostgresStore extends PostgresRuns implements Store {
     }
   }
 
-  async read(key: string): Promise<Standing | null> {
+  async read(key: string): Promise<PromptView | null> {
     const columns = await this.orArrived(() => standingColumns(this.db.read, key));
     return columns === undefined ? null : standingFrom(columns);
   }
 
-  private async standings(where: string, ...values: unknown[]): Promise<Standing[]> {
+  private async standings(where: string, ...values: unknown[]): Promise<PromptView[]> {
     const rows = await this.db.read<StandingColumns>(`SELECT ${STANDINGS} WHERE ${where}`, ...values);
     return rows.map((columns) => standingFrom(columns));
   }
 
-  async readAtRest(keys: readonly string[]): Promise<Standing[]> {
+  async readAtRest(keys: readonly string[]): Promise<PromptView[]> {
     if (keys.length === 0) return [];
     return this.standings(
       "p.key = ANY($1) AND (p.rank IS NULL OR c.parked_by IS NOT NULL) ORDER BY p.position",
@@ -144,7 +142,7 @@ export class PostgresStore extends PostgresRuns implements Store {
       .flatMap(({ key, cancelRequested }) => (cancelRequested ? [key] : []));
   }
 
-  async list(states: readonly State[] | null, after: number, limit: number): Promise<Standing[]> {
+  async list(states: readonly State[] | null, after: number, limit: number): Promise<PromptView[]> {
     await this.placeArrivals();
     return this.standings(
       "($1::text[] IS NULL OR p.state = ANY($1)) AND p.position > $2 ORDER BY p.position LIMIT $3",
@@ -180,7 +178,7 @@ export class PostgresStore extends PostgresRuns implements Store {
     return rows.map(({ event }) => parse(event));
   }
 
-  async head(conversationId: string): Promise<Standing | null> {
+  async head(conversationId: string): Promise<PromptView | null> {
     await this.placeArrivals();
     return (await this.standings("c.id = $1 AND p.position = c.head", digest(conversationId)))[0] ?? null;
   }
@@ -192,8 +190,8 @@ export class PostgresStore extends PostgresRuns implements Store {
       digest(conversationId),
     );
     return rows
-      .map((row) => ({ standing: standingFrom(row), content: parse<Block[] | null>(row.blocks ?? "null") }))
-      .filter(({ standing }) => standing.prompt.attempts.length > 0);
+      .map((row) => ({ view: standingFrom(row), content: parse<Block[] | null>(row.blocks ?? "null") }))
+      .filter(({ view }) => view.prompt.attempts.length > 0);
   }
 
   /**

@@ -1,7 +1,7 @@
 // Between the outbox's model and its columns. What a query filters on has a column; `body` has the whole.
 import type { Conversation, Prompt, TimelineEvent } from "../../core/model.js";
-import type { Standing } from "../../core/record.js";
-import { standingOf, UNDER_WAY, withHead } from "../rules.js";
+import type { PromptView } from "../../core/record.js";
+import { UNDER_WAY, viewOf, withHead } from "../rules.js";
 import type { ConversationRow } from "../tables.js";
 import { digest, inColumns, parse, type Sql } from "./sql.js";
 
@@ -31,9 +31,9 @@ export function standingFrom(
   columns: StandingColumns,
   prompt: Prompt = parse(columns.prompt),
   row: ConversationRow = conversationFrom(columns),
-): Standing {
+): PromptView {
   const { halt, answer } = columns;
-  return standingOf(
+  return viewOf(
     prompt,
     row,
     () => halt,
@@ -105,7 +105,7 @@ export async function saveWithHeads(
     .filter((row) => bodyOf(row) !== bodyOf(old(row.conversation.id)))
     .map((row) => {
       const { conversation, head } = row;
-      return [digest(conversation.id), head?.position, head?.dueAt, conversation.parkedBy, bodyOf(row)];
+      return [digest(conversation.id), head?.position, head?.dueAt, conversation.pausedBy, bodyOf(row)];
     });
   for (const columns of inColumns(changed)) {
     await sql(

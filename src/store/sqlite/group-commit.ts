@@ -35,12 +35,12 @@ export class GroupCommit {
     this.atomically = db.transaction((work: () => unknown) => work());
   }
 
-  write<T>(work: () => T, { refusesFirst = false, patient = false }: WriteHints = {}): Promise<T> {
+  write<T>(work: () => T, { refusesFirst = false, deferred = false }: WriteHints = {}): Promise<T> {
     return new Promise<T>((resolve, reject) => {
       this.waiting.push({ work, refusesFirst, resolve: resolve as Write["resolve"], reject });
       if (this.isDue) return;
-      this.isDue = !patient;
-      if (patient) this.patience ??= setTimeout(() => this.flush(), PATIENCE_MS);
+      this.isDue = !deferred;
+      if (deferred) this.patience ??= setTimeout(() => this.flush(), PATIENCE_MS);
       else setImmediate(() => this.flush());
     });
   }

@@ -38,7 +38,7 @@ export function promptColumns(prompt: Prompt): PromptColumns {
     continuing: prompt.continuing || undefined,
     unguarded: prompt.unguarded || undefined,
     advice: prompt.advice ?? undefined,
-    trouble: prompt.trouble ?? undefined,
+    failure: prompt.failure ?? undefined,
     stopReason: prompt.stopReason ?? undefined,
     denied: prompt.denied || undefined,
     cancelRequested: prompt.cancelRequested || undefined,
@@ -68,7 +68,7 @@ export function promptFrom(row: PromptColumns): Prompt {
     continuing: body.continuing ?? false,
     unguarded: body.unguarded ?? 0,
     advice: body.advice ?? null,
-    trouble: body.trouble ?? null,
+    failure: body.failure ?? null,
     stopReason: body.stopReason ?? null,
     denied: body.denied ?? 0,
     cancelRequested: body.cancelRequested ?? false,
@@ -85,7 +85,7 @@ export function conversationColumns({
   owner,
   epoch,
 }: LocalRow): ConversationColumns {
-  const { id, parkedBy, ...body } = conversation;
+  const { id, pausedBy, ...body } = conversation;
   return {
     id,
     head: head?.position ?? null,
@@ -93,7 +93,7 @@ export function conversationColumns({
     head_held: head && Number(head.held),
     due_at: head?.dueAt ?? null,
     queued_from: queuedFrom,
-    parked_by: parkedBy,
+    parked_by: pausedBy,
     epoch,
     body: JSON.stringify(body),
     owner,
@@ -103,7 +103,7 @@ export function conversationColumns({
 export function conversationFrom(row: ConversationColumns): LocalRow {
   const { head: position, head_key: key } = row;
   return {
-    conversation: { ...(JSON.parse(row.body) as Conversation), id: row.id, parkedBy: row.parked_by },
+    conversation: { ...(JSON.parse(row.body) as Conversation), id: row.id, pausedBy: row.parked_by },
     head:
       position === null || key === null
         ? null

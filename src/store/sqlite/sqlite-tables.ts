@@ -263,16 +263,22 @@ export class SqliteTables implements Tables {
   }
 
   agents(): AgentRow[] {
-    const rows = this.sql("SELECT mark, run, trace FROM agents").all() as (AgentRow & { trace: string })[];
-    return rows.map((row) => ({ ...row, trace: JSON.parse(row.trace) as unknown }));
+    const rows = this.sql(
+      "SELECT mark AS processTag, run, trace AS processRecord FROM agents",
+    ).all() as (AgentRow & { processRecord: string })[];
+    return rows.map((row) => ({ ...row, processRecord: JSON.parse(row.processRecord) as unknown }));
   }
 
-  saveAgent({ mark, run, trace }: AgentRow): void {
-    this.sql("INSERT OR REPLACE INTO agents VALUES (?, ?, ?)").run(mark, run, JSON.stringify(trace));
+  saveAgent({ processTag, run, processRecord }: AgentRow): void {
+    this.sql("INSERT OR REPLACE INTO agents VALUES (?, ?, ?)").run(
+      processTag,
+      run,
+      JSON.stringify(processRecord),
+    );
   }
 
-  removeAgent(mark: string): void {
-    this.sql("DELETE FROM agents WHERE mark = ?").run(mark);
+  removeAgent(processTag: string): void {
+    this.sql("DELETE FROM agents WHERE mark = ?").run(processTag);
   }
 
   setting(name: string): string | null {

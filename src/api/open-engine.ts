@@ -1,0 +1,91 @@
+// Puts the parts together: the one place that knows the store, the dialect and the clock.
+import { existsSync, statSync } from "node:fs";
+import { resolve } from "node:path";
+import type { ClientOptions } from "../acp/client-options.js";
+import { acpTarget } from "../acp/target.js";
+import { guarded, type Warn, warnerOf } from "../base/callbacks.js";
+import { type Clock, systemClock } from "../base/clock.js";
+import type { Target } from "../core/agent-client.js";
+import { AcpRetryError } from "../core/errors.js";
+import { recordOf } from "../core/record.js";
+import type { ClaimFilter } from "../delivery/claim-filter.js";
+import type { Policy } from "../delivery/claimed-prompt.js";
+import type { Delivery } from "../delivery/courier.js";
+import { Engine } from "../delivery/engine.js";
+import { setOf } from "../delivery/hosts.js";
+import { DEFAULT_DB, openStore } from "../store/open-store.js";
+import { checkOptions, type OutboxOptions } from "./options.js";
+import { OutboxTarget } from "./outbox-target.js";
+import { routesOf } from "./route.js";
+import { verifierOf } from "./verifier.js";
+
+export const DEFAULT_MAX_ATTEMPTS = 5;
+export const DEFAULT_IDLE_SECONDS = 600;
+
+/** Opens the store. Delivery begins with `courier.start()`. */
+export async function openEngine(
+  options: OutboxOptions,
+  clock: Clock = systemClock,
+  filter?: ClaimFilter,
+): Promise<Engine> {
+  checkOptions(options);
+  const defaultCwd = options.cwd === undefined ? null : resolve(options.cwd);
+  const isLocal = typeof options.agent === "object";
+  if (defaultCwd !== null && isLocal && !(existsSync(defaultCwd) && statSync(defaultCwd).isDirectory())) {
+    throw new AcpRetryError("bad-input", `cwd: ${defaultCwd} is not a folder`);
+  }
+  const warn = warnerOf(options);
+  const delivery = deliveryOf(options, defaultCwd ?? process.cwd(), warn, clock);
+  const onChange = options.onChange && guarded("onChange", options.onChange, warn);
+  return new Engine({
+    store: await openStore(options.db ?? DEFAULT_DB, () => clock.now(), warn),
+    clock,
+    defaultCwd,
+    delivery: delivery && { ...delivery, filter },
+    onChange: onChange === undefined ? null : (view) => onChange(recordOf(view)),
+  });
+}
+
+function deliveryOf(options: OutboxOptions, cwd: string, warn: Warn, clock: Clock): Delivery | null {
+  const { mode } = options;
+  const routes = routesOf(options);
+  const policy = policyOf(options, cwd, warn, clock);
+  const other = OutboxTarget.open(options, clock, warn);
+  if (other) return { target: other, warn, policy };
+  if (routes.length === 0) return null;
+  const client: ClientOptions = {
+    protocol: options.protocol ?? 1,
+    isLocal: typeof options.agent === "object",
+    permissions: options.permissions ?? null,
+    auth: options.auth ?? null,
+    mcpServers: options.mcpServers ?? [],
+    settings: { ...(mode !== undefined && { mode }), config: options.config ?? {} },
+    fs: options.fs ?? {},
+    terminal: options.terminal ?? null,
+    idleMs: policy.idleMs,
+    onUpdate: options.onUpdate === undefined ? () => {} : guarded("onUpdate", options.onUpdate, warn),
+    warn,
+  };
+  const targets = routes.map((route) => acpTarget(route, client, clock));
+  return {
+    target: options.connect === undefined ? (targets[0] as Target) : setOf(targets),
+    warn,
+    policy,
+  };
+}
+
+export function policyOf(options: OutboxOptions, cwd: string, warn: Warn, clock: Clock): Policy {
+  const { timeout, verify } = options;
+  return {
+    cwd,
+    concurrency: options.concurrency ?? 1,
+    maxAttempts: options.maxAttempts ?? DEFAULT_MAX_ATTEMPTS,
+    retarget: options.retarget ?? false,
+    turnMs: timeout === undefined ? null : timeout * 1_000,
+    idleMs: (options.idleTimeout ?? DEFAULT_IDLE_SECONDS) * 1_000,
+    onSessionLost: options.onSessionLost ?? "hold",
+    onInterrupted: options.onInterrupted ?? "hold",
+    assume: options.assume ?? [],
+    verify: verify === undefined ? null : verifierOf(verify, clock, warn),
+  };
+}

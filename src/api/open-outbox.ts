@@ -1,0 +1,110 @@
+import type { ContentBlock } from "@agentclientprotocol/sdk";
+import * as z from "zod";
+import { warnerOf } from "../base/callbacks.js";
+import { check } from "../base/check.js";
+import { parseDuration } from "../core/duration.js";
+import type { Resolution } from "../core/model.js";
+import { RESOLUTIONS } from "../core/orders.js";
+import { type PromptRecord, recordOf } from "../core/record.js";
+import { STATE_NAMES, type State } from "../core/states.js";
+import type { Engine } from "../delivery/engine.js";
+import { parseEntry } from "../inbox/entry.js";
+import { openEngine } from "./open-engine.js";
+import type { OutboxOptions } from "./options.js";
+
+export interface PromptInput {
+  /** Names this prompt in this outbox, for good. */
+  key: string;
+  /** Prompts with the same name share a session, and go one at a time in the order stored. */
+  conversation?: string | null;
+  cwd?: string | null;
+  prompt: string | readonly ContentBlock[];
+}
+
+export interface Outbox {
+  /** Resolves once the prompt is durable. The same key with the same content only returns its record. */
+  send(input: PromptInput): Promise<PromptRecord>;
+  /** Waits until the prompt is final, held or blocked, or until delivery cannot go on. */
+  settled(key: string, options?: AbortSignal | { signal?: AbortSignal }): Promise<PromptRecord>;
+  get(key: string): Promise<PromptRecord | null>;
+  /** In the order stored. */
+  list(filter?: { state?: State }): Promise<PromptRecord[]>;
+  /** Settles a held prompt on your word. "resend" also takes a rejected one. */
+  resolve(key: string, resolution: Resolution): Promise<PromptRecord>;
+  /** Bars any further attempt, and asks the agent to end a running turn. It rolls nothing back. */
+  cancel(key: string): Promise<PromptRecord>;
+  /** Drops the content of prompts that have been final for that long, such as "30d". Gives how many. */
+  prune(options: { olderThan: string }): Promise<number>;
+  /** Lets running turns end, stops the agent and closes the store. Queued prompts stay stored. */
+  close(): Promise<void>;
+}
+
+const keySchema = z.union([z.string(), z.int(), z.bigint()], "expected a string");
+const listFilter = z.strictObject({ state: z.enum(STATE_NAMES).optional() });
+const pruneOptions = z.object({ olderThan: z.string('expected a duration with a unit, such as "30d"') });
+
+/** Opens a durable outbox and, given an agent, starts delivering whatever is open in it. */
+export async function openOutbox(options: OutboxOptions = {}): Promise<Outbox> {
+  const engine = await openEngine(options);
+  try {
+    await engine.courier.start();
+  } catch (error) {
+    await engine.close();
+    throw error;
+  }
+  return outboxOver(engine, warnOnce(warnerOf(options)));
+}
+
+function outboxOver(engine: Engine, warn: (message: string) => void): Outbox {
+  const { courier } = engine;
+  const keyOf = (key: unknown): string => String(check(keySchema, key, "key"));
+  return {
+    send: (input) =>
+      engine.serve(async () => {
+        const entry = parseEntry(input, warn);
+        await engine.add([{ entry, origin: "" }]);
+        const record = recordOf(await engine.read(entry.key));
+        // An agent that would not start may start now. One that needs a login still needs it.
+        if (record.cause === "start-failed") courier.resume();
+        return record;
+      }),
+    settled: (key, options) =>
+      engine.serve(async () => {
+        const signal = options instanceof AbortSignal ? options : options?.signal;
+        return recordOf(await courier.settled(keyOf(key), signal));
+      }),
+    get: (key) =>
+      engine.serve(async () => {
+        const view = await engine.store.read(keyOf(key));
+        return view && recordOf(view);
+      }),
+    list: (filter = {}) =>
+      engine.serve(async () => {
+        const { state } = check(listFilter, filter, "filter");
+        const records: PromptRecord[] = [];
+        for await (const view of engine.list(state ? [state] : null)) records.push(recordOf(view));
+        return records;
+      }),
+    resolve: (key, resolution) =>
+      engine.serve(async () => {
+        const view = await engine.resolve(keyOf(key), check(z.enum(RESOLUTIONS), resolution, "resolution"));
+        courier.resume();
+        return recordOf(view);
+      }),
+    cancel: (key) => engine.serve(async () => recordOf(await engine.cancel(keyOf(key)))),
+    prune: (options) =>
+      engine.serve(async () =>
+        engine.prune(parseDuration(check(pruneOptions, options, "options").olderThan)),
+      ),
+    close: () => engine.close(),
+  };
+}
+
+/** A field that every call carries would otherwise draw a warning each time. */
+function warnOnce(warn: (message: string) => void): (message: string) => void {
+  const given = new Set<string>();
+  return (message) => {
+    if (!given.has(message)) warn(message);
+    given.add(message);
+  };
+}

@@ -1,0 +1,137 @@
+import type { McpServer, SessionNotification, Stream } from "@agentclientprotocol/sdk";
+import { closest, distance } from "fastest-levenshtein";
+import * as z from "zod";
+import type { FileHandlers, PermissionPolicy, TerminalHandlers } from "../acp/client-options.js";
+import { callable, check } from "../base/check.js";
+import { ASSUMPTION_NAMES, type Assumption } from "../core/assumptions.js";
+import { AcpRetryError } from "../core/errors.js";
+import type { PromptRecord } from "../core/record.js";
+import { OutboxTarget } from "./outbox-target.js";
+import type { Verify } from "./verifier.js";
+
+export interface OutboxOptions {
+  /** A SQLite file, a `postgres://` URL, or ":memory:", which ends with the process. Default: `.acp-retry/outbox.db`. */
+  db?: string;
+  /**
+   * The agent to deliver to: a command, or a function that gives a new stream each time it is called. `env`
+   * is added to our own environment. Without an agent the outbox only stores, for another process to deliver.
+   */
+  agent?:
+    | { command: string; args?: readonly string[]; env?: Readonly<Record<string, string | undefined>> }
+    | (() => Stream | Promise<Stream>);
+  /**
+   * In place of `agent`, the address of one that is running: `unix:PATH`, `ws://…` or `http://…`. With several,
+   * conversations are spread over them, and each stays with the host that has its session.
+   */
+  connect?: string | readonly string[];
+  /** In place of `agent`, one that speaks another protocol: `a2aTarget(url)` from "acp-retry/a2a". */
+  target?: OutboxTarget;
+  /** The bearer token for `connect`. Default: the variable ACP_RETRY_TOKEN. */
+  token?: string;
+  /** Runs the agent's command behind a server of its own, so that a turn goes on when this process dies. */
+  keepAlive?: boolean;
+  /** The version of ACP to ask for. An agent that lacks 2 is spoken to in 1. Default: 1. */
+  protocol?: 1 | 2;
+  /** The folder of conversations that name none. Default: the current one. */
+  cwd?: string;
+  /** How many conversations are worked on at once. Default: 1. */
+  concurrency?: number;
+  /** How often a prompt is sent, follow-ups included. Default: 5. */
+  maxAttempts?: number;
+  /** Moves an outbox that belongs to another agent over to this one. */
+  retarget?: boolean;
+  /** Default: reads are granted, and a turn that asks for more is denied and then held. */
+  permissions?: PermissionPolicy;
+  /** The id of the agent's login method to use after each start. */
+  auth?: string;
+  mcpServers?: readonly McpServer[];
+  mode?: string;
+  config?: Readonly<Record<string, string | boolean>>;
+  /** Seconds that a turn may take. Default: no limit. */
+  timeout?: number;
+  /** Seconds of silence in a turn or a load; six times that while a tool call is open. Default: 600. */
+  idleTimeout?: number;
+  /** "new" lets a conversation go on in a fresh session, without its history. Default: "hold". */
+  onSessionLost?: "hold" | "new";
+  /** "continue" sends a follow-up in place of an interrupted prompt, where that is safe. Default: "hold". */
+  onInterrupted?: "hold" | "continue";
+  /** Facts about the agent that you vouch for. */
+  assume?: readonly Assumption[];
+  verify?: Verify;
+  fs?: FileHandlers;
+  terminal?: TerminalHandlers;
+  /** Each live update of a turn, with the key of its prompt. Replay is never passed on. */
+  onUpdate?: (notification: SessionNotification, key: string) => void;
+  /** Each change of state that this outbox makes, once it is durable. */
+  onChange?: (record: PromptRecord) => void;
+  /** Default: `process.emitWarning`. */
+  onWarning?: (message: string) => void;
+}
+
+const word = z.string().min(1);
+const pairs = z.array(z.object({ name: z.string(), value: z.string() }));
+const command = z.strictObject({
+  command: word,
+  args: z.array(z.string()).optional(),
+  env: z.custom((env) => typeof env === "object" && env !== null, "expected an object").optional(),
+});
+
+export const mcpServerSchema = z.union(
+  [
+    z.looseObject({ type: z.enum(["http", "sse"]), name: word, url: word, headers: pairs }),
+    z.looseObject({ name: word, command: word, args: z.array(z.string()), env: pairs }),
+  ],
+  "expected {name, command, args, env} or {type, name, url, headers}",
+);
+
+const optionsSchema = z
+  .object({
+    db: word,
+    agent: z.union([callable, command], "expected {command, args?, env?} or a function that gives a Stream"),
+    connect: z.union([word, z.array(word).min(1)], "expected an address, or a list of at least one"),
+    target: z.custom((value) => value instanceof OutboxTarget, "expected the result of a2aTarget(url)"),
+    token: word,
+    keepAlive: z.boolean(),
+    protocol: z.literal([1, 2]),
+    cwd: word,
+    concurrency: z.int().positive(),
+    maxAttempts: z.int().positive(),
+    retarget: z.boolean(),
+    permissions: z.union(
+      [z.enum(["approve-all", "approve-reads", "deny-all"]), callable],
+      'expected "approve-all", "approve-reads", "deny-all" or a function',
+    ),
+    auth: word,
+    mcpServers: z.array(mcpServerSchema),
+    mode: word,
+    config: z.record(word, z.union([z.string(), z.boolean()])),
+    timeout: z.number().positive(),
+    idleTimeout: z.number().positive(),
+    onSessionLost: z.enum(["hold", "new"]),
+    onInterrupted: z.enum(["hold", "continue"]),
+    assume: z.array(z.enum(ASSUMPTION_NAMES)),
+    verify: callable,
+    fs: z.object({ readTextFile: callable.optional(), writeTextFile: callable.optional() }),
+    terminal: z.object({
+      createTerminal: callable,
+      terminalOutput: callable,
+      waitForTerminalExit: callable,
+      killTerminal: callable,
+      releaseTerminal: callable,
+    }),
+    onUpdate: callable,
+    onChange: callable,
+    onWarning: callable,
+  } satisfies Record<keyof OutboxOptions, z.ZodType>)
+  .partial();
+
+/** A misspelt option is an error: a `permission` that was ignored would change what the agent may do. */
+export function checkOptions(options: OutboxOptions): void {
+  check(optionsSchema, options, "options");
+  const known = Object.keys(optionsSchema.shape);
+  const unknown = Object.keys(options).find((name) => !known.includes(name));
+  if (unknown === undefined) return;
+  const near = closest(unknown, known);
+  const hint = distance(unknown, near) <= 3 ? `; did you mean ${near}?` : "";
+  throw new AcpRetryError("bad-input", `options.${unknown}: no such option${hint}`);
+}

@@ -1,0 +1,49 @@
+import type { Route } from "../acp/target.js";
+import { shellWord } from "../base/shell-word.js";
+import { AcpRetryError } from "../core/errors.js";
+import { dialKeptAlive } from "../ledger/serve/keep-alive.js";
+import { nameOf, parseAddress, TOKEN_VARIABLE } from "../rpc/address.js";
+import { dial } from "../rpc/dial.js";
+import { DEFAULT_DB, IN_MEMORY } from "../store/open-store.js";
+import { hidePasswords, isUrl } from "../store/postgres/address.js";
+import type { OutboxOptions } from "./options.js";
+
+/** One for each address, or the agent's. None if the options name no agent. */
+export function routesOf(options: OutboxOptions): Route[] {
+  return [options.connect].flat().flatMap((connect) => routeOf({ ...options, connect }) ?? []);
+}
+
+/** Null if the options name no agent. */
+export function routeOf(options: OutboxOptions): Route | null {
+  const { agent, connect, keepAlive, db = DEFAULT_DB } = options;
+  if (agent !== undefined && connect !== undefined)
+    throw refusal("give an agent or an address to connect to, not both");
+  if (keepAlive) checkKeepAlive(options);
+  if (connect !== undefined) {
+    const [text = "", ...others] = [connect].flat();
+    if (others.length > 0) throw refusal("only an outbox can use several addresses; give one");
+    const address = parseAddress(text);
+    const token = options.token ?? (process.env[TOKEN_VARIABLE] || null);
+    return { name: nameOf(address), way: () => dial(address, token) };
+  }
+  if (agent === undefined) return null;
+  if (typeof agent === "function") return { name: "(a stream)", way: agent };
+  const command = { command: agent.command, args: agent.args ?? [], env: agent.env ?? {} };
+  // The name is stored and printed, and an agent with a ledger may be given a database's URL.
+  const name = [command.command, ...command.args].map(hidePasswords).map(shellWord).join(" ");
+  return { name, way: keepAlive ? () => dialKeptAlive(db, command) : command };
+}
+
+function checkKeepAlive({ agent, db, fs, terminal }: OutboxOptions): void {
+  if (typeof agent !== "object") throw refusal("keep-alive needs an agent's command");
+  if (db === IN_MEMORY) throw refusal("keep-alive needs an outbox that outlives this process");
+  if (isUrl(db ?? ""))
+    throw refusal("keep-alive needs an outbox file; with Postgres, run serve and connect to it");
+  if (fs ?? terminal)
+    throw refusal("keep-alive rules out file and terminal handlers, which end with this process");
+  if (process.platform === "win32") throw refusal("keep-alive needs Unix sockets; run serve on a WebSocket");
+}
+
+function refusal(message: string): AcpRetryError {
+  return new AcpRetryError("bad-input", message);
+}

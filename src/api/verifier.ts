@@ -1,0 +1,38 @@
+import type { ContentBlock } from "@agentclientprotocol/sdk";
+import type { Warn } from "../base/callbacks.js";
+import { type Clock, seconds, within } from "../base/clock.js";
+import { messageOf } from "../core/errors.js";
+import { VERIFY_MS } from "../core/limits.js";
+import type { Verification } from "../core/model.js";
+import type { Account } from "../core/record.js";
+import type { Policy } from "../delivery/claimed-prompt.js";
+
+/** Asks your own system whether a held prompt's work is done. `signal` aborts when its time is up. */
+export type Verify = (
+  record: Omit<Account, "prompt"> & { readonly prompt: readonly ContentBlock[] },
+  context: { readonly signal: AbortSignal },
+) => Verification | Promise<Verification>;
+
+const ANSWERS: readonly unknown[] = ["done", "not-done", "unknown"];
+
+/** Whatever goes wrong in the user's function is `unknown`, which settles nothing. */
+export function verifierOf(verify: Verify, clock: Clock, warn: Warn): NonNullable<Policy["verify"]> {
+  return async (account, hurry) => {
+    const ender = new AbortController();
+    try {
+      const asked = (async () => ({
+        answer: await verify(account as Parameters<Verify>[0], { signal: ender.signal }),
+      }))();
+      const said = await within(clock, VERIFY_MS, asked, hurry);
+      if (said === undefined)
+        throw new Error(hurry.aborted ? "it was stopped" : `it took over ${seconds(VERIFY_MS)}`);
+      if (ANSWERS.includes(said.answer)) return said.answer;
+      throw new Error(`it said ${JSON.stringify(said.answer)?.slice(0, 200)}, not done, not-done or unknown`);
+    } catch (error) {
+      warn(`${account.key}: verify failed, which counts as unknown: ${messageOf(error)}`);
+      return "unknown";
+    } finally {
+      ender.abort();
+    }
+  };
+}

@@ -1,0 +1,160 @@
+// The port between delivery, which is written once, and the protocol that an agent speaks.
+import type { TurnStatus } from "./attempts.js";
+import type { Action, Block, Session, Settings, TaskLinks, TurnRef } from "./model.js";
+import type { ProcessState, StopOptions } from "./process-state.js";
+import type { Chunk } from "./replay.js";
+import type { Classification, Failure } from "./verdicts.js";
+
+/** A step before the prompt failed. No prompt was written, so it is never a prompt's fault. */
+export class AgentFault extends Error {
+  constructor(
+    readonly failure: Failure,
+    /** Trying again cannot help, as with a mode that the agent does not have. */
+    readonly permanent: boolean = false,
+  ) {
+    super(failure.detail);
+  }
+}
+
+export type Answer =
+  | { readonly type: "answered"; readonly stopReason: string }
+  | {
+      readonly type: "failed";
+      readonly claim: Classification;
+      readonly failure: Failure;
+      /** Set by a ledger whose agent died: whether what the turn started may still be at work. */
+      readonly mayGoOn?: boolean | undefined;
+    };
+
+export type Request = Omit<Action, "status">;
+
+/** What a dialect tells delivery about a turn, and asks of it. */
+export interface TurnListener {
+  readonly key: string;
+  /** Aborts once the turn is ending. From then on nothing is granted. */
+  readonly closing: AbortSignal;
+  /** A normal end would no longer mean that the work was done. */
+  readonly isSpoiled: boolean;
+  /** Any message about the session. `active`: one that only work on this prompt can cause. */
+  heard(active: boolean): void;
+  /** A ledger has said that it took the prompt. */
+  noticed(): void;
+  /** The agent has said that the prompt is in the conversation. */
+  acknowledged(): void;
+  /** The same from an agent with tasks, which also says where it put the prompt. */
+  placed(sessionId: string, taskId: string | null): void;
+  /** A tentative turn has found that no byte of it left, and that none ever will. */
+  unsent(failure: Failure): void;
+  /** Counts an update of the turn. False for one that the caller got before a rejoin. */
+  isNews(): boolean;
+  /** `whole` replaces the text so far. */
+  said(text: string, whole?: boolean): void;
+  reported(action: Action): void;
+  settingsChanged(changes: Settings, isMode: boolean): void;
+  /** Takes in a request before anyone rules on it. True if the guard has denied it, as a repeat. */
+  bars(request: Request): Promise<boolean>;
+  /** Commits the grant. The agent may be told only if this gives true. */
+  grant(request: Request, always?: boolean): Promise<boolean>;
+  /** Commits the denial. `unwanted` says why, if it is not the user's choice and so leaves the work undone. */
+  deny(request: Request, unwanted: string | null): Promise<void>;
+  withdraw(request: Request): Promise<void>;
+  /** The agent's silence does not count while we owe it an answer. */
+  owing<T>(answer: Promise<T>): Promise<T>;
+  answered(answer: Answer): void;
+  /** The answer is out of reach on this connection, though the link may be up. */
+  cut(failure: Failure): void;
+}
+
+/** An attempt, as it goes on the wire. */
+export interface Outgoing {
+  readonly sessionId: string;
+  readonly content: readonly Block[];
+  readonly key: string;
+  readonly attempt: number;
+  /** For a follow-up, the key of the attempt that it continues. */
+  readonly follows: string | null;
+  /** Null if there is nobody to ask about the attempt. */
+  readonly ref?: TurnRef | null;
+  /** It has gone before. Only a ledger may be sent it again; otherwise the dialect joins it by reading. */
+  readonly rejoins?: boolean;
+}
+
+/** `complete`: it is known where the replay ended, so that what it lacks, the history lacks. */
+export interface Replay {
+  readonly chunks: Chunk[];
+  readonly complete: boolean;
+}
+
+export interface OpenedTurn {
+  /** Its link is still being made, so it may yet end as `unsent`. */
+  readonly tentative?: boolean;
+  cancel(): void;
+  /** Ends the reports to the listener. */
+  detach(): void;
+}
+
+export interface ClientListener {
+  /** Records the agent's processes. A dialect awaits the first call before it starts any. */
+  recordProcesses(processTag: string, processRecord: unknown): Promise<void>;
+  down(failure: Failure): void;
+  /** Aborts when the connection is no longer wanted. */
+  readonly ending: AbortSignal;
+}
+
+/** One start of an agent. Its calls throw `AgentFault`, and each has a deadline. */
+export interface AgentClient {
+  /** Null where its processes are out of our sight. */
+  readonly processTag: string | null;
+  readonly open: boolean;
+  readonly inputClosed: boolean;
+  /** These four are known once `greet` is done. */
+  readonly protocol: number;
+  readonly ledger: string | null;
+  readonly canReopen: boolean;
+  readonly canClose: boolean;
+  stderrTail(): string[];
+  /** The handshake and the login. */
+  greet(): Promise<void>;
+  /** Why the agent cannot take this prompt, if it cannot. */
+  objection(content: readonly Block[], cwd: string): string | null;
+  /** With a ledger, the same key gives the same session. */
+  newSession(cwd: string, key: string | null, conversation: string | null): Promise<string>;
+  /** Gives the history, or null if it was reopened without a replay. */
+  reopenSession(id: string, cwd: string, need: ReplayNeed): Promise<Replay | null>;
+  /** Applies the remembered settings, then the user's own, and gives those now in force. */
+  restore(id: string, remembered: Settings): Promise<Settings>;
+  /** Best effort: it never throws. */
+  closeSession(id: string): Promise<void>;
+  /** Forgets the session, and leaves it open in the agent for another client. */
+  leaveSession?(id: string): void;
+  /**
+   * Only for an agent that keeps its turns as tasks, apart from any link: how the next prompt is to hang together
+   * with the session's latest task. Such an agent can be searched for an attempt, with or without a ledger.
+   */
+  linksAfter?(latest: Session["task"]): Promise<TaskLinks>;
+  /** Null if no byte was written. */
+  startTurn(outgoing: Outgoing, listener: TurnListener): OpenedTurn | null;
+  /** Asks the ledger, or searches the tasks. `foreign` if the ledger that the attempt went to is not there. */
+  status(ref: TurnRef): Promise<TurnStatus>;
+  stop(options: StopOptions): Promise<ProcessState>;
+}
+
+export interface ReplayNeed {
+  /** There is something to reconcile. */
+  readonly wanted: boolean;
+  /** The session has turns that were answered, so an empty replay is worth a longer wait. */
+  readonly expected: boolean;
+}
+
+export interface Target {
+  /** What the outbox is tied to. */
+  readonly name: string;
+  /** Its own address, for an agent that we connect to. */
+  readonly host?: string;
+  /** For a set of addresses, a target for each. A run connects to these. */
+  readonly hosts?: readonly Target[];
+  /** Whether a restart also logs in again. */
+  readonly logsIn: boolean;
+  connect(listener: ClientListener): Promise<AgentClient>;
+  stopOrphan(processRecord: unknown, options: StopOptions): Promise<ProcessState>;
+}

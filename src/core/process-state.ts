@@ -1,0 +1,12 @@
+/**
+ * What is known of an agent and of all that it started.
+ * `unknown`: it is out of our sight (another host, a stream), so it may still be at work.
+ */
+export type ProcessState = "stopped" | "running" | "unknown";
+
+export interface StopOptions {
+  /** When the oldest unfinished turn began, in epoch ms. Commands started since then get a grace period. */
+  readonly busySince: number | null;
+  /** Skips every wait that is left, and goes straight to KILL. */
+  readonly hurry: AbortSignal;
+}

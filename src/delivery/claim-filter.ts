@@ -1,0 +1,77 @@
+import { sleep } from "../base/clock.js";
+import { POLL_MS } from "../core/limits.js";
+import type { Prompt } from "../core/model.js";
+import { phaseOf } from "../core/states.js";
+import type { ClaimedPrompt } from "./claimed-prompt.js";
+import { closeSession } from "./idle-sessions.js";
+import type { Supervisor } from "./supervisor.js";
+
+/**
+ * The prompts that callers are asking for. A run that has one claims only their conversations, sends nothing
+ * that comes after them, and lets go after each step, so that any other run can take the next.
+ */
+export class ClaimFilter {
+  private readonly asks = new Set<{ readonly prompt: Prompt }>();
+  private readonly steps = new Map<string, Promise<void>>();
+
+  get conversations(): string[] {
+    return [...new Set([...this.asks].map(({ prompt }) => prompt.conversationId))];
+  }
+
+  /** Gives a function that withdraws the request. A turn that has begun goes on without it. */
+  add(prompt: Prompt): () => void {
+    const ask = { prompt };
+    this.asks.add(ask);
+    return () => void this.asks.delete(ask);
+  }
+
+  /** Resolves when this process has let go of the conversation. */
+  async released(conversationId: string): Promise<void> {
+    await this.steps.get(conversationId)?.catch(() => {});
+  }
+
+  step(claimed: ClaimedPrompt, work: () => Promise<Supervisor>): Promise<void> {
+    const { id } = claimed.conversation;
+    const step = this.covers(claimed.prompt)
+      ? work().then((used) => letGo(claimed, used))
+      : passOver(claimed);
+    this.steps.set(id, step);
+    return step.finally(() => this.steps.delete(id));
+  }
+
+  private covers({ state, conversationId, position }: Prompt): boolean {
+    return (
+      state !== "queued" ||
+      [...this.asks].some(
+        ({ prompt }) => prompt.conversationId === conversationId && prompt.position >= position,
+      )
+    );
+  }
+}
+
+/** Another run has settled the prompt that was asked for, and its caller hears of that at the next poll. */
+async function passOver({ context, lease, conversation }: ClaimedPrompt): Promise<void> {
+  await context.store.release(lease.run, conversation.id);
+  await sleep(context.clock, POLL_MS);
+}
+
+async function letGo(claimed: ClaimedPrompt, { agent }: Supervisor): Promise<void> {
+  const { store } = claimed.context;
+  const { id, openTurn } = claimed.conversation;
+  const session = agent?.sessions.get(id);
+  if (agent?.usable && session !== undefined) {
+    const { ledger, processTag, canClose, canReopen } = agent.client;
+    // Any other agent would keep a copy of the session that lacks the turns of other runs.
+    const isShared = ledger !== null && processTag === null;
+    const isOver = phaseOf(claimed.prompt.state) === "final" && openTurn === null;
+    // With more to come it stays open, which saves a load for each turn.
+    const isIdle =
+      isOver &&
+      canClose &&
+      (claimed.conversation.name === null || (canReopen && (await store.head(id)) === null));
+    if (isIdle || (!isShared && openTurn === null)) return closeSession(claimed, agent, id);
+    agent.sessions.delete(id);
+    agent.client.leaveSession?.(session.id);
+  }
+  await store.release(claimed.lease.run, id);
+}

@@ -1,0 +1,124 @@
+import { sleep } from "../base/clock.js";
+import type { Target } from "../core/agent-client.js";
+import { begin, withConversation } from "../core/change.js";
+import type { Failure } from "../core/verdicts.js";
+import type { ClaimedPrompt, Context } from "./claimed-prompt.js";
+import { Host } from "./host.js";
+import { pauseConversation } from "./open-session.js";
+import type { Orphans } from "./orphans.js";
+import { type RunControl, Supervisor } from "./supervisor.js";
+import type { Turn } from "./turn.js";
+
+/** Between two rounds of trying to reach a host that is down. */
+const REST_MS = 2_000;
+
+/** One target for a set of addresses. Their order and any repeats make no difference. */
+export function setOf(members: readonly Target[]): Target {
+  const byName = new Map(members.map((member) => [member.name, member]));
+  const names = [...byName.keys()].sort();
+  const hosts = names.map((host) => ({ ...(byName.get(host) as Target), name: names.join(" "), host }));
+  return { ...(hosts[0] as Target), hosts };
+}
+
+/** Gives each job the supervisor of its conversation's host. The run halts only when every host is down. */
+export class Hosts {
+  private readonly hosts: Host[];
+  private readonly watches = new Set<Promise<void>>();
+
+  constructor(
+    private readonly context: Context,
+    readonly run: RunControl,
+    readonly orphans: Orphans,
+    private readonly onBack: () => void,
+  ) {
+    this.hosts = (context.target.hosts ?? [context.target]).map(
+      (target) =>
+        new Host(
+          target.host,
+          run,
+          (control) => new Supervisor({ ...context, target }, control, orphans),
+          (host, failure) => this.wentDown(host, failure),
+        ),
+    );
+  }
+
+  get turns(): Turn[] {
+    return this.hosts.flatMap(({ supervisor }) => [...(supervisor.agent?.turns ?? [])]);
+  }
+
+  /** Conversations whose last set-up failed. */
+  get stumbled(): string[] {
+    return this.hosts.flatMap(({ supervisor }) => [...supervisor.stumbled]);
+  }
+
+  /** Takes one step for the job, and gives the supervisor that it had. */
+  async work(claimed: ClaimedPrompt, step: (supervisor: Supervisor) => Promise<void>): Promise<Supervisor> {
+    const host = this.homeOf(claimed) ?? this.leastBusy();
+    // Taken once: a step that began before its host went down must not go on with the next supervisor.
+    const supervisor = host.supervisorForWork;
+    host.load++;
+    await step(supervisor).finally(() => host.load--);
+    const wasDown = supervisor.run.ending.aborted && !this.run.ending.aborted;
+    // One that has no session yet is claimed again, and goes to another host.
+    if (!wasDown || this.homeOf(claimed) !== host) return supervisor;
+    if (claimed.prompt.state === "queued" && host.failure !== null)
+      await pauseConversation(claimed, host.failure);
+    if (claimed.conversation.pausedBy !== null) host.stranded.add(claimed.prompt.key);
+    if (host.failure === null) await this.resumeConversations(host);
+    return supervisor;
+  }
+
+  /** Call once the run is ending. */
+  async stop(): Promise<void> {
+    await Promise.all([...this.hosts.map(({ supervisor }) => supervisor.stop()), ...this.watches]);
+  }
+
+  private homeOf({ conversation }: ClaimedPrompt): Host | undefined {
+    const { session } = conversation;
+    return session === null ? undefined : this.hosts.find(({ name }) => name === session.host);
+  }
+
+  /** Ties fall by chance, or every process would favour the same host. */
+  private leastBusy(): Host {
+    const ranked = this.hosts.map((host) => ({
+      host,
+      lot: this.hosts.length > 1 ? this.context.clock.random() : 0,
+    }));
+    ranked.sort((a, b) => a.host.doubt - b.host.doubt || a.host.load - b.host.load || a.lot - b.lot);
+    return (ranked[0] as { host: Host }).host;
+  }
+
+  private wentDown(host: Host, failure: Failure): void {
+    if (this.hosts.every((each) => each.failure !== null)) {
+      this.run.halt(failure);
+      return;
+    }
+    this.context.warn(`${host.name} is down, and its conversations wait for it: ${failure.detail}`);
+    const watch = this.watch(host)
+      .catch(this.run.fail)
+      .finally(() => this.watches.delete(watch));
+    this.watches.add(watch);
+  }
+
+  /** Tries the host on the side, so that it takes up none of the run's concurrency. */
+  private async watch(host: Host): Promise<void> {
+    do {
+      await host.supervisor.stop();
+      await sleep(this.context.clock, REST_MS, this.run.ending);
+      if (this.run.ending.aborted) return;
+    } while (!(await host.revive()));
+    await this.resumeConversations(host);
+  }
+
+  private async resumeConversations({ stranded }: Host): Promise<void> {
+    for (const key of [...stranded]) {
+      stranded.delete(key);
+      await this.context.store.change(key, null, (current) =>
+        current.conversation.pausedBy === this.run.id
+          ? withConversation(begin(current), { pausedBy: null })
+          : begin(current),
+      );
+    }
+    this.onBack();
+  }
+}

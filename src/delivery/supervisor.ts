@@ -1,0 +1,167 @@
+import { sleep } from "../base/clock.js";
+import { AgentFault } from "../core/agent-client.js";
+import { backoffMs } from "../core/backoff.js";
+import { FAILED_STARTS } from "../core/limits.js";
+import type { OpenTurn } from "../core/model.js";
+import type { ProcessState } from "../core/process-state.js";
+import type { Failure } from "../core/verdicts.js";
+import { Agent } from "./agent.js";
+import type { Context } from "./claimed-prompt.js";
+import type { Orphans } from "./orphans.js";
+
+/** The levers of the run that a supervisor works for. */
+export interface RunControl {
+  readonly id: number;
+  /** Aborts when the run takes no more work. */
+  readonly ending: AbortSignal;
+  /** Aborts when it must stop now. */
+  readonly hurry: AbortSignal;
+  halt(failure: Failure): void;
+  fail(error: unknown): void;
+}
+
+/** Keeps one agent up for a run, and halts the run when none will come up. */
+export class Supervisor {
+  /** Failed starts in a row. */
+  failures = 0;
+  /** Conversations whose last set-up failed. The others get a try first, so that these cannot starve them. */
+  readonly stumbled = new Set<string>();
+  private current: Agent | null = null;
+  private starting: Promise<void> | null = null;
+  private backoff: Promise<void> = Promise.resolve();
+  private refusedLogin: Agent | null = null;
+
+  constructor(
+    private readonly context: Context,
+    readonly run: RunControl,
+    readonly orphans: Orphans,
+  ) {}
+
+  get host(): string | undefined {
+    return this.context.target.host;
+  }
+
+  /** The latest agent, whatever its state. */
+  get agent(): Agent | null {
+    return this.current;
+  }
+
+  /** An agent that is up and logged in, or null once the run is ending. */
+  async ready(): Promise<Agent | null> {
+    await this.backoff;
+    while (!this.run.ending.aborted) {
+      if (this.current?.usable) return this.current;
+      this.starting ??= this.restart().finally(() => {
+        this.starting = null;
+      });
+      await this.starting;
+    }
+    return null;
+  }
+
+  /** Whether the turn was left open in the agent that we still use. */
+  hosts(turn: OpenTurn): boolean {
+    return (
+      turn.agent !== null && this.current?.usable === true && this.current.client.processTag === turn.agent
+    );
+  }
+
+  /** Stops the agent that had this turn, be it ours or one that a dead run left. */
+  async end(turn: OpenTurn): Promise<ProcessState> {
+    const { current } = this;
+    const ours = turn.agent !== null && current?.client.processTag === turn.agent;
+    if (ours && (await current.retire(turn.since)) === "unknown") return "unknown";
+    return this.orphans.end(turn);
+  }
+
+  /** Call once the run is ending. */
+  async stop(): Promise<void> {
+    await this.current?.retire();
+    await this.starting?.catch(() => {});
+  }
+
+  private async restart(): Promise<void> {
+    // Old before new: two agents on one session is how a prompt comes to run twice.
+    await this.current?.retire();
+    await this.orphans.sweep();
+    await this.backoff;
+    if (this.run.ending.aborted) return;
+    let agent: Agent | null = null;
+    try {
+      agent = await this.connect();
+      if (this.run.ending.aborted) return void (await agent.retire());
+      await agent.client.greet();
+      await this.context.store.bindTarget(this.context.target.name);
+      agent.greeted = true;
+      if (!agent.usable) throw new AgentFault({ cause: "start-failed", detail: "the agent ended at once" });
+    } catch (error) {
+      await agent?.retire();
+      if (!(error instanceof AgentFault)) throw error;
+      if (error.failure.cause === "auth-required") this.halt(error.failure, agent);
+      else this.countFailure(error, agent);
+    }
+  }
+
+  private async connect(): Promise<Agent> {
+    const { store, target } = this.context;
+    let agent: Agent | undefined;
+    const client = await target.connect({
+      recordProcesses: (processTag, processRecord) => {
+        const saved = store.saveAgent({ processTag, run: this.run.id, processRecord });
+        saved.catch(this.run.fail);
+        return saved;
+      },
+      down: (failure) => agent?.down(failure),
+      ending: this.run.ending,
+    });
+    agent = new Agent(client, this.context, this.run.hurry);
+    this.current = agent;
+    return agent;
+  }
+
+  /**
+   * A session could not be set up. `round` is `failures` from before the try, so that conversations which
+   * fail together count once.
+   */
+  setUpFailed(fault: AgentFault, agent: Agent, round: number): void {
+    const lostMidWork = agent.dismissed || (agent.prompted && !agent.client.open);
+    if (fault.failure.cause === "timeout") void agent.retire();
+    if (fault.failure.cause === "auth-required") this.loginRefused(fault.failure, agent);
+    else if (!lostMidWork && round === this.failures) this.countFailure(fault, agent);
+  }
+
+  /** The agent has done real work, so whatever failed before it was passing. */
+  started(conversationId: string): void {
+    this.failures = 0;
+    this.stumbled.delete(conversationId);
+  }
+
+  loginAccepted(): void {
+    this.refusedLogin = null;
+  }
+
+  /** A login can lapse, so with a method to use we start again once. Otherwise it takes a person. */
+  loginRefused(failure: Failure, agent: Agent): void {
+    const again = this.refusedLogin !== null && this.refusedLogin !== agent;
+    this.refusedLogin = agent;
+    if (again || !this.context.target.logsIn) this.halt(failure, agent);
+    else void agent.retire();
+  }
+
+  private countFailure(fault: AgentFault, agent: Agent | null): void {
+    if (this.run.ending.aborted) return;
+    const { clock } = this.context;
+    this.failures++;
+    if (fault.permanent || this.failures >= FAILED_STARTS) {
+      const times = fault.permanent ? "" : ` (${FAILED_STARTS} failed starts in a row)`;
+      this.halt({ cause: "start-failed", detail: fault.failure.detail + times }, agent);
+    } else {
+      const wait = backoffMs({ failures: this.failures, random: clock.random() });
+      this.backoff = sleep(clock, wait, this.run.ending);
+    }
+  }
+
+  private halt(failure: Failure, agent: Agent | null): void {
+    this.run.halt({ ...failure, stderr: agent?.client.stderrTail() ?? [] });
+  }
+}

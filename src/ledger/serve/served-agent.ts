@@ -1,0 +1,205 @@
+import { type Fields, fieldsOf, metaIn, verdictError } from "../../acp/extension.js";
+import { seconds, systemClock, within } from "../../base/clock.js";
+import type { Loss } from "../../core/ledger.js";
+import { CANCEL_MS, DRAIN_MS, START_MS } from "../../core/limits.js";
+import type { Failure } from "../../core/verdicts.js";
+import { type AgentCommand, spawnLink } from "../../process/child.js";
+import { newProcessRecord, type ProcessRecord, stopOrphan } from "../../process/process-tree.js";
+import type { Link, Message } from "../../rpc/link.js";
+import type { ClientEnd } from "../client-end.js";
+import { Gateway } from "../gateway.js";
+import { type HostedTurn, isAboutTool } from "../hosted-turn.js";
+import type { Ledger } from "../ledger.js";
+
+/** Between two tries to stop a process that has outlived KILL. Each reads the process table. */
+const SURVIVOR_POLL_MS = 1_000;
+
+const STUCK: Failure = {
+  cause: "timeout",
+  detail: `the agent was stopped, as it did not confirm a cancel within ${seconds(CANCEL_MS)}`,
+};
+
+export interface Surroundings {
+  readonly ledger: Ledger;
+  readonly command: AgentCommand;
+  /** Aborts when the server must stop now. */
+  readonly hurry: AbortSignal;
+  warn(message: string): void;
+  turnEnded(): void;
+}
+
+/** One start of the agent behind `serve`, shared by all clients. When it ends, so do their connections. */
+export class ServedAgent {
+  readonly gateway: Gateway;
+  private readonly link: Link;
+  private readonly stuck = new Set<HostedTurn>();
+  private greeting: Promise<Message> | null = null;
+  private retirement: Promise<void> | null = null;
+  private stopped = false;
+  private reportDown: (failure: Failure) => void = () => {};
+  private readonly down = new Promise<Failure>((resolve) => {
+    this.reportDown = resolve;
+  });
+  private onTurnEnded: () => void = () => {};
+
+  static async start(around: Surroundings): Promise<ServedAgent> {
+    // Old before new: the agent of a server that was killed may still be at work in one of the sessions.
+    await around.ledger.sweep();
+    const processRecord = newProcessRecord();
+    return new ServedAgent(around, processRecord, await around.ledger.enrol(processRecord));
+  }
+
+  private constructor(
+    private readonly around: Surroundings,
+    private processRecord: ProcessRecord,
+    private readonly owner: string,
+  ) {
+    const { ledger, command } = around;
+    this.gateway = new Gateway(ledger, owner, (message) => void this.link.send(message), {
+      cancelled: (turn) => this.awaitCancel(turn),
+      ended: () => {
+        this.onTurnEnded();
+        around.turnEnded();
+      },
+    });
+    const listener = {
+      message: (message: Message): void => {
+        const credible = this.link.inputClosed ? whileStopping(message) : message;
+        if (credible !== null) this.gateway.fromAgent(credible);
+      },
+      noise: (): void => {},
+      down: (failure: Failure): void => {
+        this.reportDown(failure);
+        if (this.retirement === null) around.warn(failure.detail);
+        void this.retire(failure);
+      },
+    };
+    this.link = spawnLink(command, processRecord, listener, (grown) => {
+      this.processRecord = grown;
+      ledger.enrol(grown, owner).catch(ledger.warn);
+    });
+  }
+
+  /** False once it takes no more clients. */
+  get usable(): boolean {
+    return !this.stopped;
+  }
+
+  /** The agent hears only the first client's `initialize`. Later ones get the same answer. */
+  greet(params: unknown): Promise<Message> {
+    this.greeting ??= this.initialize(withoutServices(fieldsOf(params)));
+    return this.greeting;
+  }
+
+  private async initialize(params: Fields): Promise<Message> {
+    const { agent } = this.gateway;
+    const asked = agent.call({ method: "initialize", params }).then((reply) => ({ reply }));
+    const outcome = await within(systemClock, START_MS, Promise.race([this.down, asked]));
+    if (outcome !== undefined && "reply" in outcome && outcome.reply.result !== undefined) {
+      return agent.greeted(outcome.reply, this.around.ledger.store.id);
+    }
+    const silence = { detail: `the agent did not answer initialize within ${seconds(START_MS)}` };
+    const { detail } = outcome === undefined || "reply" in outcome ? silence : outcome;
+    await this.retire({ cause: "start-failed", detail });
+    if (outcome !== undefined && "reply" in outcome) return outcome.reply;
+    const notSent = { verdict: "safe-to-resend", reason: "not-sent", cause: "start-failed" } as const;
+    return { error: verdictError(detail, { ...notSent, transient: true, stderr: this.link.stderrTail() }) };
+  }
+
+  fromClient(client: ClientEnd, message: Message): void {
+    const { turns } = this.gateway;
+    const key = fieldsOf(metaIn(message.params)).key;
+    // A new turn would only be cut. Its client is soon disconnected, and then learns that it is absent.
+    const isNew = message.method === "session/prompt" && ![...turns].some((turn) => turn.id.key === key);
+    if (this.retirement === null || !isNew) this.gateway.fromClient(client, message);
+  }
+
+  /** Lets its turns end, then stops it and all that it started. Those that are left are lost to `failure`. */
+  retire(failure: Failure): Promise<void> {
+    this.retirement ??= this.drainAndStop(failure).catch(this.around.ledger.warn);
+    return this.retirement;
+  }
+
+  private awaitCancel(turn: HostedTurn): void {
+    setTimeout(() => {
+      if (turn.log.isEnding) return;
+      this.stuck.add(turn);
+      this.onTurnEnded();
+      void this.retire(STUCK);
+    }, CANCEL_MS).unref();
+  }
+
+  private async drainAndStop(reason: Failure): Promise<void> {
+    const { gateway, link } = this;
+    const { hurry, ledger, warn } = this.around;
+    const drained = this.until(() => [...gateway.turns].every((turn) => this.stuck.has(turn)));
+    const failure =
+      (await within(systemClock, DRAIN_MS, Promise.race([this.down, drained]), hurry)) ?? reason;
+    this.stopped = true;
+    for (const client of [...gateway.clients]) client.leave();
+    gateway.agent.hangUp();
+    await gateway.caughtUp();
+    const times = [...gateway.turns].map((turn) => turn.recording.since);
+    const processState = await link.stop({
+      busySince: times.length === 0 ? null : Math.min(...times),
+      hurry,
+    });
+    const loss = { ...failure, stderr: link.stderrTail(), mayGoOn: processState !== "stopped" };
+    if (processState !== "running" || gateway.turns.size === 0) return this.interrupt(loss);
+    warn("a process of the agent's would not stop, so its turns count as running until it ends");
+    // Not awaited, since the other sessions need a new agent.
+    this.outlast(loss).catch(ledger.warn);
+  }
+
+  /** If the server ends first, the turns stay `running`, and the next server looks for the process. */
+  private async outlast(loss: Loss): Promise<void> {
+    const { hurry } = this.around;
+    do {
+      await new Promise((resolve) => setTimeout(resolve, SURVIVOR_POLL_MS).unref());
+      if (hurry.aborted) return;
+    } while ((await stopOrphan(this.processRecord, { busySince: null, hurry })) === "running");
+    await this.interrupt(loss);
+  }
+
+  /** Only once nothing is seen to live: `interrupted` tells a client that the turn can do no more. */
+  private async interrupt(loss: Loss): Promise<void> {
+    const { gateway } = this;
+    const { hurry, ledger } = this.around;
+    gateway.lose(loss);
+    await within(
+      systemClock,
+      DRAIN_MS,
+      this.until(() => gateway.turns.size === 0),
+      hurry,
+    );
+    await ledger.retire(this.owner, loss);
+  }
+
+  private until(holds: () => boolean): Promise<undefined> {
+    return new Promise((resolve) => {
+      this.onTurnEnded = (): void => void (holds() && resolve(undefined));
+      this.onTurnEnded();
+    });
+  }
+}
+
+/**
+ * An agent whose input is closed aborts its commands, and then answers as if all were well. It may also work on,
+ * so a tool call still counts, as one of unknown result: a follow-up would otherwise be told that it never ran.
+ */
+function whileStopping(message: Message): Message | null {
+  const params = fieldsOf(message.params);
+  const update = fieldsOf(params.update);
+  if (message.method !== "session/update" || !isAboutTool(update)) return null;
+  const isOver = ["completed", "failed", "cancelled"].some((status) => status === update.status);
+  return isOver
+    ? { ...message, params: { ...params, update: { ...update, status: "in_progress" } } }
+    : message;
+}
+
+/** A turn must not need its client's files or terminals, since it goes on when that client is away. */
+function withoutServices(params: Fields): Fields {
+  if (params.clientCapabilities === undefined) return params;
+  const none = { fs: { readTextFile: false, writeTextFile: false }, terminal: false };
+  return { ...params, clientCapabilities: { ...fieldsOf(params.clientCapabilities), ...none } };
+}

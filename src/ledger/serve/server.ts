@@ -1,0 +1,128 @@
+import type { Stream } from "@agentclientprotocol/sdk";
+import type { Failure } from "../../core/verdicts.js";
+import type { AgentCommand } from "../../process/child.js";
+import type { Message } from "../../rpc/link.js";
+import { INVALID_REQUEST } from "../../rpc/peer.js";
+import { protocolIn } from "../agent-end.js";
+import { ClientEnd } from "../client-end.js";
+import type { Ledger } from "../ledger.js";
+import { BACKLOG_CHARACTERS } from "../limits.js";
+import { refusalFor } from "../refusals.js";
+import { ServedAgent } from "./served-agent.js";
+
+const STOPPED: Failure = { cause: "link-closed", detail: "the server was stopped during the turn" };
+
+export interface ServerOptions {
+  readonly ledger: Ledger;
+  readonly command: AgentCommand;
+  /** After this long with no client and no turn it calls `onIdle`. */
+  readonly idleMs: number | null;
+  onIdle(): void;
+  warn(message: string): void;
+}
+
+/** The ledger in front of an unmodified agent, for any number of clients. */
+export class Server {
+  /** By protocol version, since an agent agrees on one for good. Each starts with its first client. */
+  private readonly agents = new Map<number, Promise<ServedAgent>>();
+  private readonly started = new Set<ServedAgent>();
+  private readonly clients = new Set<ClientEnd>();
+  private readonly hurrier = new AbortController();
+  private idleTimer: NodeJS.Timeout | undefined;
+  private closing: Promise<void> | null = null;
+
+  constructor(private readonly options: ServerOptions) {
+    this.watchIdle();
+  }
+
+  /** Serves one connection. Resolves when it has ended. */
+  async accept(stream: Stream): Promise<void> {
+    const writer = (stream.writable as WritableStream<unknown>).getWriter();
+    const reader = stream.readable.getReader();
+    const close = (): void => void Promise.allSettled([writer.close(), reader.cancel()]);
+    const client = new ClientEnd(
+      { write: (message) => writer.write(message), close },
+      "",
+      BACKLOG_CHARACTERS,
+    );
+    this.clients.add(client);
+    this.watchIdle();
+    let agent: ServedAgent | null = null;
+    while (client.open) {
+      const next = await reader.read().catch(() => null);
+      if (next === null || next.done) break;
+      for (const message of client.messagesIn(next.value)) {
+        if (message.method === "initialize") agent = await this.greet(client, message, agent);
+        else if (agent !== null) agent.fromClient(client, message);
+        else if (message.method !== undefined) this.answer(client, message, uninitialized());
+      }
+    }
+    client.leave();
+    this.clients.delete(client);
+    this.watchIdle();
+  }
+
+  private answer(client: ClientEnd, { id }: Message, reply: Message): void {
+    if (id !== undefined) client.send({ ...reply, jsonrpc: "2.0", id });
+  }
+
+  private async greet(
+    client: ClientEnd,
+    request: Message,
+    known: ServedAgent | null,
+  ): Promise<ServedAgent | null> {
+    try {
+      const agent = known ?? (await this.agentFor(protocolIn(request.params)));
+      const reply = await agent.greet(request.params);
+      this.answer(client, request, reply);
+      if (reply.result === undefined) return null;
+      if (agent.usable) agent.gateway.join(client);
+      else client.leave();
+      return agent;
+    } catch (error) {
+      this.answer(client, request, refusalFor("unreadable", error));
+      return null;
+    }
+  }
+
+  private agentFor(version: number): Promise<ServedAgent> {
+    const { ledger, command, warn } = this.options;
+    const last = this.agents.get(version)?.catch(() => null);
+    const next = (async (): Promise<ServedAgent> => {
+      const old = await last;
+      if (old?.usable) return old;
+      await old?.retire(STOPPED);
+      if (old) this.started.delete(old);
+      if (this.closing !== null) throw new Error("the server is stopping");
+      const turnEnded = (): void => this.watchIdle();
+      const agent = await ServedAgent.start({ ledger, command, warn, hurry: this.hurrier.signal, turnEnded });
+      this.started.add(agent);
+      return agent;
+    })();
+    this.agents.set(version, next);
+    return next;
+  }
+
+  private watchIdle(): void {
+    const { idleMs, onIdle } = this.options;
+    clearTimeout(this.idleTimer);
+    const busy = this.clients.size > 0 || [...this.started].some((agent) => agent.gateway.turns.size > 0);
+    if (idleMs !== null && !busy && this.closing === null) this.idleTimer = setTimeout(onIdle, idleMs);
+  }
+
+  /** `gently` lets the running turns end first. */
+  close(how: "gently" | "now"): Promise<void> {
+    if (how === "now") this.hurrier.abort();
+    clearTimeout(this.idleTimer);
+    this.closing ??= (async (): Promise<void> => {
+      await Promise.allSettled(this.agents.values());
+      await Promise.all([...this.started].map((agent) => agent.retire(STOPPED)));
+      for (const client of this.clients) client.leave();
+    })();
+    return this.closing;
+  }
+}
+
+function uninitialized(): Message {
+  return { error: { code: INVALID_REQUEST, message: "Send initialize first" } };
+}

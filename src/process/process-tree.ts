@@ -1,0 +1,180 @@
+import { randomBytes } from "node:crypto";
+import { existsSync, realpathSync } from "node:fs";
+import type { ProcessState, StopOptions } from "../core/process-state.js";
+import { ownHost, stateElsewhere } from "./host.js";
+import { Membership } from "./membership.js";
+import type { KnownProcess, ProcessRow } from "./process-row.js";
+import { identify, systemTable } from "./process-table.js";
+import { type Look, type Sighting, type StoppableTree, stopTree } from "./stop-order.js";
+import { straysAmong } from "./strays.js";
+
+/** All that a later run needs to find an agent again, and whatever it started. */
+export interface ProcessRecord {
+  processTag: string;
+  host: string;
+  /** The top process comes first. */
+  processes: { pid: number; start: string }[];
+  /** The real paths of the folders that it has been given to work in, the latest last. */
+  folders?: string[];
+}
+
+/** Keeps a trace small when every prompt has a folder of its own. */
+const FOLDERS_KEPT = 256;
+
+export function newProcessRecord(): ProcessRecord {
+  return { processTag: randomBytes(16).toString("hex"), host: ownHost(), processes: [] };
+}
+
+/** The mark is in the name, not the value, so that an agent under two of us carries both marks. */
+export function tagVariable(processRecord: ProcessRecord): string {
+  return `ACP_RETRY_AGENT_${processRecord.processTag}`;
+}
+
+/** Stops an agent that an earlier run left behind. It never rejects. */
+export async function stopOrphan(processRecord: ProcessRecord, options: StopOptions): Promise<ProcessState> {
+  try {
+    if (processRecord.host !== ownHost()) return stateElsewhere(processRecord.host);
+    return await stopTree(new ProcessTree(processRecord), null, options);
+  } catch {
+    return "unknown";
+  }
+}
+
+/** An agent's processes on this host. */
+export class ProcessTree implements StoppableTree {
+  readonly #table = systemTable();
+  #processRecord: ProcessRecord;
+  readonly #membership: Membership;
+  #onRecord: ((processRecord: ProcessRecord) => void) | undefined;
+  /** Nothing older can carry the mark, which spares us reading the environment of the whole machine. */
+  #taggedSince = 0;
+  #strangers: ReadonlySet<number> = new Set();
+  #lastLook: Promise<unknown> = Promise.resolve();
+  #watch: NodeJS.Timeout | undefined;
+
+  constructor(processRecord: ProcessRecord) {
+    const entry = `${tagVariable(processRecord)}=1`;
+    this.#processRecord = processRecord;
+    this.#membership = new Membership(
+      processRecord.processes,
+      (row) => Number(row.start) >= this.#taggedSince && row.hasInEnvironment(entry),
+    );
+  }
+
+  /**
+   * Follows a child that was spawned in this very tick. A wrapper may drop the mark, and a command may
+   * leave its session and outlive its parent: then only having seen it in time ties it to the agent.
+   */
+  static follow(
+    pid: number,
+    blank: ProcessRecord,
+    onRecord: (processRecord: ProcessRecord) => void,
+  ): ProcessTree {
+    const root = identify(pid);
+    const processRecord = { ...blank, processes: [root] };
+    const tree = new ProcessTree(processRecord);
+    tree.#onRecord = onRecord;
+    tree.#taggedSince = Number(root.start);
+    tree.#membership.sawSession(pid, performance.now());
+    tree.#keepWatching();
+    onRecord(processRecord);
+    return tree;
+  }
+
+  get root(): KnownProcess | undefined {
+    return this.#processRecord.processes[0];
+  }
+
+  addFolder(path: string): void {
+    const { folders = [] } = this.#processRecord;
+    const real = existsSync(path) ? realpathSync(path) : path;
+    if (folders.includes(real)) return;
+    this.#processRecord = { ...this.#processRecord, folders: [...folders, real].slice(-FOLDERS_KEPT) };
+    this.#reportTrace();
+  }
+
+  stopWatching(): void {
+    clearTimeout(this.#watch);
+    this.#watch = undefined;
+  }
+
+  look(look: Look): Promise<Sighting | null> {
+    // One at a time: an older listing judged after a newer one would take new members for dead.
+    const census = this.#lastLook.then(() => this.#takeCensus(look)).catch(() => null);
+    this.#lastLook = census;
+    return census;
+  }
+
+  signal(members: readonly ProcessRow[], signal: NodeJS.Signals): number[] {
+    const current = this.#currentStarts(members);
+    return members
+      .filter(({ pid, start }) => current.get(pid) === start && trySignal(pid, signal))
+      .map(({ pid }) => pid);
+  }
+
+  #currentStarts(members: readonly ProcessRow[]): Map<number, string> {
+    try {
+      const rows = members.length === 0 ? [] : this.#table.find(members.map(({ pid }) => pid));
+      return new Map(rows.map(({ pid, start }) => [pid, start]));
+    } catch {
+      return new Map();
+    }
+  }
+
+  #keepWatching(): void {
+    this.#watch = setTimeout(async () => {
+      await this.look("quick");
+      if (this.#watch !== undefined) this.#keepWatching();
+    }, this.#table.watchMs).unref();
+  }
+
+  async #takeCensus(look: Look): Promise<Sighting> {
+    const { rows, skipped } = await this.#table.list(look === "quick" ? this.#strangers : new Set());
+    const spared = ownLineage(rows);
+    const before = new Map(this.#membership.recorded.map(({ pid, start }) => [pid, start]));
+    const census = this.#membership.decideRecovery(rows, spared, performance.now());
+    const known = new Set([...census.members, ...census.doubtful].map(({ pid }) => pid));
+    const others = rows.filter(({ pid }) => !known.has(pid));
+    const strays = straysAmong(others, spared, Number(this.root?.start), this.#processRecord.folders ?? []);
+    const followed = new Set([...spared, ...known, ...strays.map(({ pid }) => pid)]);
+    this.#strangers = new Set([
+      ...skipped,
+      ...rows.map(({ pid }) => pid).filter((pid) => !followed.has(pid)),
+    ]);
+    if (census.members.some(({ pid, start }) => before.get(pid) !== start)) this.#reportTrace();
+    return { ...census, strays };
+  }
+
+  #reportTrace(): void {
+    const { root } = this;
+    if (root === undefined) return;
+    const others = this.#membership.recorded.filter(
+      ({ pid, start }) => pid !== root.pid || start !== root.start,
+    );
+    this.#onRecord?.({ ...this.#processRecord, processes: [root, ...others] });
+  }
+}
+
+/** Ourselves and our ancestors, who carry the mark too if the old agent is what started this run. */
+function ownLineage(rows: readonly ProcessRow[]): Set<number> {
+  const byPid = new Map(rows.map((row) => [row.pid, row]));
+  const lineage = new Set([process.pid]);
+  let child = byPid.get(process.pid);
+  while (child !== undefined && !lineage.has(child.parent)) {
+    const parent = byPid.get(child.parent);
+    // On Windows the pid of a dead parent may since have gone to a younger process.
+    if (parent === undefined || Number(parent.start) > Number(child.start)) break;
+    lineage.add(parent.pid);
+    child = parent;
+  }
+  return lineage;
+}
+
+function trySignal(pid: number, signal: NodeJS.Signals): boolean {
+  try {
+    return process.kill(pid, signal);
+  } catch {
+    // It has just ended, or is another user's. The next look tells which.
+    return false;
+  }
+}

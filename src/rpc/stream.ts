@@ -1,0 +1,104 @@
+import { inspect } from "node:util";
+import type { Stream } from "@agentclientprotocol/sdk";
+import { messageOf } from "../core/errors.js";
+import type { ProcessState, StopOptions } from "../core/process-state.js";
+import { waitAtMost } from "./bounded-wait.js";
+import { failedLink } from "./failed-link.js";
+import { checkedFrames, MAX_NOISE_LENGTH, TOO_DEEP } from "./frames.js";
+import type { Link, LinkEnd, LinkListener, Message } from "./link.js";
+
+/** For each side to close. A peer need not answer our close with its own, so this is often spent in full. */
+const CLOSE_MS = 250;
+
+/** A link over the SDK's `Stream`. What is behind a stream is out of sight, so its fate is `unseen`. */
+export function streamLink(stream: Stream, listener: LinkListener): Link {
+  if (stream.readable.locked || stream.writable.locked) {
+    return failedLink(Promise.resolve("the agent's stream is already in use"), "unknown", listener);
+  }
+  return new StreamLink(stream, listener);
+}
+
+class StreamLink implements Link {
+  readonly #listener: LinkListener;
+  readonly #reader: ReadableStreamDefaultReader<unknown>;
+  readonly #writer: WritableStreamDefaultWriter<unknown>;
+  readonly #reading: Promise<void>;
+  #inputClosed = false;
+  /** Set at the first sign of the end. Resolves once `down` has been called. */
+  #goingDown: Promise<void> | undefined;
+  #stopping: Promise<ProcessState> | undefined;
+
+  constructor(stream: Stream, listener: LinkListener) {
+    this.#listener = listener;
+    this.#reader = stream.readable.getReader();
+    this.#writer = stream.writable.getWriter();
+    this.#reading = this.#read();
+    this.#writer.closed.catch((error: unknown) => this.#goDown(failure(error)));
+  }
+
+  get open(): boolean {
+    return this.#goingDown === undefined && !this.#inputClosed && this.#writer.desiredSize !== null;
+  }
+
+  get inputClosed(): boolean {
+    return this.#inputClosed;
+  }
+
+  send(message: Message): boolean {
+    if (!this.open) return false;
+    this.#writer.write(message).catch((error: unknown) => this.#goDown(failure(error)));
+    return true;
+  }
+
+  stderrTail(): string[] {
+    return [];
+  }
+
+  stop(options: StopOptions): Promise<ProcessState> {
+    this.#stopping ??= this.#stop(options.hurry);
+    return this.#stopping;
+  }
+
+  async #stop(hurry: AbortSignal): Promise<ProcessState> {
+    this.#inputClosed = true;
+    await waitAtMost(CLOSE_MS, Promise.allSettled([this.#writer.close(), this.#reading]), hurry);
+    await waitAtMost(CLOSE_MS, Promise.allSettled([this.#writer.abort(), this.#reader.cancel()]), hurry);
+    // Cancelling ends the pending read at once, even if the source never finishes cancelling.
+    await Promise.allSettled([this.#reading]);
+    await Promise.allSettled([this.#goingDown]);
+    return "unknown";
+  }
+
+  async #read(): Promise<void> {
+    for (let next = await this.#next(); next !== null; next = await this.#next()) {
+      const frames = checkedFrames(next.value);
+      if (frames === null) return this.#goDown(TOO_DEEP.detail, TOO_DEEP.cause);
+      if (frames.length === 0) this.#listener.noise(inspect(next.value).slice(0, MAX_NOISE_LENGTH));
+      for (const frame of frames) this.#listener.message(frame);
+    }
+  }
+
+  async #next(): Promise<{ value: unknown } | null> {
+    try {
+      const result = await this.#reader.read();
+      if (!result.done) return result;
+      this.#goDown("the connection to the agent closed");
+    } catch (error) {
+      this.#goDown(failure(error));
+    }
+    return null;
+  }
+
+  #goDown(detail: string, cause: LinkEnd["cause"] = "link-closed"): void {
+    // A turn of the event loop later, so that the messages already queued are read first.
+    this.#goingDown ??= new Promise((resolve) => setImmediate(resolve)).then(() =>
+      this.#listener.down({ cause, detail }),
+    );
+  }
+}
+
+function failure(error: unknown): string {
+  // A WebSocket fails with an event that holds the error, and `fetch` with an error whose cause says more.
+  const { error: inner, cause } = Object(error) as { error?: unknown; cause?: unknown };
+  return `the connection to the agent failed (${messageOf(inner ?? cause ?? error)})`;
+}

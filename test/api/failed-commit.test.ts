@@ -1,0 +1,29 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { systemClock } from "../../src/base/clock.js";
+import { AcpRetryError } from "../../src/core/errors.js";
+import { Engine } from "../../src/delivery/engine.js";
+import { parseEntry } from "../../src/inbox/entry.js";
+import { LocalStore } from "../../src/store/local-store.js";
+import { MemoryTables } from "../../src/store/memory-tables.js";
+
+test("a wait ends when a cancel reaches the disk and is reported as failed", {
+  timeout: 5_000,
+}, async (t) => {
+  const tables = new MemoryTables();
+  const store = new LocalStore(tables, Date.now);
+  const engine = new Engine({ store, clock: systemClock, delivery: null, defaultCwd: null, onChange: null });
+  t.after(() => engine.close());
+  await engine.add([
+    { entry: parseEntry({ key: "refund", prompt: "Refund 4711" }, assert.fail), origin: "" },
+  ]);
+  const settled = engine.courier.settled("refund", undefined);
+  await new Promise(setImmediate);
+
+  tables.write = async (work) => {
+    work();
+    throw new AcpRetryError("store-failed", "the disk failed");
+  };
+  await assert.rejects(engine.cancel("refund"), { code: "store-failed" });
+  assert.equal((await settled).prompt.state, "cancelled");
+});
