@@ -5,7 +5,7 @@ import { messageOf } from "../core/errors.js";
 import { VERIFY_MS } from "../core/limits.js";
 import type { Verification } from "../core/model.js";
 import type { Account } from "../core/record.js";
-import type { Policy } from "../delivery/claimed-prompt.js";
+import type { Policy } from "../delivery/context.js";
 
 /** Asks your own system whether a held prompt's work is done. `signal` aborts when its time is up. */
 export type Verify = (

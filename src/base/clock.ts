@@ -2,7 +2,10 @@ import { randomUUID } from "node:crypto";
 
 /** Time and chance, passed in so that delivery can run under a simulated clock. */
 export interface Clock {
+  /** Epoch milliseconds, for what is stored. It can jump. */
   now(): number;
+  /** Milliseconds that never jump, for measuring a wait within this process. */
+  monotonic(): number;
   random(): number;
   /** A name that nobody else has or can guess. */
   uniqueId(): string;
@@ -15,6 +18,7 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export const systemClock: Clock = {
   now: Date.now,
+  monotonic: () => performance.now(),
   random: Math.random,
   uniqueId: randomUUID,
   after(ms: number, fire: () => void): () => void {

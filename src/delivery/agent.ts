@@ -3,7 +3,7 @@ import type { AgentClient } from "../core/agent-client.js";
 import { DRAIN_MS } from "../core/limits.js";
 import type { ProcessState } from "../core/process-state.js";
 import type { Failure } from "../core/verdicts.js";
-import type { Context } from "./claimed-prompt.js";
+import type { Context } from "./context.js";
 import type { Turn } from "./turn.js";
 
 const STOPPED_NOW: Failure = { cause: "client-crashed", detail: "acp-retry was stopped during the turn" };
@@ -73,7 +73,7 @@ export class Agent {
   }
 
   private async drainAndStop(answeredSince: number | null): Promise<ProcessState> {
-    const { clock, store, warn } = this.context;
+    const { clock, records, warn } = this.context;
     const draining = [...this.turns].map((turn) => turn.quiet);
     await within(clock, DRAIN_MS, Promise.all(draining), this.hurry);
     const turns = [...this.turns];
@@ -86,7 +86,7 @@ export class Agent {
     if (processState === "running") warn("some of the agent's processes would not stop, even on KILL");
     // If this write fails the row stays, and the next run only looks for the agent once more.
     if (processState === "stopped" && processTag !== null)
-      await store.removeAgent(processTag).catch(() => {});
+      await records.removeAgent(processTag).catch(() => {});
     return processState;
   }
 }

@@ -1,15 +1,15 @@
 import type { Assumption } from "../core/assumptions.js";
-import type { Context } from "./claimed-prompt.js";
+import type { Context } from "./context.js";
 
 /** What the user has stated about the agent, less what it has been seen to break. */
-export async function assumptionsInForce({ policy, store }: Context): Promise<Set<Assumption>> {
-  const refuted = policy.assume.length === 0 ? [] : await store.refuted();
+export async function assumptionsInForce({ policy, records }: Context): Promise<Set<Assumption>> {
+  const refuted = policy.assume.length === 0 ? [] : await records.refuted();
   return new Set(policy.assume.filter((assumption) => !refuted.includes(assumption)));
 }
 
 export async function withdraw(context: Context, assumption: Assumption, why: string): Promise<void> {
   if (!(await assumptionsInForce(context)).has(assumption)) return;
-  await context.store.refute(assumption);
+  await context.records.refute(assumption);
   context.warn(`the assumption ${assumption} is withdrawn for good: ${why}`);
 }
 

@@ -2,6 +2,7 @@ import { sleep } from "../base/clock.js";
 import { POLL_MS } from "../core/limits.js";
 import type { Prompt } from "../core/model.js";
 import { phaseOf } from "../core/states.js";
+import type { Store } from "../store/store.js";
 import type { ClaimedPrompt } from "./claimed-prompt.js";
 import { closeSession } from "./idle-sessions.js";
 import type { Supervisor } from "./supervisor.js";
@@ -30,11 +31,11 @@ export class ClaimFilter {
     await this.steps.get(conversationId)?.catch(() => {});
   }
 
-  step(claimed: ClaimedPrompt, work: () => Promise<Supervisor>): Promise<void> {
+  step(store: Store, claimed: ClaimedPrompt, work: () => Promise<Supervisor>): Promise<void> {
     const { id } = claimed.conversation;
     const step = this.covers(claimed.prompt)
-      ? work().then((used) => letGo(claimed, used))
-      : passOver(claimed);
+      ? work().then((used) => letGo(store, claimed, used))
+      : passOver(store, claimed);
     this.steps.set(id, step);
     return step.finally(() => this.steps.delete(id));
   }
@@ -50,13 +51,12 @@ export class ClaimFilter {
 }
 
 /** Another run has settled the prompt that was asked for, and its caller hears of that at the next poll. */
-async function passOver({ context, lease, conversation }: ClaimedPrompt): Promise<void> {
-  await context.store.release(lease.run, conversation.id);
+async function passOver(store: Store, { context, log, conversation }: ClaimedPrompt): Promise<void> {
+  await store.release(log.worker, conversation.id);
   await sleep(context.clock, POLL_MS);
 }
 
-async function letGo(claimed: ClaimedPrompt, { agent }: Supervisor): Promise<void> {
-  const { store } = claimed.context;
+async function letGo(store: Store, claimed: ClaimedPrompt, { agent }: Supervisor): Promise<void> {
   const { id, openTurn } = claimed.conversation;
   const session = agent?.sessions.get(id);
   if (agent?.usable && session !== undefined) {
@@ -69,9 +69,9 @@ async function letGo(claimed: ClaimedPrompt, { agent }: Supervisor): Promise<voi
       isOver &&
       canClose &&
       (claimed.conversation.name === null || (canReopen && (await store.head(id)) === null));
-    if (isIdle || (!isShared && openTurn === null)) return closeSession(claimed, agent, id);
+    if (isIdle || (!isShared && openTurn === null)) return closeSession(store, claimed, agent, id);
     agent.sessions.delete(id);
     agent.client.leaveSession?.(session.id);
   }
-  await store.release(claimed.lease.run, id);
+  await store.release(claimed.log.worker, id);
 }

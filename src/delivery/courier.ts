@@ -3,12 +3,12 @@ import { PAGE_SIZE, POLL_MS } from "../core/limits.js";
 import { isSettled, type PromptView } from "../core/record.js";
 import { unknownKey } from "../store/rules.js";
 import type { Store } from "../store/store.js";
-import type { Context } from "./claimed-prompt.js";
 import { Run, type RunEnd } from "./run.js";
+import type { WorkerContext } from "./stored-records.js";
 import { type Waiter, Waiters } from "./waiters.js";
 
 /** What a run needs beyond the store. An outbox that only stores has none. */
-export type Delivery = Pick<Context, "target" | "policy" | "warn" | "filter">;
+export type Delivery = Pick<WorkerContext, "target" | "policy" | "warn" | "filter">;
 
 /** Keeps a run going for an open outbox, and tells those who wait for a prompt when it has settled. */
 export class Courier {

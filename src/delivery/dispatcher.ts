@@ -1,9 +1,10 @@
 import { within } from "../base/clock.js";
-import { ClaimedPrompt, type Context } from "./claimed-prompt.js";
+import type { AgentPool } from "./agent-pool.js";
+import { ClaimedPrompt } from "./claimed-prompt.js";
 import { deliver } from "./deliver.js";
-import type { Hosts } from "./hosts.js";
 import { closeSession, idleConversation } from "./idle-sessions.js";
 import { recover } from "./recover.js";
+import { logOf, type WorkerContext } from "./stored-records.js";
 import { successorOf } from "./successor.js";
 import type { Supervisor } from "./supervisor.js";
 
@@ -24,10 +25,10 @@ export class Dispatcher {
   private ring: () => void = () => {};
 
   constructor(
-    private readonly context: Context,
-    private readonly hosts: Hosts,
+    private readonly context: WorkerContext,
+    private readonly pool: AgentPool,
   ) {
-    hosts.run.ending.addEventListener("abort", () => this.wake());
+    pool.run.ending.addEventListener("abort", () => this.wake());
   }
 
   /** Something may have become due. */
@@ -47,7 +48,7 @@ export class Dispatcher {
   /** Resolves when the run is ending. Its last steps may still be going. */
   async work(): Promise<void> {
     const { store, clock, policy } = this.context;
-    const { id, ending } = this.hosts.run;
+    const { id, ending } = this.pool.run;
     while (!ending.aborted) {
       // Made before we look, so that a wake-up during the look is not lost.
       let woken = false;
@@ -78,18 +79,21 @@ export class Dispatcher {
 
   private async claim(): Promise<boolean> {
     const { store } = this.context;
-    const { run, stumbled } = this.hosts;
+    const { run, stumbled } = this.pool;
     const only = this.context.filter?.conversations;
     let claim = await store.claimNext(run.id, [...this.steps.keys(), ...stumbled], only);
     if (claim === null && stumbled.length > 0)
       claim = await store.claimNext(run.id, [...this.steps.keys()], only);
     if (claim !== null)
-      this.occupy(claim.view.conversation.id, this.stepsFrom(new ClaimedPrompt(this.context, claim)));
+      this.occupy(
+        claim.view.conversation.id,
+        this.stepsFrom(new ClaimedPrompt(this.context, logOf(store, claim), claim.view)),
+      );
     return claim !== null;
   }
 
   private occupy(id: string, work: Promise<void>): void {
-    const step = work.catch(this.hosts.run.fail).finally(() => {
+    const step = work.catch(this.pool.run.fail).finally(() => {
       this.steps.delete(id);
       this.wake();
     });
@@ -104,14 +108,14 @@ export class Dispatcher {
 
   private begin(claimed: ClaimedPrompt): Step {
     const { store, filter } = this.context;
-    const { id, ending, fail } = this.hosts.run;
+    const { id, ending, fail } = this.pool.run;
     const step: Step = { done: this.step(claimed).catch(fail), next: null };
     claimed.onNormalEnd = (): void => {
       if (store.lookahead === undefined || filter !== undefined || ending.aborted || step.next !== null)
         return;
       this.oldestWaiting ??= store.lookahead.oldestWaiting(id, [...this.steps.keys()]);
       step.next = this.oldestWaiting
-        .then((oldest) => successorOf(claimed, oldest))
+        .then((oldest) => successorOf(store, claimed, oldest))
         .then(
           (next) => next && this.begin(next),
           (error) => {
@@ -127,14 +131,14 @@ export class Dispatcher {
     // Only a queued prompt is ever sent. One found in flight was left by a run that died.
     const advance = claimed.prompt.state === "queued" ? deliver : recover;
     const work = (): Promise<Supervisor> =>
-      this.hosts.work(claimed, (supervisor) => advance(claimed, supervisor));
-    if (this.context.filter !== undefined) return this.context.filter.step(claimed, work);
+      this.pool.work(claimed, (supervisor) => advance(claimed, supervisor));
+    if (this.context.filter !== undefined) return this.context.filter.step(this.context.store, claimed, work);
     const { agent } = await work();
     if (!agent?.usable) return;
     // A claim that is on its way could be for the very conversation that we are about to let go.
     while (this.claiming !== null) await this.claiming;
     const idle = idleConversation(claimed, agent, (id) => this.steps.has(id));
-    if (idle === claimed.conversation.id) await closeSession(claimed, agent, idle);
-    else if (idle !== null) this.occupy(idle, closeSession(claimed, agent, idle));
+    if (idle === claimed.conversation.id) await closeSession(this.context.store, claimed, agent, idle);
+    else if (idle !== null) this.occupy(idle, closeSession(this.context.store, claimed, agent, idle));
   }
 }

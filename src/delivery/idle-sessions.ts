@@ -1,5 +1,6 @@
 import { OPEN_SESSIONS } from "../core/limits.js";
 import { phaseOf } from "../core/states.js";
+import type { Store } from "../store/store.js";
 import type { Agent } from "./agent.js";
 import type { ClaimedPrompt } from "./claimed-prompt.js";
 
@@ -25,6 +26,7 @@ export function idleConversation(
  * would be missing from our agent's copy.
  */
 export async function closeSession(
+  store: Store,
   claimed: ClaimedPrompt,
   agent: Agent,
   conversationId: string,
@@ -32,5 +34,5 @@ export async function closeSession(
   const session = agent.sessions.get(conversationId);
   agent.sessions.delete(conversationId);
   if (session !== undefined) await agent.client.closeSession(session.id);
-  await claimed.context.store.release(claimed.lease.run, conversationId);
+  await store.release(claimed.log.worker, conversationId);
 }

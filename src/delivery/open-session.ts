@@ -79,7 +79,7 @@ async function sessionKeyOf(claimed: ClaimedPrompt, cwd: string): Promise<string
 export async function pauseConversation(claimed: ClaimedPrompt, pauseReason: Failure): Promise<void> {
   await claimed.change((current) => {
     // Parking is for this prompt. If it was cancelled meanwhile, the next one gets its own try.
-    const pausedBy = current.prompt.state === "queued" ? claimed.lease.run : null;
+    const pausedBy = current.prompt.state === "queued" ? claimed.log.worker : null;
     return withConversation(begin(current), { pauseReason, pausedBy });
   });
   claimed.context.warn(`${claimed.label}: ${pauseReason.detail}`);

@@ -45,7 +45,7 @@ async function reconcile(claimed: ClaimedPrompt, supervisor: Supervisor, shown: 
     if (pauseReason !== undefined) change = withConversation(change, { pauseReason });
     // The user may have resolved it while we looked.
     const held = phaseOf(change.prompt.state) === "held";
-    return held ? withConversation(change, { pausedBy: claimed.lease.run }) : change;
+    return held ? withConversation(change, { pausedBy: claimed.log.worker }) : change;
   });
   if (pauseReason) claimed.context.warn(`${claimed.label}: ${pauseReason.detail}`);
 }
@@ -102,7 +102,7 @@ async function look(claimed: ClaimedPrompt, supervisor: Supervisor): Promise<Loo
     return { finding: null, pauseReason: session.finished ? reopened.failure : null };
   if (reopened.replay === null) return { finding: null };
   const { chunks, complete } = reopened.replay;
-  const content = contentOf(claimed.attempt, (await claimed.context.store.content(claimed.prompt.key)) ?? []);
+  const content = contentOf(claimed.attempt, (await claimed.content()) ?? []);
   const finding = findInReplay(chunks, await earlierTurns(claimed, session), content);
   return { finding: finding === "absent" && !complete ? "unclear" : finding, pauseReason: null };
 }
@@ -114,8 +114,8 @@ async function verify(
   finding: Finding | null,
   toolCalls: ToolCall[],
 ): Promise<Verification | null> {
-  const { policy, store } = claimed.context;
+  const { policy } = claimed.context;
   if (policy.verify === null || run.hurry.aborted) return null;
   const asHeld = { ...claimed.view, ...hold(claimed.view, finding), text: claimed.view.text };
-  return policy.verify(accountOf(asHeld, await store.content(claimed.prompt.key), toolCalls), run.hurry);
+  return policy.verify(accountOf(asHeld, await claimed.content(), toolCalls), run.hurry);
 }

@@ -31,10 +31,10 @@ export async function rejoin(
   oldAgent: ProcessState,
   shown: number,
 ): Promise<void> {
-  const { store, clock } = claimed.context;
+  const { clock } = claimed.context;
   const { startedAt } = claimed.attempt;
   const attempts = claimed.prompt.attempts.length;
-  const content = (await store.content(claimed.prompt.key)) ?? [];
+  const content = (await claimed.content()) ?? [];
   let rejoining = oldAgent;
   for (let seen = shown, fruitless = 0; fruitless < REJOIN_TRIES; ) {
     if (fruitless > 0)

@@ -22,7 +22,7 @@ const LEAST_LOAD_WAIT_MS = 100;
 
 /** The attempts that may be in the session's history, oldest first, less the one that is being judged. */
 export async function earlierTurns(claimed: ClaimedPrompt, session: Session): Promise<EarlierTurn[]> {
-  const exchanges = await claimed.context.store.exchanges(claimed.conversation.id);
+  const exchanges = await claimed.log.exchanges();
   const own = exchanges.find(({ view }) => view.prompt.key === claimed.prompt.key)?.content ?? null;
   return exchanges
     .flatMap(({ view: { prompt, text }, content }) => {

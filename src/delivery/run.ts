@@ -1,15 +1,16 @@
 import { setMaxListeners } from "node:events";
 import { sleep } from "../base/clock.js";
+import { begin, withConversation } from "../core/change.js";
 import { AcpRetryError, hasCode } from "../core/errors.js";
 import { HEARTBEAT_MS, LEASE_MS, POLL_MS } from "../core/limits.js";
 import type { Failure } from "../core/verdicts.js";
 import { ownProcess, processStateOf } from "../process/host.js";
 import type { Store } from "../store/store.js";
+import { AgentPool } from "./agent-pool.js";
 import { warnOfWithdrawn } from "./assumed.js";
-import type { Context } from "./claimed-prompt.js";
 import { Dispatcher } from "./dispatcher.js";
-import { Hosts } from "./hosts.js";
 import { Orphans } from "./orphans.js";
+import { agentRecordsIn, type WorkerContext } from "./stored-records.js";
 import type { RunControl } from "./supervisor.js";
 
 export type RunEnd =
@@ -23,27 +24,28 @@ export class Run implements RunControl {
   /** Resolves once its agent is stopped and its leases are free. It never rejects. */
   readonly done: Promise<RunEnd>;
   readonly dispatcher: Dispatcher;
-  private readonly hosts: Hosts;
+  private readonly pool: AgentPool;
   private readonly ender = new AbortController();
   private readonly hurrier = new AbortController();
   private end: RunEnd | null = null;
 
-  static async join(context: Context): Promise<Run> {
-    const { store, target, policy } = context;
+  static async join(given: Omit<WorkerContext, "records">): Promise<Run> {
+    const { store, target, policy } = given;
     await evictTheDead(store, null);
     const id = await store.joinRun(ownProcess(), target.name, policy.retarget, LEASE_MS);
+    const context = { ...given, records: agentRecordsIn(store, id) };
     await warnOfWithdrawn(context);
     return new Run(context, id);
   }
 
   private constructor(
-    private readonly context: Context,
+    private readonly context: WorkerContext,
     readonly id: number,
   ) {
     // Every waiting conversation listens.
     setMaxListeners(0, this.ending, this.hurry);
-    this.hosts = new Hosts(context, this, new Orphans(context, this.hurry), () => this.dispatcher.wake());
-    this.dispatcher = new Dispatcher(context, this.hosts);
+    this.pool = new AgentPool(context, this, new Orphans(context, this.hurry), (keys) => this.resume(keys));
+    this.dispatcher = new Dispatcher(context, this.pool);
     this.done = this.live();
   }
 
@@ -79,10 +81,21 @@ export class Run implements RunControl {
 
   /** Passes on the cancels that the store has for our running turns. */
   async relayCancels(): Promise<void> {
-    const { turns } = this.hosts;
+    const { turns } = this.pool;
     if (turns.length === 0) return;
     const cancelled = new Set(await this.context.store.cancelsAmong(turns.map(({ key }) => key)));
     for (const turn of turns) if (cancelled.has(turn.key)) turn.cancel();
+  }
+
+  private async resume(keys: readonly string[]): Promise<void> {
+    for (const key of keys) {
+      await this.context.store.change(key, null, (current) =>
+        current.conversation.pausedBy === this.id
+          ? withConversation(begin(current), { pausedBy: null })
+          : begin(current),
+      );
+    }
+    this.dispatcher.wake();
   }
 
   private finish(end: RunEnd): void {
@@ -95,7 +108,7 @@ export class Run implements RunControl {
     const over = new AbortController();
     const chores = [this.keepLeases(over.signal), this.watchRivals()].map((chore) => chore.catch(this.fail));
     await this.dispatcher.work().catch(this.fail);
-    await this.hosts.stop();
+    await this.pool.stop();
     await this.dispatcher.stepsDone();
     over.abort();
     await Promise.all(chores);
@@ -119,11 +132,11 @@ export class Run implements RunControl {
 
   private async watchRivals(): Promise<void> {
     const { store, clock } = this.context;
-    await this.hosts.orphans.sweep();
+    await this.pool.orphans.sweep();
     while (!this.ending.aborted) {
       if (await evictTheDead(store, this.id)) {
         this.dispatcher.wake();
-        await this.hosts.orphans.sweep();
+        await this.pool.orphans.sweep();
       }
       await sleep(clock, POLL_MS, this.ending);
     }

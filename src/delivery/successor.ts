@@ -1,3 +1,4 @@
+import type { Store } from "../store/store.js";
 import { ClaimedPrompt } from "./claimed-prompt.js";
 
 /**
@@ -6,12 +7,13 @@ import { ClaimedPrompt } from "./claimed-prompt.js";
  * attempt's own transaction finds out whether the prompt is next. Null if an older prompt waits for the slot.
  */
 export async function successorOf(
+  store: Store,
   claimed: ClaimedPrompt,
   oldestWaiting: number | null,
 ): Promise<ClaimedPrompt | null> {
-  const { context, lease, view } = claimed;
+  const { context, log, view } = claimed;
   const conversation = { ...view.conversation, openTurn: null };
-  const next = await context.store.lookahead?.nextQueued(conversation.id, claimed.prompt.position);
+  const next = await store.lookahead?.nextQueued(conversation.id, claimed.prompt.position);
   if (
     !next ||
     next.prompt.attempts.length > 0 ||
@@ -22,9 +24,9 @@ export async function successorOf(
     prompt: next.prompt,
     conversation,
     heldKey: null,
-    owner: lease.run,
+    owner: log.worker,
     halt: null,
     text: null,
   };
-  return new ClaimedPrompt(context, { lease, view: forecast }, next.content);
+  return new ClaimedPrompt(context, log, forecast);
 }

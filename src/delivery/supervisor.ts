@@ -6,7 +6,7 @@ import type { OpenTurn } from "../core/model.js";
 import type { ProcessState } from "../core/process-state.js";
 import type { Failure } from "../core/verdicts.js";
 import { Agent } from "./agent.js";
-import type { Context } from "./claimed-prompt.js";
+import type { Context } from "./context.js";
 import type { Orphans } from "./orphans.js";
 
 /** The levers of the run that a supervisor works for. */
@@ -91,7 +91,7 @@ export class Supervisor {
       agent = await this.connect();
       if (this.run.ending.aborted) return void (await agent.retire());
       await agent.client.greet();
-      await this.context.store.bindTarget(this.context.target.name);
+      await this.context.records.bindTarget(this.context.target.name);
       agent.greeted = true;
       if (!agent.usable) throw new AgentFault({ cause: "start-failed", detail: "the agent ended at once" });
     } catch (error) {
@@ -103,11 +103,11 @@ export class Supervisor {
   }
 
   private async connect(): Promise<Agent> {
-    const { store, target } = this.context;
+    const { records, target } = this.context;
     let agent: Agent | undefined;
     const client = await target.connect({
       recordProcesses: (processTag, processRecord) => {
-        const saved = store.saveAgent({ processTag, run: this.run.id, processRecord });
+        const saved = records.saveAgent({ processTag, processRecord });
         saved.catch(this.run.fail);
         return saved;
       },

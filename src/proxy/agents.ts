@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import type { Failure } from "../core/verdicts.js";
 import type { Agent } from "../delivery/agent.js";
-import type { Context } from "../delivery/claimed-prompt.js";
+import type { Context } from "../delivery/context.js";
 import { Orphans } from "../delivery/orphans.js";
 import { Supervisor } from "../delivery/supervisor.js";
 import type { RelayedClient } from "./relayed-client.js";

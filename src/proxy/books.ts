@@ -2,7 +2,9 @@ import { begin, withConversation } from "../core/change.js";
 import type { Block, Decision, Session } from "../core/model.js";
 import { cancel } from "../core/orders.js";
 import type { PromptView } from "../core/record.js";
-import { ClaimedPrompt, type Context } from "../delivery/claimed-prompt.js";
+import { ClaimedPrompt } from "../delivery/claimed-prompt.js";
+import type { Context } from "../delivery/context.js";
+import { logOf, type WorkerContext } from "../delivery/stored-records.js";
 import type { Claim, Lease } from "../store/store.js";
 
 /** One session of the caller's, as a conversation in an outbox in memory, so that the outbox's recovery can work on it. */
@@ -13,7 +15,7 @@ export class Books {
   readonly ready: Promise<Lease>;
 
   constructor(
-    private readonly context: Context,
+    private readonly context: WorkerContext,
     run: number,
     session: Session,
   ) {
@@ -40,7 +42,8 @@ export class Books {
 
   async claimed(key: string = this.anchor, context: Context = this.context): Promise<ClaimedPrompt> {
     const lease = await this.ready;
-    return new ClaimedPrompt(context, { lease, view: (await context.store.read(key)) as PromptView });
+    const view = (await this.context.store.read(key)) as PromptView;
+    return new ClaimedPrompt(context, logOf(this.context.store, { lease, view }), view);
   }
 
   async change(key: string, decide: Decision): Promise<void> {

@@ -11,6 +11,7 @@ import { systemClock as clock } from "../base/clock.js";
 import type { ClientListener, Target } from "../core/agent-client.js";
 import { ASSUMPTION_NAMES } from "../core/assumptions.js";
 import type { Failure } from "../core/verdicts.js";
+import { agentRecordsIn } from "../delivery/stored-records.js";
 import { ownProcess } from "../process/host.js";
 import { type ProcessRecord, stopOrphan } from "../process/process-tree.js";
 import type { LinkListener, Message } from "../rpc/link.js";
@@ -95,7 +96,7 @@ export async function openProxy(route: Route, options: RetryOptions, ends: Proxy
   const store = await openStore(IN_MEMORY, clock.now);
   const run = await store.joinRun(ownProcess(), route.name, false, Number.MAX_SAFE_INTEGER);
   return new RetryProxy(
-    { store, target, clock, policy, warn, changed: () => {} },
+    { store, records: agentRecordsIn(store, run), target, clock, policy, warn, changed: () => {} },
     run,
     caller,
     onInterrupted === "ask",

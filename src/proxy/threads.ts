@@ -4,8 +4,8 @@ import { AgentFault } from "../core/agent-client.js";
 import type { Session } from "../core/model.js";
 import type { Failure } from "../core/verdicts.js";
 import type { Agent } from "../delivery/agent.js";
-import type { Context } from "../delivery/claimed-prompt.js";
 import { findHome, prepare } from "../delivery/open-session.js";
+import type { WorkerContext } from "../delivery/stored-records.js";
 import type { Message } from "../rpc/link.js";
 import { connectionOf, type Spell } from "./agents.js";
 import { Books } from "./books.js";
@@ -16,7 +16,7 @@ export class Threads {
   private readonly books = new Map<Thread, Books>();
 
   constructor(
-    private readonly context: Context,
+    private readonly context: WorkerContext,
     private readonly run: number,
     private readonly caller: Caller,
   ) {}

@@ -1,8 +1,8 @@
 import { sleep } from "../base/clock.js";
 import type { Target } from "../core/agent-client.js";
-import { begin, withConversation } from "../core/change.js";
 import type { Failure } from "../core/verdicts.js";
-import type { ClaimedPrompt, Context } from "./claimed-prompt.js";
+import type { ClaimedPrompt } from "./claimed-prompt.js";
+import type { Context } from "./context.js";
 import { Host } from "./host.js";
 import { pauseConversation } from "./open-session.js";
 import type { Orphans } from "./orphans.js";
@@ -21,7 +21,7 @@ export function setOf(members: readonly Target[]): Target {
 }
 
 /** Gives each job the supervisor of its conversation's host. The run halts only when every host is down. */
-export class Hosts {
+export class AgentPool {
   private readonly hosts: Host[];
   private readonly watches = new Set<Promise<void>>();
 
@@ -29,7 +29,8 @@ export class Hosts {
     private readonly context: Context,
     readonly run: RunControl,
     readonly orphans: Orphans,
-    private readonly onBack: () => void,
+    /** A host is up again, and the conversations that were paused over these keys can go on. */
+    private readonly onBack: (keys: readonly string[]) => Promise<void>,
   ) {
     this.hosts = (context.target.hosts ?? [context.target]).map(
       (target) =>
@@ -111,14 +112,8 @@ export class Hosts {
   }
 
   private async resumeConversations({ stranded }: Host): Promise<void> {
-    for (const key of [...stranded]) {
-      stranded.delete(key);
-      await this.context.store.change(key, null, (current) =>
-        current.conversation.pausedBy === this.run.id
-          ? withConversation(begin(current), { pausedBy: null })
-          : begin(current),
-      );
-    }
-    this.onBack();
+    const keys = [...stranded];
+    stranded.clear();
+    await this.onBack(keys);
   }
 }

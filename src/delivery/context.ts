@@ -1,0 +1,74 @@
+// What delivery is given. A worker keeps these records in the outbox's store, and the proxy keeps them in memory.
+import type { Clock } from "../base/clock.js";
+import type { Target } from "../core/agent-client.js";
+import type { Assumption } from "../core/assumptions.js";
+import type { Block, Decision, TimelineEvent, Verification } from "../core/model.js";
+import type { Account, PromptView } from "../core/record.js";
+
+/** The options that shape delivery, checked and with their defaults. */
+export interface Policy {
+  /** The caller is present, as in an editor: it logs in by itself, and knows its sessions by their ids. */
+  readonly interactive?: boolean;
+  readonly cwd: string;
+  readonly concurrency: number;
+  readonly maxAttempts: number;
+  readonly retarget: boolean;
+  readonly turnMs: number | null;
+  readonly idleMs: number;
+  readonly onSessionLost: "hold" | "new";
+  readonly onInterrupted: "hold" | "continue";
+  readonly assume: readonly Assumption[];
+  /** Asks the user's own system. It gives `unknown` in place of any failure. */
+  readonly verify: ((account: Account, signal: AbortSignal) => Promise<Verification>) | null;
+}
+
+export interface Context {
+  readonly records: AgentRecords;
+  readonly target: Target;
+  readonly clock: Clock;
+  readonly policy: Policy;
+  warn(message: string): void;
+  changed(before: PromptView, after: PromptView): void;
+}
+
+/** A prompt that has been tried, with what was said. `content` is null once it is pruned. */
+export interface Exchange {
+  readonly view: PromptView;
+  readonly content: readonly Block[] | null;
+}
+
+/** The records of one conversation, for the one worker that may write them. */
+export interface ConversationLog {
+  readonly worker: number;
+  /**
+   * Decides on the prompt as it now stands, and resolves once the result is durable. Changes land in the order
+   * made. `decide` may be called again if a user's order came in between. A `deferred` change blocks nothing, so it
+   * may wait a few milliseconds to share a commit. Throws `lease-lost` once another worker has taken over.
+   */
+  change(key: string, decide: Decision, deferred?: boolean): Promise<PromptView>;
+  /** Null once it is pruned. */
+  content(key: string): Promise<readonly Block[] | null>;
+  timeline(key: string): Promise<TimelineEvent[]>;
+  exchanges(): Promise<Exchange[]>;
+}
+
+/** An agent that we started. Only the process layer reads `processRecord`. */
+export interface StartedAgent {
+  readonly processTag: string;
+  readonly processRecord: unknown;
+}
+
+/** What is kept about the target and its processes, across conversations. */
+export interface AgentRecords {
+  /** An agent is saved before it is started, and removed only once it is seen to have stopped. */
+  saveAgent(agent: StartedAgent): Promise<void>;
+  removeAgent(processTag: string): Promise<void>;
+  findAgent(processTag: string): Promise<StartedAgent | null>;
+  /** The agents of workers that have ended, each with the start of its oldest open turn. */
+  orphans(): Promise<(StartedAgent & { readonly busySince: number | null })[]>;
+  /** Ties the outbox to the first target that answers. */
+  bindTarget(target: string): Promise<void>;
+  /** The assumptions that the target has been seen to break. */
+  refuted(): Promise<Assumption[]>;
+  refute(assumption: Assumption): Promise<void>;
+}
