@@ -13,7 +13,8 @@ import type { ClaimFilter } from "../delivery/claim-filter.js";
 import type { Policy } from "../delivery/context.js";
 import type { Delivery } from "../delivery/courier.js";
 import { Engine } from "../delivery/engine.js";
-import { DEFAULT_DB, openStore } from "../store/open-store.js";
+import { openStore } from "../store/open-store.js";
+import { defaultDb } from "./environment.js";
 import { checkOptions, type OutboxOptions } from "./options.js";
 import { OutboxTarget } from "./outbox-target.js";
 import { routesOf } from "./route.js";
@@ -29,16 +30,17 @@ export async function openEngine(
   filter?: ClaimFilter,
 ): Promise<Engine> {
   checkOptions(options);
+  const db = options.db ?? defaultDb();
   const defaultCwd = options.cwd === undefined ? null : resolve(options.cwd);
   const isLocal = typeof options.agent === "object";
   if (defaultCwd !== null && isLocal && !(existsSync(defaultCwd) && statSync(defaultCwd).isDirectory())) {
     throw new AcpRetryError("bad-input", `cwd: ${defaultCwd} is not a folder`);
   }
   const warn = warnerOf(options);
-  const delivery = deliveryOf(options, defaultCwd ?? process.cwd(), warn, clock);
+  const delivery = deliveryOf({ ...options, db }, defaultCwd ?? process.cwd(), warn, clock);
   const onChange = options.onChange && guarded("onChange", options.onChange, warn);
   return new Engine({
-    store: await openStore(options.db ?? DEFAULT_DB, () => clock.now(), warn),
+    store: await openStore(db, () => clock.now(), warn),
     clock,
     defaultCwd,
     delivery: delivery && { ...delivery, filter },

@@ -10,11 +10,15 @@ import { OutboxTarget } from "./outbox-target.js";
 import type { Verify } from "./verifier.js";
 
 export interface OutboxOptions {
-  /** A SQLite file, a `postgres://` URL, or ":memory:", which ends with the process. Default: `.acp-retry/outbox.db`. */
+  /**
+   * A SQLite file, a `postgres://` URL, or ":memory:", which ends with the process. Default: the variable
+   * ACP_RETRY_DB, or else `.acp-retry/outbox.db`.
+   */
   db?: string;
   /**
    * The agent to deliver to: a command, or a function that gives a new stream each time it is called. `env`
-   * is added to our own environment. Without an agent the outbox only stores, for another process to deliver.
+   * is added to our own environment, less our own secrets. Without an agent the outbox only stores, for another
+   * process to deliver.
    */
   agent?:
     | { command: string; args?: readonly string[]; env?: Readonly<Record<string, string | undefined>> }

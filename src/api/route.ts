@@ -5,7 +5,8 @@ import { dialKeptAlive } from "../ledger/serve/keep-alive.js";
 import { nameOf, parseAddress, TOKEN_VARIABLE } from "../rpc/address.js";
 import { dial } from "../rpc/dial.js";
 import { DEFAULT_DB, IN_MEMORY } from "../store/open-store.js";
-import { hidePasswords, isUrl } from "../store/postgres/address.js";
+import { isUrl } from "../store/postgres/address.js";
+import { withheldVariables, withoutSecrets } from "./environment.js";
 import type { OutboxOptions } from "./options.js";
 
 /** One for each address, or the agent's. None if the options name no agent. */
@@ -28,9 +29,10 @@ export function routeOf(options: OutboxOptions): Route | null {
   }
   if (agent === undefined) return null;
   if (typeof agent === "function") return { name: "(a stream)", way: agent };
-  const command = { command: agent.command, args: agent.args ?? [], env: agent.env ?? {} };
+  const env = { ...withheldVariables(db), ...agent.env };
+  const command = { command: agent.command, args: agent.args ?? [], env };
   // The name is stored and printed, and an agent with a ledger may be given a database's URL.
-  const name = [command.command, ...command.args].map(hidePasswords).map(shellWord).join(" ");
+  const name = [command.command, ...command.args].map(withoutSecrets).map(shellWord).join(" ");
   return { name, way: keepAlive ? () => dialKeptAlive(db, command) : command };
 }
 

@@ -1,5 +1,6 @@
 // Says what happened to a prompt, what is known, and what to type next.
 
+import { defaultDb } from "../api/environment.js";
 import { shellWord } from "../base/shell-word.js";
 import { mayHaveActed, type ToolCall, toolCallsIn } from "../core/journal.js";
 import type { Advice, Resolution } from "../core/model.js";
@@ -24,7 +25,10 @@ const ADVICE: Readonly<Record<Advice, string>> = {
 };
 
 export function commandFor(verb: string, key: string, db: string, flags: string = ""): string {
-  const options = [db === DEFAULT_DB ? "" : `--db ${shellWord(hidePasswords(db))}`, flags];
+  const options = [
+    db === DEFAULT_DB && db === defaultDb() ? "" : `--db ${shellWord(hidePasswords(db))}`,
+    flags,
+  ];
   const words = key.startsWith("-") ? [...options, "--", shellWord(key)] : [shellWord(key), ...options];
   return ["acp-retry", verb, ...words].filter(Boolean).join(" ");
 }

@@ -1,16 +1,23 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
 import { AcpRetryError } from "../core/errors.js";
-import { EXIT, exitCodeOfError } from "./exit-codes.js";
+import { EXIT, exitCodeOfError, worstOf } from "./exit-codes.js";
 import { buildProgram } from "./program.js";
 import { log } from "./terminal.js";
 
-// A reader that has left, as `head` does, must not cut a turn short. The results are all in the outbox.
-for (const stream of [process.stdout, process.stderr]) {
-  stream.on("error", (error: NodeJS.ErrnoException) => {
-    if (error.code !== "EPIPE") process.exitCode ||= EXIT.failed;
-  });
-}
+// A failed write must not cut a turn short, since the results are all in the outbox. But whoever reads the exit
+// code must learn that the output is incomplete.
+let outputIsLost = false;
+process.stdout.once("error", (error) => log(`error: cannot write to stdout: ${error.message}`));
+process.stdout.on("error", () => {
+  outputIsLost = true;
+});
+process.stderr.on("error", (error: NodeJS.ErrnoException) => {
+  outputIsLost ||= error.code !== "EPIPE";
+});
+process.on("exit", (code) => {
+  if (outputIsLost) process.exitCode = worstOf(new Set([code, EXIT.failed]));
+});
 
 try {
   const { program, words } = buildProgram(process.argv.slice(2));

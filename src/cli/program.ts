@@ -1,4 +1,5 @@
 import { Command, Option } from "commander";
+import { DB_VARIABLE, defaultDb, withPassword } from "../api/environment.js";
 import { VERSION } from "../base/version.js";
 import { DEFAULT_DB } from "../store/open-store.js";
 import { hidePasswords } from "../store/postgres/address.js";
@@ -14,6 +15,7 @@ import { addSend } from "./commands/send.js";
 import { addServe } from "./commands/serve.js";
 import { addShow } from "./commands/show.js";
 import { addStatus } from "./commands/status.js";
+import { writeStdout } from "./terminal.js";
 
 const FOOTER = `
 Examples:
@@ -24,8 +26,8 @@ Examples:
 
 Exit codes:
   0    all completed or cancelled
-  1    the agent could not be reached, or a prompt was rejected
-  2    usage, or a bad inbox
+  1    the agent could not be reached, a prompt was rejected, or the output could not be written
+  2    usage, a bad inbox, or an outbox that is refused
   4    a session is lost
   6    a prompt is held, or blocked by one
   130  interrupted`;
@@ -49,13 +51,17 @@ export function buildProgram(argv: readonly string[]): { program: Command; words
   const program = new Command("acp-retry")
     .description("Delivers prompts to an ACP or A2A agent: nothing lost, nothing done twice.")
     .version(VERSION)
-    .option("--db <path>", "the outbox: a file, or a postgres:// URL", DEFAULT_DB)
+    .addOption(
+      new Option("--db <path>", "the outbox: a file, or a postgres:// URL")
+        .argParser(withPassword)
+        .default(defaultDb(), `${DB_VARIABLE}, or else ${DEFAULT_DB}`),
+    )
     .addOption(
       new Option("--format <format>", "how results are printed")
         .choices(["text", "json", "quiet"])
         .default("text"),
     )
-    .configureOutput({ outputError: (text, write) => write(hidePasswords(text)) })
+    .configureOutput({ writeOut: writeStdout, outputError: (text, write) => write(hidePasswords(text)) })
     .configureHelp({ showGlobalOptions: true })
     .showHelpAfterError("(add --help for usage and examples)")
     .addHelpText("after", FOOTER)

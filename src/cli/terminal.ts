@@ -1,4 +1,5 @@
 // All that the command prints goes through here, so that an agent's text cannot drive the terminal.
+import { fstatSync, writeFileSync } from "node:fs";
 import picocolors from "picocolors";
 import { harmless, oneLine } from "../core/harmless.js";
 
@@ -10,9 +11,23 @@ export function colorsFor(stream: NodeJS.WriteStream): Colors {
   return picocolors.createColors(stream.isTTY === true && stream.hasColors());
 }
 
+const STDOUT = 1;
+const stdoutIsFile = fstatSync(STDOUT).isFile();
+
+/** A failure is an `error` event of `process.stdout`. */
+export function writeStdout(text: string): void {
+  try {
+    // Node's own stream ignores a short write to a file, which is how a disk that fills up cuts the last line.
+    if (stdoutIsFile) writeFileSync(STDOUT, text);
+    else process.stdout.write(text);
+  } catch (error) {
+    process.stdout.emit("error", error);
+  }
+}
+
 /** `paint` adds our own colours, after the text is made harmless. */
 export function print(text: string, paint: (text: string) => string = String): void {
-  process.stdout.write(`${paint(harmless(text))}\n`);
+  writeStdout(`${paint(harmless(text))}\n`);
 }
 
 export function log(text: string, paint: (text: string) => string = String): void {

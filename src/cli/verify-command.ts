@@ -4,7 +4,10 @@ import type { Verify } from "../api/verifier.js";
 import type { Verification } from "../core/model.js";
 import { StderrTail } from "../process/stderr-tail.js";
 
-/** `--verify`. The record goes on stdin, and never into the command line, so no agent's text reaches the shell. */
+/**
+ * `--verify`. The record goes on stdin, and never into the command line, so no agent's text reaches the shell.
+ * The command is the user's own, so it keeps our whole environment: it may query the database, or run `show`.
+ */
 export function verifyCommand(command: string): Verify {
   return async (record, { signal }) => {
     const ownGroup = process.platform !== "win32";

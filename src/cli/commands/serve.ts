@@ -1,4 +1,5 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
+import { DB_VARIABLE, defaultDb } from "../../api/environment.js";
 import { parseDuration } from "../../core/duration.js";
 import { AcpRetryError } from "../../core/errors.js";
 import { DEFAULT_RETAIN } from "../../ledger/limits.js";
@@ -13,10 +14,12 @@ interface ServeFlags extends GlobalFlags {
   readonly tokenFile?: string;
   readonly retain: string;
   readonly exitWhenIdle?: number;
+  /** For `--keep-alive`, which has removed our secrets already, and added what the user gave the agent. */
+  readonly inheritEnv?: boolean;
 }
 
 const HELP = `
-Here --db is the ledger's file or postgres:// URL (default: ${DEFAULT_LEDGER}).
+Here --db is the ledger's file or postgres:// URL (default: ${DB_VARIABLE}, or else ${DEFAULT_LEDGER}).
 A WebSocket needs a token, from ${TOKEN_VARIABLE} or --token-file.
 
 Examples:
@@ -33,11 +36,12 @@ export function addServe(program: Command, target: readonly string[]): void {
     .option("--token-file <file>", "holds the token that WebSocket clients must give")
     .option("--retain <age>", "how long a turn can be replayed after its end", DEFAULT_RETAIN)
     .option("--exit-when-idle <seconds>", "end after this long with no client and no turn", positiveNumber)
+    .addOption(new Option("--inherit-env").hideHelp())
     .addHelpText("after", HELP);
   command.action(() => {
     const flags = command.optsWithGlobals<ServeFlags>();
     return run(
-      program.getOptionValueSource("db") === "default" ? { ...flags, db: DEFAULT_LEDGER } : flags,
+      program.getOptionValueSource("db") === "default" ? { ...flags, db: defaultDb(DEFAULT_LEDGER) } : flags,
       target,
     );
   });
