@@ -10,3 +10,10 @@ export interface StopOptions {
   /** Skips every wait that is left, and goes straight to KILL. */
   readonly hurry: AbortSignal;
 }
+
+/** A command that an agent has started. */
+export interface RunningCommand {
+  readonly pid: number;
+  /** Its command line, cut short, for people to read. */
+  readonly command: string;
+}

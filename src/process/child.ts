@@ -2,23 +2,19 @@ import type { ChildProcess } from "node:child_process";
 import type { Readable, Writable } from "node:stream";
 import spawn from "cross-spawn";
 import { messageOf } from "../core/errors.js";
-import type { ProcessState, StopOptions } from "../core/process-state.js";
+import type { AgentLink, LinkEnd, LinkListener, Message } from "../core/link.js";
+import type { ProcessState, RunningCommand, StopOptions } from "../core/process-state.js";
+import type { AgentCommand, ProcessRecord } from "../core/processes.js";
 import { waitAtMost } from "../rpc/bounded-wait.js";
-import { failedLink } from "../rpc/failed-link.js";
 import { FrameReader } from "../rpc/frames.js";
-import type { Link, LinkEnd, LinkListener, Message } from "../rpc/link.js";
+import { failedLink } from "../rpc/link.js";
 import { childHasDied } from "./proc-table.js";
 import { errnoOf } from "./process-row.js";
-import { type ProcessRecord, ProcessTree, tagVariable } from "./process-tree.js";
+import { ProcessTree, tagVariable } from "./process-tree.js";
 import { StderrTail } from "./stderr-tail.js";
 import { type OwnChild, stopTree } from "./stop-order.js";
 
-export interface AgentCommand {
-  command: string;
-  args: readonly string[];
-  /** Added to our own environment. `undefined` takes a variable away. */
-  env: Readonly<Record<string, string | undefined>>;
-}
+export type { AgentCommand };
 
 /** What a dead process wrote is already in the pipe. This only runs out if its child holds the pipe open. */
 const DRAIN_MS = 100;
@@ -33,7 +29,7 @@ export function spawnLink(
   processRecord: ProcessRecord,
   listener: LinkListener,
   onRecord: (processRecord: ProcessRecord) => void,
-): Link {
+): AgentLink {
   let child: ChildProcess;
   try {
     child = spawn(agent.command, agent.args, {
@@ -71,13 +67,14 @@ interface Spawned {
   readonly tree: ProcessTree;
 }
 
-class ChildLink implements Link {
+class ChildLink implements AgentLink {
   readonly #spawned: Spawned;
   readonly #listener: LinkListener;
   readonly #frames: FrameReader;
   readonly #stderrTail = new StderrTail();
   readonly #exited: Promise<void>;
   readonly #outputEnded: Promise<unknown>;
+  readonly #awaitingDrain: (() => void)[] = [];
   #exit: LinkEnd | undefined;
   #inputClosed = false;
   #writesThisTick = 0;
@@ -103,6 +100,7 @@ class ChildLink implements Link {
       }),
       drain(stderr, (chunk) => this.#stderrTail.push(chunk)),
     ]);
+    stdin.on("drain", () => this.#reportDrained());
     stdin.on("error", (error) => this.#goDown(`the agent stopped reading its input (${messageOf(error)})`));
   }
 
@@ -125,6 +123,7 @@ class ChildLink implements Link {
     }
     const { cwd } = Object(message.params) as Message;
     if (typeof cwd === "string") this.#spawned.tree.addFolder(cwd);
+    if (message.method === "session/prompt") this.#spawned.tree.notePrompt();
     this.#write(line);
     return true;
   }
@@ -145,6 +144,31 @@ class ChildLink implements Link {
     return this.#stderrTail.lines();
   }
 
+  pause(): void {
+    if (this.#goingDown === undefined && this.#stopping === undefined) this.#spawned.stdout.pause();
+  }
+
+  resume(): void {
+    this.#spawned.stdout.resume();
+  }
+
+  drained(): Promise<void> | null {
+    if (!this.open || !this.#spawned.stdin.writableNeedDrain) return null;
+    return new Promise((resolve) => this.#awaitingDrain.push(resolve));
+  }
+
+  #reportDrained(): void {
+    for (const resolve of this.#awaitingDrain.splice(0)) resolve();
+  }
+
+  commandsSince(since: number): Promise<RunningCommand[]> {
+    return this.#spawned.tree.commandsSince(since);
+  }
+
+  stopCommands(commands: readonly RunningCommand[]): Promise<ProcessState> {
+    return this.#spawned.tree.stopCommands(commands);
+  }
+
   stop(options: StopOptions): Promise<ProcessState> {
     this.#stopping ??= this.#stop(options);
     return this.#stopping;
@@ -153,6 +177,7 @@ class ChildLink implements Link {
   async #stop(options: StopOptions): Promise<ProcessState> {
     const { child, stdin, stdout, stderr, tree } = this.#spawned;
     tree.stopWatching();
+    this.resume();
     const processState = await stopTree(tree, this.#asOwnChild(), options);
     await waitAtMost(processState === "stopped" ? PIPES_END_MS : DRAIN_MS, this.#outputEnded);
     // Whoever still holds the agent's pipes was started by it, and slipped past us.
@@ -198,6 +223,7 @@ class ChildLink implements Link {
 
   /** `detail` is reported only if no exit turns up to explain the end. */
   #goDown(detail: string): void {
+    this.resume();
     this.#goingDown ??= (async (): Promise<void> => {
       await waitAtMost(EXIT_NOTICE_MS, this.#exited);
       await waitAtMost(DRAIN_MS, this.#outputEnded);
@@ -208,6 +234,7 @@ class ChildLink implements Link {
   #reportDown(end: LinkEnd): void {
     if (this.#isDown) return;
     this.#isDown = true;
+    this.#reportDrained();
     this.#listener.down(end);
   }
 }

@@ -1,6 +1,6 @@
 import { type ExecFileOptionsWithStringEncoding, execFile, execFileSync } from "node:child_process";
 import { promisify } from "node:util";
-import type { Listing, ProcessRow, ProcessTable } from "./process-row.js";
+import type { Listing, ProcessDetails, ProcessRow, ProcessTable } from "./process-row.js";
 
 /** PowerShell can take seconds to start on a busy machine. */
 const COMMAND_TIMEOUT_MS = 15_000;
@@ -11,6 +11,7 @@ const PS_ROUNDING_MS = 1000;
 
 const PS_COLUMNS = ["-o", "pid=,ppid=,pgid=,stat=,lstart=,command="];
 const PS_LINE = /^\s*(\d+)\s+(\d+)\s+(\d+)\s+(\S+)\s+(\w{3} \w{3} +\d+ \d\d:\d\d:\d\d \d{4})(.*)$/s;
+const POWERSHELL_FLAGS = ["-NoProfile", "-NonInteractive", "-Command"];
 const CIM_LINE = /^(\d+) (\d+) (\d+)\s*$/;
 
 interface TableCommand {
@@ -19,6 +20,8 @@ interface TableCommand {
   /** The arguments that list these pids, or every process. */
   args(pids: readonly number[] | null): string[];
   parse(line: string): ProcessRow | null;
+  /** The arguments that print each process's pid and command line, and never its environment. */
+  readonly commandLines: string[];
 }
 
 /** macOS and the BSDs. */
@@ -27,14 +30,19 @@ export const psTable: ProcessTable = commandTable({
   file: "/bin/ps",
   args: (pids) => (pids === null ? ["axeww", ...PS_COLUMNS] : [...PS_COLUMNS, "-p", pids.join(",")]),
   parse: parsePsLine,
+  commandLines: ["axww", "-o", "pid=,command="],
 });
 
 /** Windows, which does not show the environment of another process. */
 export const cimTable: ProcessTable = commandTable({
   watchMs: 3000,
   file: "powershell.exe",
-  args: (pids) => ["-NoProfile", "-NonInteractive", "-Command", cimScript(pids)],
+  args: (pids) => [...POWERSHELL_FLAGS, cimScript(pids)],
   parse: parseCimLine,
+  commandLines: [
+    ...POWERSHELL_FLAGS,
+    "Get-CimInstance Win32_Process -ErrorAction Stop | ForEach-Object { '{0} {1}' -f $_.ProcessId, $_.CommandLine }",
+  ],
 });
 
 function commandTable(command: TableCommand): ProcessTable {
@@ -54,6 +62,15 @@ function commandTable(command: TableCommand): ProcessTable {
       const args = command.args([process.pid, ...pids.filter(Number.isInteger)]);
       const output = execFileSync(command.file, args, { ...runOptions(), stdio: "pipe" });
       return rowsOf(output.toString()).filter((row) => pids.includes(row.pid));
+    },
+    async describe(pids: readonly number[]): Promise<Map<number, ProcessDetails>> {
+      const { stdout } = await promisify(execFile)(command.file, command.commandLines, runOptions());
+      const details = new Map<number, ProcessDetails>();
+      for (const line of stdout.split("\n")) {
+        const [pid, ...words] = (line.match(/"[^"]*"|\S+/g) ?? []).map((word) => word.replaceAll('"', ""));
+        if (pids.includes(Number(pid))) details.set(Number(pid), { words, input: "open", busy: false });
+      }
+      return details;
     },
   };
 }

@@ -3,14 +3,9 @@ import { createHash, randomUUID } from "node:crypto";
 import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import type { ProcessState } from "../core/process-state.js";
+import type { ProcessId } from "../core/processes.js";
 import { pidIsTaken } from "./process-row.js";
 import { identify, systemTable } from "./process-table.js";
-
-export interface ProcessId {
-  host: string;
-  pid: number;
-  start: string;
-}
 
 /** The kernel gives its first pid namespace this fixed number. Any other is a container's. */
 const INITIAL_PID_NAMESPACE = "pid:[4026531836]";

@@ -1,5 +1,12 @@
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
-import { errnoOf, type Listing, type ProcessRow, type ProcessTable, pidIsTaken } from "./process-row.js";
+import {
+  errnoOf,
+  type Listing,
+  type ProcessDetails,
+  type ProcessRow,
+  type ProcessTable,
+  pidIsTaken,
+} from "./process-row.js";
 
 /** /proc counts in hundredths of a second, whatever the kernel's own tick is. */
 const TICK_MS = 10;
@@ -7,6 +14,9 @@ const TICK_MS = 10;
 const OUT_OF_VIEW = new Set(["ENOENT", "ESRCH", "EACCES", "EPERM"]);
 /** Positions in /proc/PID/stat, counted from the field after the name. See proc(5). */
 const FIELD = { state: 0, parent: 1, session: 3, threads: 17, start: 19 } as const;
+/** The numbers of read, readv, recvfrom and recvmsg. Newer processors share the second list. */
+const READ_CALLS = process.arch === "x64" ? ["0", "19", "45", "47"] : ["63", "65", "207", "212"];
+const PIPE = /^(?:pipe|socket):/;
 
 /** Linux. */
 export const procTable: ProcessTable = {
@@ -29,6 +39,17 @@ export const procTable: ProcessTable = {
       return row ?? [];
     });
   },
+
+  async describe(pids: readonly number[]): Promise<Map<number, ProcessDetails>> {
+    const details = new Map<number, ProcessDetails>();
+    for (const pid of pids) {
+      const stat = readStat(pid);
+      if (stat !== null) details.set(pid, readDetails(pid, stat));
+    }
+    return details;
+  },
+
+  lastPid: (): number => Number(readFileSync("/proc/loadavg", "utf8").split(" ")[4]),
 };
 
 /** A cheap look at whether our own child has died, before Node gets round to telling us. */
@@ -69,13 +90,50 @@ function readRow(pid: number, bootedAt: number): ProcessRow | null {
     zombie: hasExited(stat) && Number(stat[FIELD.threads]) <= 1,
     hasInEnvironment: (entry: string): boolean =>
       `\0${readEntry(pid, "environ") ?? ""}`.includes(`\0${entry}\0`),
-    folder: () => readFolder(pid),
+    folder: () => readLink(pid, "cwd"),
   };
 }
 
-function readFolder(pid: number): string | undefined {
+function readDetails(pid: number, stat: readonly string[]): ProcessDetails {
+  const inputId = readLink(pid, "fd/0");
+  const canBeWritten = inputId !== undefined && (PIPE.test(inputId) || inputId.startsWith("/dev/pts/"));
+  return {
+    words: (readEntry(pid, "cmdline") ?? "").split(/[\0 ]/).filter((word) => word !== ""),
+    input: awaitsRequest(pid) ? "awaited" : canBeWritten ? "open" : "none",
+    inputId,
+    busy: stat[FIELD.state] === "R" || readEntry(pid, "wchan") === "do_wait",
+  };
+}
+
+/** Whether it waits on a pipe for its input, and has a pipe to answer on. Node's `fork` has one for both. */
+function awaitsRequest(pid: number): boolean {
+  const isForked = `\0${readEntry(pid, "environ")}`.includes("\0NODE_CHANNEL_FD=3\0");
+  const [input = "", output = ""] = (isForked ? [3, 3] : [0, 1]).map((fd) => readLink(pid, `fd/${fd}`));
+  if (!PIPE.test(input) || !PIPE.test(output)) return false;
+  const isInput = (fd: string | undefined): boolean => readLink(pid, `fd/${Number(fd)}`) === input;
+  const isReading = (thread: string): boolean => {
+    const [call = "", fd] = (readEntry(pid, `task/${thread}/syscall`) ?? "").split(" ");
+    return READ_CALLS.includes(call) && isInput(fd);
+  };
+  const isPolling = (fd: string): boolean =>
+    readLink(pid, `fd/${fd}`) === "anon_inode:[eventpoll]" &&
+    [...(readEntry(pid, `fdinfo/${fd}`) ?? "").matchAll(/^tfd:\s*(\d+)/gm)].some((match) =>
+      isInput(match[1]),
+    );
+  return readFolder(pid, "task").some(isReading) || readFolder(pid, "fd").some(isPolling);
+}
+
+function readFolder(pid: number, name: string): string[] {
   try {
-    return readlinkSync(`/proc/${pid}/cwd`);
+    return readdirSync(`/proc/${pid}/${name}`);
+  } catch {
+    return [];
+  }
+}
+
+function readLink(pid: number, name: string): string | undefined {
+  try {
+    return readlinkSync(`/proc/${pid}/${name}`);
   } catch {
     return undefined;
   }
@@ -93,8 +151,7 @@ function readStat(pid: number): string[] | null {
 
 function readEntry(pid: number, name: string): string | null {
   try {
-    // Node reads UTF-8 in one native call, and any other encoding in five. Only ASCII is looked at.
-    return readFileSync(`/proc/${pid}/${name}`, name === "stat" ? "utf8" : "latin1");
+    return readFileSync(`/proc/${pid}/${name}`, "utf8");
   } catch (error) {
     if (OUT_OF_VIEW.has(errnoOf(error) ?? "")) return null;
     throw error;

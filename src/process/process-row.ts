@@ -18,19 +18,37 @@ export interface ProcessRow extends KnownProcess {
   folder?(): string | undefined;
 }
 
+/** What costs more to read than a row, and is read only to tell commands from helpers. */
+export interface ProcessDetails {
+  readonly words: readonly string[];
+  /**
+   * `awaited`: it is waiting for a request on a pipe, as a server does. `none`: its input is a file or closed,
+   * so nobody can send it one. `open`: neither, or the system does not show it.
+   */
+  readonly input: "awaited" | "open" | "none";
+  /** Equal for processes that share their input. */
+  readonly inputId?: string | undefined;
+  /** It is computing, or waiting for a child. False where the system does not show it. */
+  readonly busy: boolean;
+}
+
 export interface Listing {
   readonly rows: readonly ProcessRow[];
   /** The pids that exist, and were left unread as the caller allowed. */
   readonly skipped: readonly number[];
 }
 
-/** The system's list of processes. Both methods throw when it cannot be read: that is not "none". */
+/** The system's list of processes. Its methods throw when it cannot be read: that is not "none". */
 export interface ProcessTable {
   /** How often a running agent's tree is looked at, given what one look costs. */
   readonly watchMs: number;
   list(maySkip: ReadonlySet<number>): Promise<Listing>;
   /** Synchronous, so that nothing of ours comes between this check and a signal. */
   find(pids: readonly number[]): ProcessRow[];
+  /** By pid. One that has ended is left out. */
+  describe(pids: readonly number[]): Promise<Map<number, ProcessDetails>>;
+  /** The pid that was given out last, where the system shows that. */
+  lastPid?(): number;
 }
 
 export function errnoOf(error: unknown): string | undefined {

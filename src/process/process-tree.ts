@@ -1,6 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, realpathSync } from "node:fs";
-import type { ProcessState, StopOptions } from "../core/process-state.js";
+import type { ProcessState, RunningCommand, StopOptions } from "../core/process-state.js";
+import type { ProcessRecord } from "../core/processes.js";
+import { commandsAmong } from "./background.js";
 import { ownHost, stateElsewhere } from "./host.js";
 import { Membership } from "./membership.js";
 import type { KnownProcess, ProcessRow } from "./process-row.js";
@@ -8,18 +10,17 @@ import { identify, systemTable } from "./process-table.js";
 import { type Look, type Sighting, type StoppableTree, stopTree } from "./stop-order.js";
 import { straysAmong } from "./strays.js";
 
-/** All that a later run needs to find an agent again, and whatever it started. */
-export interface ProcessRecord {
-  processTag: string;
-  host: string;
-  /** The top process comes first. */
-  processes: { pid: number; start: string }[];
-  /** The real paths of the folders that it has been given to work in, the latest last. */
-  folders?: string[];
-}
+export type { ProcessRecord };
 
 /** Keeps a trace small when every prompt has a folder of its own. */
 const FOLDERS_KEPT = 256;
+/** More than an agent has turns open. */
+const PROMPTS_KEPT = 1024;
+/** How far `startedBy` can be from the true start on Linux. */
+const START_ROUNDING_MS = 25;
+/** More pids than a machine gives out within that time, and fewer than it takes them to wrap round. */
+const RECENT_PIDS = 1000;
+const NEVER = new AbortController().signal;
 
 export function newProcessRecord(): ProcessRecord {
   return { processTag: randomBytes(16).toString("hex"), host: ownHost(), processes: [] };
@@ -49,7 +50,11 @@ export class ProcessTree implements StoppableTree {
   /** Nothing older can carry the mark, which spares us reading the environment of the whole machine. */
   #taggedSince = 0;
   #strangers: ReadonlySet<number> = new Set();
+  #unrelated: ReadonlySet<number> = new Set();
   #lastLook: Promise<unknown> = Promise.resolve();
+  #nextQuickLook: Promise<Sighting | null> | undefined;
+  /** When each recent prompt was written, and the last pid that had been given out by then. */
+  readonly #prompts: { at: number; lastPid: number }[] = [];
   #watch: NodeJS.Timeout | undefined;
 
   constructor(processRecord: ProcessRecord) {
@@ -93,15 +98,74 @@ export class ProcessTree implements StoppableTree {
     this.#reportTrace();
   }
 
+  /** Start times are too coarse to tell a server that started just before a prompt from a command just after it. */
+  notePrompt(): void {
+    if (this.#prompts.push({ at: Date.now(), lastPid: this.#lastPid() }) > PROMPTS_KEPT)
+      this.#prompts.shift();
+  }
+
+  async commandsSince(since: number): Promise<RunningCommand[]> {
+    const lastPid = this.#lastPid();
+    const commands = await this.#findCommands(since);
+    // A listing misses a process whose parent forks it and exits meanwhile, as `nohup … &` does.
+    return commands.length === 0 && this.#lastPid() > lastPid ? this.#findCommands(since) : commands;
+  }
+
+  async stopCommands(commands: readonly RunningCommand[]): Promise<ProcessState> {
+    const seen = await this.look("quick");
+    if (seen === null) return "unknown";
+    const isNamed = ({ pid }: ProcessRow): boolean =>
+      pid !== this.root?.pid && commands.some((command) => command.pid === pid);
+    // Under a tag that no process has, the tree is just these commands and what descends from them.
+    const processes = seen.members.filter(isNamed).map(({ pid, start }) => ({ pid, start }));
+    const state = await stopOrphan({ ...newProcessRecord(), processes }, { busySince: null, hurry: NEVER });
+    return state === "stopped" && seen.doubtful.some(isNamed) ? "unknown" : state;
+  }
+
+  async #findCommands(since: number): Promise<RunningCommand[]> {
+    const seen = await this.look("quick");
+    const rows = seen === null ? [] : [...seen.members, ...seen.doubtful];
+    const isYoung = (row: ProcessRow): boolean =>
+      row.pid !== this.root?.pid && this.#startedSince(row, since);
+    if (!rows.some(isYoung)) return [];
+    const details = await this.#table.describe(rows.map(({ pid }) => pid)).catch(() => null);
+    const described = rows.flatMap((row) => {
+      // What cannot be described counts as a command.
+      const known =
+        details === null ? ({ words: [], input: "none", busy: false } as const) : details.get(row.pid);
+      return known === undefined ? [] : { ...known, row };
+    });
+    return commandsAmong(described, isYoung);
+  }
+
+  #startedSince({ pid, startedBy }: ProcessRow, since: number): boolean {
+    if (startedBy < since) return false;
+    if (startedBy > since + START_ROUNDING_MS) return true;
+    const lastPid = this.#prompts.find(({ at }) => at >= since)?.lastPid ?? 0;
+    return !(pid <= lastPid && pid > lastPid - RECENT_PIDS);
+  }
+
+  /** Zero where it is not known. */
+  #lastPid(): number {
+    try {
+      return this.#table.lastPid?.() ?? 0;
+    } catch {
+      return 0;
+    }
+  }
+
   stopWatching(): void {
     clearTimeout(this.#watch);
     this.#watch = undefined;
   }
 
   look(look: Look): Promise<Sighting | null> {
+    if (look === "quick" && this.#nextQuickLook !== undefined) return this.#nextQuickLook;
     // One at a time: an older listing judged after a newer one would take new members for dead.
     const census = this.#lastLook.then(() => this.#takeCensus(look)).catch(() => null);
     this.#lastLook = census;
+    // All who ask before it begins share it.
+    if (look === "quick") this.#nextQuickLook = census;
     return census;
   }
 
@@ -129,6 +193,7 @@ export class ProcessTree implements StoppableTree {
   }
 
   async #takeCensus(look: Look): Promise<Sighting> {
+    if (look === "quick") this.#nextQuickLook = undefined;
     const { rows, skipped } = await this.#table.list(look === "quick" ? this.#strangers : new Set());
     const spared = ownLineage(rows);
     const before = new Map(this.#membership.recorded.map(({ pid, start }) => [pid, start]));
@@ -137,10 +202,10 @@ export class ProcessTree implements StoppableTree {
     const others = rows.filter(({ pid }) => !known.has(pid));
     const strays = straysAmong(others, spared, Number(this.root?.start), this.#processRecord.folders ?? []);
     const followed = new Set([...spared, ...known, ...strays.map(({ pid }) => pid)]);
-    this.#strangers = new Set([
-      ...skipped,
-      ...rows.map(({ pid }) => pid).filter((pid) => !followed.has(pid)),
-    ]);
+    const unrelated = rows.map(({ pid }) => pid).filter((pid) => !followed.has(pid));
+    // It takes two looks to make a stranger, since a process shows no environment while it starts a program.
+    this.#strangers = new Set([...skipped, ...unrelated.filter((pid) => this.#unrelated.has(pid))]);
+    this.#unrelated = new Set(unrelated);
     if (census.members.some(({ pid, start }) => before.get(pid) !== start)) this.#reportTrace();
     return { ...census, strays };
   }

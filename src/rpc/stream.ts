@@ -1,28 +1,36 @@
 import { inspect } from "node:util";
 import type { Stream } from "@agentclientprotocol/sdk";
 import { messageOf } from "../core/errors.js";
+import type { AgentLink, LinkEnd, LinkListener, Message } from "../core/link.js";
 import type { ProcessState, StopOptions } from "../core/process-state.js";
 import { waitAtMost } from "./bounded-wait.js";
-import { failedLink } from "./failed-link.js";
 import { checkedFrames, MAX_NOISE_LENGTH, TOO_DEEP } from "./frames.js";
-import type { Link, LinkEnd, LinkListener, Message } from "./link.js";
+import { failedLink, NO_COMMANDS } from "./link.js";
 
 /** For each side to close. A peer need not answer our close with its own, so this is often spent in full. */
 const CLOSE_MS = 250;
+/** A stream does not say how large its messages are, so its writes are bounded by their number. */
+const UNWRITTEN_MESSAGES = 16;
 
-/** A link over the SDK's `Stream`. What is behind a stream is out of sight, so its fate is `unseen`. */
-export function streamLink(stream: Stream, listener: LinkListener): Link {
+/** A link over the SDK's `Stream`. What is behind a stream is out of sight, so it stops as `unknown`. */
+export function streamLink(stream: Stream, listener: LinkListener): AgentLink {
   if (stream.readable.locked || stream.writable.locked) {
     return failedLink(Promise.resolve("the agent's stream is already in use"), "unknown", listener);
   }
   return new StreamLink(stream, listener);
 }
 
-class StreamLink implements Link {
+class StreamLink implements AgentLink {
+  readonly commandsSince = NO_COMMANDS.commandsSince;
+  readonly stopCommands = NO_COMMANDS.stopCommands;
   readonly #listener: LinkListener;
   readonly #reader: ReadableStreamDefaultReader<unknown>;
   readonly #writer: WritableStreamDefaultWriter<unknown>;
   readonly #reading: Promise<void>;
+  readonly #awaitingDrain: (() => void)[] = [];
+  #unwritten = 0;
+  #paused = false;
+  #wakeReader: (() => void) | undefined;
   #inputClosed = false;
   /** Set at the first sign of the end. Resolves once `down` has been called. */
   #goingDown: Promise<void> | undefined;
@@ -46,8 +54,30 @@ class StreamLink implements Link {
 
   send(message: Message): boolean {
     if (!this.open) return false;
-    this.#writer.write(message).catch((error: unknown) => this.#goDown(failure(error)));
+    this.#unwritten++;
+    this.#writer.write(message).then(
+      () => --this.#unwritten === 0 && this.#reportDrained(),
+      (error: unknown) => this.#goDown(failure(error)),
+    );
     return true;
+  }
+
+  pause(): void {
+    this.#paused = this.open;
+  }
+
+  resume(): void {
+    this.#paused = false;
+    this.#wakeReader?.();
+  }
+
+  drained(): Promise<void> | null {
+    if (!this.open || this.#unwritten < UNWRITTEN_MESSAGES) return null;
+    return new Promise((resolve) => this.#awaitingDrain.push(resolve));
+  }
+
+  #reportDrained(): void {
+    for (const resolve of this.#awaitingDrain.splice(0)) resolve();
   }
 
   stderrTail(): string[] {
@@ -61,6 +91,7 @@ class StreamLink implements Link {
 
   async #stop(hurry: AbortSignal): Promise<ProcessState> {
     this.#inputClosed = true;
+    this.resume();
     await waitAtMost(CLOSE_MS, Promise.allSettled([this.#writer.close(), this.#reading]), hurry);
     await waitAtMost(CLOSE_MS, Promise.allSettled([this.#writer.abort(), this.#reader.cancel()]), hurry);
     // Cancelling ends the pending read at once, even if the source never finishes cancelling.
@@ -79,6 +110,7 @@ class StreamLink implements Link {
   }
 
   async #next(): Promise<{ value: unknown } | null> {
+    while (this.#paused) await new Promise<void>((resolve) => (this.#wakeReader = resolve));
     try {
       const result = await this.#reader.read();
       if (!result.done) return result;
@@ -90,6 +122,8 @@ class StreamLink implements Link {
   }
 
   #goDown(detail: string, cause: LinkEnd["cause"] = "link-closed"): void {
+    this.resume();
+    this.#reportDrained();
     // A turn of the event loop later, so that the messages already queued are read first.
     this.#goingDown ??= new Promise((resolve) => setImmediate(resolve)).then(() =>
       this.#listener.down({ cause, detail }),

@@ -3,11 +3,11 @@ import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { TestContext } from "node:test";
+import type { AgentLink } from "../../src/core/link.js";
 import { spawnLink } from "../../src/process/child.js";
 import type { KnownProcess } from "../../src/process/process-row.js";
 import { identify } from "../../src/process/process-table.js";
 import { newProcessRecord, type ProcessRecord } from "../../src/process/process-tree.js";
-import type { Link } from "../../src/rpc/link.js";
 import { HURRY, Recorder } from "./recorder.js";
 
 /** These tests lean on /proc and setsid. */
@@ -17,7 +17,7 @@ export const LINUX = { skip: process.platform !== "linux", timeout: 60_000 };
 const PRELUDE = `say() { printf '{"jsonrpc":"2.0","method":"%s","params":%s}\\n' "$1" "\${2:-0}"; }\n`;
 
 export interface ShellAgent {
-  readonly link: Link;
+  readonly link: AgentLink;
   readonly heard: Recorder;
   readonly traces: ProcessRecord[];
   readonly pid: number;
