@@ -11,8 +11,8 @@ import { recordOf } from "../core/record.js";
 import { setOf } from "../delivery/agent-pool.js";
 import type { ClaimFilter } from "../delivery/claim-filter.js";
 import type { Policy } from "../delivery/context.js";
-import type { Delivery } from "../delivery/courier.js";
-import { Engine } from "../delivery/engine.js";
+import type { Delivery } from "../delivery/outbox.js";
+import { Outbox } from "../delivery/outbox.js";
 import { openStore } from "../store/open-store.js";
 import { defaultDb } from "./environment.js";
 import { checkOptions, type OutboxOptions } from "./options.js";
@@ -23,12 +23,12 @@ import { verifierOf } from "./verifier.js";
 export const DEFAULT_MAX_ATTEMPTS = 5;
 export const DEFAULT_IDLE_SECONDS = 600;
 
-/** Opens the store. Delivery begins with `courier.start()`. */
+/** Opens the store. Delivery begins with `engine.start()`. */
 export async function openEngine(
   options: OutboxOptions,
   clock: Clock = systemClock,
   filter?: ClaimFilter,
-): Promise<Engine> {
+): Promise<Outbox> {
   checkOptions(options);
   const db = options.db ?? defaultDb();
   const defaultCwd = options.cwd === undefined ? null : resolve(options.cwd);
@@ -39,7 +39,7 @@ export async function openEngine(
   const warn = warnerOf(options);
   const delivery = deliveryOf({ ...options, db }, defaultCwd ?? process.cwd(), warn, clock);
   const onChange = options.onChange && guarded("onChange", options.onChange, warn);
-  return new Engine({
+  return new Outbox({
     store: await openStore(db, () => clock.now(), warn),
     clock,
     defaultCwd,

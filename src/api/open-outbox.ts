@@ -7,7 +7,7 @@ import type { Resolution } from "../core/model.js";
 import { RESOLUTIONS } from "../core/orders.js";
 import { type PromptRecord, recordOf } from "../core/record.js";
 import { STATE_NAMES, type State } from "../core/states.js";
-import type { Engine } from "../delivery/engine.js";
+import type { Outbox as Engine } from "../delivery/outbox.js";
 import { parseEntry } from "../inbox/entry.js";
 import { openEngine } from "./open-engine.js";
 import type { OutboxOptions } from "./options.js";
@@ -47,7 +47,7 @@ const pruneOptions = z.object({ olderThan: z.string('expected a duration with a 
 export async function openOutbox(options: OutboxOptions = {}): Promise<Outbox> {
   const engine = await openEngine(options);
   try {
-    await engine.courier.start();
+    await engine.start();
   } catch (error) {
     await engine.close();
     throw error;
@@ -56,7 +56,6 @@ export async function openOutbox(options: OutboxOptions = {}): Promise<Outbox> {
 }
 
 function outboxOver(engine: Engine, warn: (message: string) => void): Outbox {
-  const { courier } = engine;
   const keyOf = (key: unknown): string => String(check(keySchema, key, "key"));
   return {
     send: (input) =>
@@ -65,17 +64,17 @@ function outboxOver(engine: Engine, warn: (message: string) => void): Outbox {
         await engine.add([{ entry, origin: "" }]);
         const record = recordOf(await engine.read(entry.key));
         // An agent that would not start may start now. One that needs a login still needs it.
-        if (record.cause === "start-failed") courier.resume();
+        if (record.cause === "start-failed") engine.resume();
         return record;
       }),
     settled: (key, options) =>
       engine.serve(async () => {
         const signal = options instanceof AbortSignal ? options : options?.signal;
-        return recordOf(await courier.settled(keyOf(key), signal));
+        return recordOf(await engine.settled(keyOf(key), signal));
       }),
     get: (key) =>
       engine.serve(async () => {
-        const view = await engine.store.read(keyOf(key));
+        const view = await engine.get(keyOf(key));
         return view && recordOf(view);
       }),
     list: (filter = {}) =>
@@ -88,7 +87,7 @@ function outboxOver(engine: Engine, warn: (message: string) => void): Outbox {
     resolve: (key, resolution) =>
       engine.serve(async () => {
         const view = await engine.resolve(keyOf(key), check(z.enum(RESOLUTIONS), resolution, "resolution"));
-        courier.resume();
+        engine.resume();
         return recordOf(view);
       }),
     cancel: (key) => engine.serve(async () => recordOf(await engine.cancel(keyOf(key)))),

@@ -1,7 +1,7 @@
 import { failureOf, type PromptView } from "../core/record.js";
 import { phaseOf } from "../core/states.js";
 import type { Failure } from "../core/verdicts.js";
-import type { Store } from "../store/store.js";
+import type { Outbox } from "../delivery/outbox.js";
 import { commandFor, explain, explainObstacle } from "./explain.js";
 import { count } from "./terminal.js";
 
@@ -27,12 +27,12 @@ export class Attention {
     }
   }
 
-  async paragraphs(store: Store, db: string): Promise<string[]> {
+  async paragraphs(outbox: Outbox, db: string): Promise<string[]> {
     const keys = [...new Set([...this.own.keys(), ...this.behind.keys()])];
     const told: string[] = [];
     for (const key of keys.slice(0, EXPLAINED)) {
-      const view = this.own.get(key) ?? (await store.read(key));
-      const text = view && (await explain(view, store, db));
+      const view = this.own.get(key) ?? (await outbox.get(key));
+      const text = view && (await explain(view, outbox, db));
       const waiting = this.behind.get(key);
       if (text)
         told.push(waiting ? text.replace("\n", `\n  It blocks ${count(waiting, "prompt")}.\n`) : text);

@@ -1,7 +1,7 @@
 import { openEngine } from "../api/open-engine.js";
 import { type PromptRecord, recordOf } from "../core/record.js";
 import type { State } from "../core/states.js";
-import type { Engine } from "../delivery/engine.js";
+import type { Outbox } from "../delivery/outbox.js";
 import { Attention } from "./attention.js";
 import { EXIT, exitCodeOf, worstOf } from "./exit-codes.js";
 import { explainObstacle } from "./explain.js";
@@ -24,7 +24,7 @@ export class Batch {
   private readonly hurrier = new AbortController();
 
   private constructor(
-    readonly engine: Engine,
+    readonly engine: Outbox,
     private readonly flags: DeliveryFlags,
     private readonly progress: Progress,
   ) {}
@@ -41,8 +41,8 @@ export class Batch {
     const batch = new Batch(engine, flags, progress);
     const unwatch = onStopSignals((how) => batch.interrupt(how));
     try {
-      await engine.courier.start();
-      void engine.courier.ended().then(() => batch.stopper.abort());
+      await engine.start();
+      void engine.ended().then(() => batch.stopper.abort());
       progress.start();
       await feed(batch);
       await batch.finish();
@@ -67,7 +67,7 @@ export class Batch {
   follow(keys: readonly string[]): void {
     const fresh = keys.filter((key) => !this.keys.has(key) && this.keys.add(key));
     this.progress.counted(this.keys.size, this.printed);
-    this.engine.courier.watch(fresh, {
+    this.engine.watch(fresh, {
       settle: (view) => {
         const record = recordOf(view);
         printResult(record, this.flags.format);
@@ -103,19 +103,19 @@ export class Batch {
     this.stopper.abort();
     if (how === "now") this.hurrier.abort();
     else log("Stopping when the running turns have ended. Press Ctrl-C again to stop now, and hold them.");
-    void this.engine.courier.leave(how);
+    void this.engine.leave(how);
   }
 
   private async finish(): Promise<void> {
-    const { courier } = this.engine;
+    const { engine } = this;
     await new Promise<void>((resolve) => {
       this.onAllPrinted = resolve;
       if (this.printed === this.keys.size) resolve();
     });
-    await courier.idle();
-    await courier.leave("gently");
+    await engine.idle();
+    await engine.leave("gently");
     this.progress.stop();
-    if (courier.stopped?.type === "failed") throw courier.stopped.error;
+    if (engine.stopped?.type === "failed") throw engine.stopped.error;
     await this.sumUp();
   }
 
@@ -132,8 +132,8 @@ export class Batch {
       this.codes.add(exitCodeOf(recordOf(view)));
       attention.add(view);
     }
-    const paragraphs = await attention.paragraphs(engine.store, flags.db);
-    const end = engine.courier.stopped;
+    const paragraphs = await attention.paragraphs(engine, flags.db);
+    const end = engine.stopped;
     if (end?.type === "halted" && !haltIsTold)
       paragraphs.push(explainObstacle("The run ended early", end.failure));
     if (this.codes.has(EXIT.interrupted) && counts.queued)

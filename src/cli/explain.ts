@@ -8,9 +8,9 @@ import { barTo } from "../core/orders.js";
 import { failureOf, type PromptView } from "../core/record.js";
 import { phaseOf } from "../core/states.js";
 import type { Failure } from "../core/verdicts.js";
+import type { Outbox } from "../delivery/outbox.js";
 import { DEFAULT_DB } from "../store/open-store.js";
 import { hidePasswords } from "../store/postgres/address.js";
-import type { Store } from "../store/store.js";
 import { indent, oneLine } from "./terminal.js";
 
 /** The last ones, since those are the ones whose result is in doubt. `show` lists them all. */
@@ -34,7 +34,7 @@ export function commandFor(verb: string, key: string, db: string, flags: string 
 }
 
 /** Null if the prompt needs nobody. */
-export async function explain(view: PromptView, store: Store, db: string): Promise<string | null> {
+export async function explain(view: PromptView, outbox: Outbox, db: string): Promise<string | null> {
   const { prompt, heldKey } = view;
   const failure = failureOf(view);
   const held = phaseOf(prompt.state) === "held";
@@ -44,7 +44,7 @@ export async function explain(view: PromptView, store: Store, db: string): Promi
   if (failure === null) return null;
   if (prompt.state === "queued") return explainObstacle(`${prompt.key} is not sent yet`, failure);
   if (!held && prompt.state !== "rejected") return null;
-  const toolCalls = held ? toolCallsIn(await store.timeline(prompt.key)).filter(mayHaveActed) : [];
+  const toolCalls = held ? toolCallsIn(await outbox.timeline(prompt.key)).filter(mayHaveActed) : [];
   const lines = [
     whatIsKnown(view),
     toolCalls.length > DEEDS_SHOWN && `It took ${toolCalls.length} actions. The last ${DEEDS_SHOWN}:`,

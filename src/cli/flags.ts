@@ -5,7 +5,7 @@ import { DEFAULT_IDLE_SECONDS, DEFAULT_MAX_ATTEMPTS, openEngine } from "../api/o
 import type { OutboxOptions } from "../api/options.js";
 import { ASSUMPTION_NAMES, type Assumption } from "../core/assumptions.js";
 import { AcpRetryError, messageOf } from "../core/errors.js";
-import type { Engine } from "../delivery/engine.js";
+import type { Outbox } from "../delivery/outbox.js";
 import { TOKEN_VARIABLE } from "../rpc/address.js";
 import { IN_MEMORY, outboxExists } from "../store/open-store.js";
 import { hidePasswords } from "../store/postgres/address.js";
@@ -190,7 +190,7 @@ export function optionsFrom(flags: DeliveryFlags, target: readonly string[]): Ou
 export async function withOutbox(
   { db }: GlobalFlags,
   ifMissing: "empty" | "error",
-  work: (engine: Engine) => Promise<void>,
+  work: (engine: Outbox) => Promise<void>,
 ): Promise<void> {
   const exists = await outboxExists(db);
   if (!exists && ifMissing === "error") {

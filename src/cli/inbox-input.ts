@@ -1,7 +1,7 @@
 // The two ways in for an inbox: a file, which is taken whole or not at all, and a stream, line by line.
 import { createReadStream } from "node:fs";
 import { AcpRetryError, hasCode, messageOf } from "../core/errors.js";
-import type { Arrival } from "../delivery/engine.js";
+import type { Arrival } from "../delivery/outbox.js";
 import { readInbox } from "../inbox/read.js";
 import type { Batch } from "./batch.js";
 import { Spool } from "./spool.js";

@@ -6,7 +6,7 @@ import { conversationIdOf } from "../core/admission.js";
 import { AcpRetryError, type ErrorCode } from "../core/errors.js";
 import { RESOLUTIONS } from "../core/orders.js";
 import { type PromptView, recordOf } from "../core/record.js";
-import type { Engine } from "../delivery/engine.js";
+import type { Outbox } from "../delivery/outbox.js";
 import { IN_MEMORY } from "../store/open-store.js";
 import type { Activities, Outcome } from "./contract.js";
 import { isFinal, NotYet, resolveOnce, settle } from "./delivery.js";
@@ -53,7 +53,7 @@ export async function openActivities(options: ActivitiesOptions): Promise<OpenAc
   });
   await lasting.get();
 
-  const deliver = async (engine: Engine, view: PromptView): Promise<PromptView> => {
+  const deliver = async (engine: Outbox, view: PromptView): Promise<PromptView> => {
     const context = Context.current();
     try {
       return await settle(engine, lasting.filter, view, context.cancellationSignal);
@@ -77,13 +77,13 @@ export async function openActivities(options: ActivitiesOptions): Promise<OpenAc
             conversation: null,
             ...check(refSchema, ref, "conversation"),
           });
-          const head = await engine.store.head(id);
+          const head = await engine.head(id);
           if (head === null) return { outcome: null, status: "done" };
           const view = await deliver(engine, head);
           if (!isFinal(view)) return { outcome: outcomeOf(view), status: "waiting" };
           return {
             outcome: outcomeOf(view),
-            status: (await engine.store.head(id)) === null ? "done" : "more",
+            status: (await engine.head(id)) === null ? "done" : "more",
           };
         }),
       resolvePrompt: (order) =>
@@ -108,7 +108,7 @@ function checkForWorker(options: OutboxOptions): void {
     throw new AcpRetryError("bad-input", "options.db: name the outbox that all the workers share");
 }
 
-async function asActivity<T>(lasting: LastingEngine, work: (engine: Engine) => Promise<T>): Promise<T> {
+async function asActivity<T>(lasting: LastingEngine, work: (engine: Outbox) => Promise<T>): Promise<T> {
   const context = Context.current();
   const heart = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
   try {

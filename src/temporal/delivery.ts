@@ -7,7 +7,7 @@ import { resolve } from "../core/orders.js";
 import { failureOf, type PromptView } from "../core/record.js";
 import { phaseOf } from "../core/states.js";
 import type { ClaimFilter } from "../delivery/claim-filter.js";
-import type { Engine } from "../delivery/engine.js";
+import type { Outbox } from "../delivery/outbox.js";
 import type { ResolveOrder } from "./contract.js";
 
 /** Letting go is one commit. If it takes longer, the next worker waits for it by itself. */
@@ -17,22 +17,21 @@ const RELEASE_MS = 1_000;
 export class NotYet extends Error {}
 
 export async function settle(
-  engine: Engine,
+  engine: Outbox,
   filter: ClaimFilter,
   asked: PromptView,
   signal: AbortSignal,
 ): Promise<PromptView> {
   if (isFinal(asked)) return asked;
-  const { store, courier } = engine;
   const { key, conversationId } = asked.prompt;
   if (asked.conversation.pausedBy !== null && !(await awaitsWord(engine, asked))) {
     // Parking says that a run has done all it can. A retry is the word to try again.
-    await store.change(key, null, (current) => withConversation(begin(current), { pausedBy: null }));
+    await engine.order(key, (current) => withConversation(begin(current), { pausedBy: null }));
   }
-  courier.resume();
+  engine.resume();
   const withdraw = filter.add(asked.prompt);
-  courier.wake();
-  const view = await courier.settled(key, signal).finally(withdraw);
+  engine.wake();
+  const view = await engine.settled(key, signal).finally(withdraw);
   await within(systemClock, RELEASE_MS, filter.released(conversationId));
   const cause = failureOf(view)?.cause;
   const isLost = view.conversation.pausedBy !== null && cause === "session-lost";
@@ -46,24 +45,24 @@ export function isFinal({ prompt }: PromptView): boolean {
 }
 
 /** Whether its conversation has a held prompt that reaching the agent again would not settle. */
-async function awaitsWord(engine: Engine, { heldKey }: PromptView): Promise<boolean> {
+async function awaitsWord(engine: Outbox, { heldKey }: PromptView): Promise<boolean> {
   if (heldKey === null) return false;
   const { prompt } = await engine.read(heldKey);
   if (phaseOf(prompt.state) !== "held") return false;
   if (prompt.advice !== "run-again") return true;
   // A host that answers with another ledger has been reached, and will never know more.
-  const events = await engine.store.timeline(heldKey);
+  const events = await engine.timeline(heldKey);
   const last = events.findLast(({ type }) => type === "ledger" || type === "attempt");
   return last?.type === "ledger" && last.state === "foreign";
 }
 
 /** A repeat of an order that was carried out changes nothing. */
 export async function resolveOnce(
-  engine: Engine,
+  engine: Outbox,
   { key, resolution, attempts }: ResolveOrder,
 ): Promise<PromptView> {
   try {
-    await engine.store.change(key, null, (current) => {
+    await engine.order(key, (current) => {
       const sent = sends(current.prompt.attempts);
       if ((attempts ?? sent) === sent) return resolve(current, resolution);
       throw new AcpRetryError(
@@ -73,9 +72,8 @@ export async function resolveOnce(
     });
   } catch (error) {
     if (!hasCode(error, "wrong-state")) throw error;
-    const events = await engine.store.timeline(key);
+    const events = await engine.timeline(key);
     if (!events.some((event) => event.type === "resolved" && event.resolution === resolution)) throw error;
   }
-  await engine.courier.notice([key]);
   return engine.read(key);
 }

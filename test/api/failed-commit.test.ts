@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { systemClock } from "../../src/base/clock.js";
 import { AcpRetryError } from "../../src/core/errors.js";
-import { Engine } from "../../src/delivery/engine.js";
+import { Outbox } from "../../src/delivery/outbox.js";
 import { parseEntry } from "../../src/inbox/entry.js";
 import { LocalStore } from "../../src/store/local-store.js";
 import { MemoryTables } from "../../src/store/memory-tables.js";
@@ -12,12 +12,12 @@ test("a wait ends when a cancel reaches the disk and is reported as failed", {
 }, async (t) => {
   const tables = new MemoryTables();
   const store = new LocalStore(tables, Date.now);
-  const engine = new Engine({ store, clock: systemClock, delivery: null, defaultCwd: null, onChange: null });
+  const engine = new Outbox({ store, clock: systemClock, delivery: null, defaultCwd: null, onChange: null });
   t.after(() => engine.close());
   await engine.add([
     { entry: parseEntry({ key: "refund", prompt: "Refund 4711" }, assert.fail), origin: "" },
   ]);
-  const settled = engine.courier.settled("refund", undefined);
+  const settled = engine.settled("refund", undefined);
   await new Promise(setImmediate);
 
   tables.write = async (work) => {

@@ -53,9 +53,9 @@ describe("an owner that has lost its lease", { concurrency: 2 }, () => {
         onWarning() {},
       });
       try {
-        await engine.courier.start();
+        await engine.start();
         await engine.add([{ entry: parseEntry(prompts("a1")[0], assert.fail), origin: "" }]);
-        assertHas(recordOf(await engine.courier.settled("a1")), {
+        assertHas(recordOf(await engine.settled("a1")), {
           state: "completed",
           attempts: 1,
           denied: 0,

@@ -36,7 +36,7 @@ export function addResolve(program: Command): void {
     return withOutbox(flags, "error", async (engine) => {
       const view = await engine.resolve(key, resolution);
       printDecision(recordOf(view), flags.format);
-      const waiting = (await engine.store.count()).queued;
+      const waiting = (await engine.count()).queued;
       if (flags.format === "text" && waiting && view.owner === null)
         log("Run again to deliver what is queued.");
     });

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { toolCallsIn } from "../../core/journal.js";
 import type { Block, Prompt } from "../../core/model.js";
 import { accountOf, failureOf, recordOf } from "../../core/record.js";
-import type { Engine } from "../../delivery/engine.js";
+import type { Outbox } from "../../delivery/outbox.js";
 import { clockTime, explain } from "../explain.js";
 import { type GlobalFlags, withOutbox } from "../flags.js";
 import { printHeadline, printResult } from "../results.js";
@@ -29,11 +29,11 @@ export function addShow(program: Command): void {
   });
 }
 
-async function show(engine: Engine, key: string, { db, format }: GlobalFlags): Promise<void> {
+async function show(engine: Outbox, key: string, { db, format }: GlobalFlags): Promise<void> {
   const view = await engine.read(key);
   const record = recordOf(view);
-  const events = await engine.store.timeline(key);
-  const content = await engine.store.content(key);
+  const events = await engine.timeline(key);
+  const content = await engine.content(key);
   const messages = messagesOf(view.prompt);
   if (format === "quiet") return printResult(record, format);
   if (format === "json") {
@@ -57,7 +57,7 @@ async function show(engine: Engine, key: string, { db, format }: GlobalFlags): P
   section("Answer", record.text?.trimEnd() ?? "");
   section("Messages", messages.map(describeMessage).join("\n"));
   section("Timeline", timeline.join("\n"));
-  const explanation = await explain(view, engine.store, db);
+  const explanation = await explain(view, engine, db);
   if (explanation !== null) print(`\n${explanation}`);
 }
 

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { recordOf } from "../../core/record.js";
 import { STATE_NAMES, type State, statesIn } from "../../core/states.js";
-import type { Engine } from "../../delivery/engine.js";
+import type { Outbox } from "../../delivery/outbox.js";
 import { hidePasswords } from "../../store/postgres/address.js";
 import { Attention } from "../attention.js";
 import { type GlobalFlags, withOutbox } from "../flags.js";
@@ -32,7 +32,7 @@ export function addStatus(program: Command): void {
   });
 }
 
-async function list(engine: Engine, { state, format }: StatusFlags): Promise<void> {
+async function list(engine: Outbox, { state, format }: StatusFlags): Promise<void> {
   const states = state === undefined ? null : state === "held" ? statesIn("held") : [state];
   let listed = 0;
   for await (const view of engine.list(states)) {
@@ -44,9 +44,9 @@ async function list(engine: Engine, { state, format }: StatusFlags): Promise<voi
   if (listed === 0 && format === "text") print(`No prompt is ${state}.`);
 }
 
-async function overview(engine: Engine, { db }: StatusFlags): Promise<void> {
-  print(`${describeCounts(await engine.store.count()) || `No prompts in ${hidePasswords(db)}`}.`);
+async function overview(engine: Outbox, { db }: StatusFlags): Promise<void> {
+  print(`${describeCounts(await engine.count()) || `No prompts in ${hidePasswords(db)}`}.`);
   const attention = new Attention();
   for await (const view of engine.list([...statesIn("waiting", "held"), "rejected"])) attention.add(view);
-  for (const paragraph of await attention.paragraphs(engine.store, db)) print(`\n${paragraph}`);
+  for (const paragraph of await attention.paragraphs(engine, db)) print(`\n${paragraph}`);
 }
