@@ -1,10 +1,10 @@
 // What we read from the environment, and which parts of it an agent must not inherit.
-import { HEADERS_VARIABLE } from "../a2a/endpoint.js";
 import { TOKEN_VARIABLE } from "../rpc/address.js";
-import { DEFAULT_DB } from "../store/open-store.js";
 import { hidePasswords, isUrl } from "../store/postgres/address.js";
+import { DEFAULT_DB } from "./defaults.js";
 
 export const DB_VARIABLE = "ACP_RETRY_DB";
+export const HEADERS_VARIABLE = "ACP_RETRY_A2A_HEADERS";
 
 /** The store to use when none is named. */
 export function defaultDb(otherwise: string = DEFAULT_DB): string {

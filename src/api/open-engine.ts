@@ -1,5 +1,5 @@
 // Puts the parts together: the one place that knows the store, the dialect and the clock.
-import { existsSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import type { ClientOptions } from "../acp/client-options.js";
 import { acpTarget } from "../acp/target.js";
@@ -14,14 +14,12 @@ import type { Policy } from "../delivery/context.js";
 import type { Delivery } from "../delivery/outbox.js";
 import { Outbox } from "../delivery/outbox.js";
 import { openStore } from "../store/open-store.js";
+import { DEFAULT_IDLE_SECONDS, DEFAULT_MAX_ATTEMPTS } from "./defaults.js";
 import { defaultDb } from "./environment.js";
 import { checkOptions, type OutboxOptions } from "./options.js";
 import { OutboxTarget } from "./outbox-target.js";
 import { routesOf } from "./route.js";
 import { verifierOf } from "./verifier.js";
-
-export const DEFAULT_MAX_ATTEMPTS = 5;
-export const DEFAULT_IDLE_SECONDS = 600;
 
 /** Opens the store. Delivery begins with `engine.start()`. */
 export async function openEngine(
@@ -33,7 +31,7 @@ export async function openEngine(
   const db = options.db ?? defaultDb();
   const defaultCwd = options.cwd === undefined ? null : resolve(options.cwd);
   const isLocal = typeof options.agent === "object";
-  if (defaultCwd !== null && isLocal && !(existsSync(defaultCwd) && statSync(defaultCwd).isDirectory())) {
+  if (defaultCwd !== null && isLocal && !isFolder(defaultCwd)) {
     throw new AcpRetryError("bad-input", `cwd: ${defaultCwd} is not a folder`);
   }
   const warn = warnerOf(options);
@@ -43,9 +41,20 @@ export async function openEngine(
     store: await openStore(db, () => clock.now(), warn),
     clock,
     defaultCwd,
+    // Another machine may have folders that this one lacks.
+    isFolder: isLocal ? isFolder : () => true,
+    warn,
     delivery: delivery && { ...delivery, filter },
     onChange: onChange === undefined ? null : (view) => onChange(recordOf(view)),
   });
+}
+
+function isFolder(path: string): boolean {
+  try {
+    return statSync(path).isDirectory();
+  } catch {
+    return false;
+  }
 }
 
 function deliveryOf(options: OutboxOptions, cwd: string, warn: Warn, clock: Clock): Delivery | null {

@@ -1,11 +1,10 @@
 import type { Route } from "../acp/target.js";
 import { shellWord } from "../base/shell-word.js";
 import { AcpRetryError } from "../core/errors.js";
-import { dialKeptAlive } from "../ledger/serve/keep-alive.js";
 import { nameOf, parseAddress, TOKEN_VARIABLE } from "../rpc/address.js";
-import { dial } from "../rpc/dial.js";
-import { DEFAULT_DB, IN_MEMORY } from "../store/open-store.js";
+import { IN_MEMORY } from "../store/open-store.js";
 import { isUrl } from "../store/postgres/address.js";
+import { DEFAULT_DB } from "./defaults.js";
 import { withheldVariables, withoutSecrets } from "./environment.js";
 import type { OutboxOptions } from "./options.js";
 
@@ -25,7 +24,7 @@ export function routeOf(options: OutboxOptions): Route | null {
     if (others.length > 0) throw refusal("only an outbox can use several addresses; give one");
     const address = parseAddress(text);
     const token = options.token ?? (process.env[TOKEN_VARIABLE] || null);
-    return { name: nameOf(address), way: () => dial(address, token) };
+    return { name: nameOf(address), way: async () => (await import("../rpc/dial.js")).dial(address, token) };
   }
   if (agent === undefined) return null;
   if (typeof agent === "function") return { name: "(a stream)", way: agent };
@@ -33,7 +32,11 @@ export function routeOf(options: OutboxOptions): Route | null {
   const command = { command: agent.command, args: agent.args ?? [], env };
   // The name is stored and printed, and an agent with a ledger may be given a database's URL.
   const name = [command.command, ...command.args].map(withoutSecrets).map(shellWord).join(" ");
-  return { name, way: keepAlive ? () => dialKeptAlive(db, command) : command };
+  if (!keepAlive) return { name, way: command };
+  return {
+    name,
+    way: async () => (await import("../ledger/serve/keep-alive.js")).dialKeptAlive(db, command),
+  };
 }
 
 function checkKeepAlive({ agent, db, fs, terminal }: OutboxOptions): void {

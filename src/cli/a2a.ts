@@ -1,18 +1,13 @@
 // The flag --a2a. The A2A SDK is an optional peer, so what needs it is loaded only once the flag is given.
-import { Option } from "commander";
-import { type EndpointOptions, HEADERS_VARIABLE, headersInEnvironment } from "../a2a/endpoint.js";
+import { type EndpointOptions, headersInEnvironment } from "../a2a/endpoint.js";
+import type { OutboxTarget } from "../api/outbox-target.js";
 import { AcpRetryError, messageOf } from "../core/errors.js";
-import { TOKEN_VARIABLE } from "../rpc/address.js";
 
 const SDK = "@a2a-js/sdk";
-const ACP_ONLY = [
-  ...["connect", "protocol", "keepAlive", "assume", "auth"],
-  ...["mcpConfig", "mode", "config", "approveReads", "denyAll"],
-];
 
-export function a2aOption(): Option {
-  const description = `an A2A agent; credentials come from ${TOKEN_VARIABLE} or ${HEADERS_VARIABLE}`;
-  return new Option("--a2a <url>", description).conflicts(ACP_ONLY);
+export async function a2aTargetAt(url: string, token: string | undefined): Promise<OutboxTarget> {
+  const { a2aTarget } = await needingSdk(import("../a2a/target.js"));
+  return a2aTarget(url, credentials(token));
 }
 
 export function credentials(token: string | undefined): EndpointOptions {

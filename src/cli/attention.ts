@@ -10,7 +10,7 @@ const EXPLAINED = 20;
 
 /** Gathers the prompts that need someone. Those that share an obstacle are told as one. */
 export class Attention {
-  private readonly own = new Map<string, PromptView>();
+  private readonly own = new Set<string>();
   private readonly behind = new Map<string, number>();
   private readonly obstacles = new Map<string, { failure: Failure; first: string; prompts: number }>();
 
@@ -18,7 +18,7 @@ export class Attention {
     const { prompt, heldKey } = view;
     const failure = failureOf(view);
     if (phaseOf(prompt.state) === "held" || (prompt.state === "rejected" && !prompt.pruned)) {
-      this.own.set(prompt.key, view);
+      this.own.add(prompt.key);
     } else if (prompt.state === "queued" && heldKey !== null) {
       this.behind.set(heldKey, (this.behind.get(heldKey) ?? 0) + 1);
     } else if (prompt.state === "queued" && failure !== null) {
@@ -28,10 +28,10 @@ export class Attention {
   }
 
   async paragraphs(outbox: Outbox, db: string): Promise<string[]> {
-    const keys = [...new Set([...this.own.keys(), ...this.behind.keys()])];
+    const keys = [...new Set([...this.own, ...this.behind.keys()])];
     const told: string[] = [];
     for (const key of keys.slice(0, EXPLAINED)) {
-      const view = this.own.get(key) ?? (await outbox.get(key));
+      const view = await outbox.get(key);
       const text = view && (await explain(view, outbox, db));
       const waiting = this.behind.get(key);
       if (text)

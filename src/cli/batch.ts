@@ -1,15 +1,23 @@
 import { openEngine } from "../api/open-engine.js";
 import { type PromptRecord, recordOf } from "../core/record.js";
 import type { State } from "../core/states.js";
-import type { Outbox } from "../delivery/outbox.js";
+import type { Arrival, Outbox } from "../delivery/outbox.js";
 import { Attention } from "./attention.js";
 import { EXIT, exitCodeOf, worstOf } from "./exit-codes.js";
 import { explainObstacle } from "./explain.js";
-import { type DeliveryFlags, optionsFrom } from "./flags.js";
+import type { DeliveryFlags } from "./flags.js";
+import { optionsFrom } from "./outbox-from-flags.js";
 import { Progress } from "./progress.js";
 import { describeCounts, printResult } from "./results.js";
 import { onStopSignals } from "./signals.js";
-import { colorsFor, log, warn } from "./terminal.js";
+import { colorsFor, log } from "./terminal.js";
+
+export interface Input {
+  /** Stored before anything is sent, so that a corrected prompt cannot go out in its old form. */
+  readonly first?: Iterable<Arrival>;
+  /** Runs once delivery has begun. It follows the keys to print, and may store more prompts. */
+  readonly feed: (batch: Batch) => void | Promise<void>;
+}
 
 /** The keys of one `run` or `send`: it prints each as it settles, and ends with what needs a person. */
 export class Batch {
@@ -24,31 +32,27 @@ export class Batch {
   private readonly hurrier = new AbortController();
 
   private constructor(
-    readonly engine: Outbox,
+    readonly outbox: Outbox,
     private readonly flags: DeliveryFlags,
     private readonly progress: Progress,
   ) {}
 
-  /** Starts delivering, lets `feed` store and follow its prompts, and sets the exit code when all is over. */
-  static async run(
-    flags: DeliveryFlags,
-    target: readonly string[],
-    feed: (batch: Batch) => Promise<void>,
-  ): Promise<void> {
+  /** Delivers, and sets the exit code when all is over. */
+  static async run(flags: DeliveryFlags, target: readonly string[], { first, feed }: Input): Promise<void> {
     const progress = new Progress(flags.format !== "quiet");
     const onChange = progress.isLive ? (record: PromptRecord): void => progress.changed(record) : undefined;
-    const engine = await openEngine({ ...optionsFrom(flags, target), onChange, onWarning: warn });
-    const batch = new Batch(engine, flags, progress);
+    const outbox = await openEngine({ ...(await optionsFrom(flags, target)), onChange });
+    const batch = new Batch(outbox, flags, progress);
     const unwatch = onStopSignals((how) => batch.interrupt(how));
     try {
-      await engine.start();
-      void engine.ended().then(() => batch.stopper.abort());
+      await outbox.start(first);
+      void outbox.ended().then(() => batch.stopper.abort());
       progress.start();
       await feed(batch);
       await batch.finish();
       process.exitCode = worstOf(batch.codes);
     } finally {
-      await engine.close();
+      await outbox.close();
       progress.stop();
       unwatch();
     }
@@ -67,7 +71,7 @@ export class Batch {
   follow(keys: readonly string[]): void {
     const fresh = keys.filter((key) => !this.keys.has(key) && this.keys.add(key));
     this.progress.counted(this.keys.size, this.printed);
-    this.engine.watch(fresh, {
+    this.outbox.watch(fresh, {
       settle: (view) => {
         const record = recordOf(view);
         printResult(record, this.flags.format);
@@ -103,37 +107,37 @@ export class Batch {
     this.stopper.abort();
     if (how === "now") this.hurrier.abort();
     else log("Stopping when the running turns have ended. Press Ctrl-C again to stop now, and hold them.");
-    void this.engine.leave(how);
+    void this.outbox.leave(how);
   }
 
   private async finish(): Promise<void> {
-    const { engine } = this;
+    const { outbox } = this;
     await new Promise<void>((resolve) => {
       this.onAllPrinted = resolve;
       if (this.printed === this.keys.size) resolve();
     });
-    await engine.idle();
-    await engine.leave("gently");
+    await outbox.idle();
+    await outbox.leave("gently");
     this.progress.stop();
-    if (engine.stopped?.type === "failed") throw engine.stopped.error;
+    if (outbox.stopped?.type === "failed") throw outbox.stopped.error;
     await this.sumUp();
   }
 
   /** From the store and not from what was printed: someone may have resolved a prompt since. */
   private async sumUp(): Promise<void> {
-    const { engine, flags, counts } = this;
+    const { outbox, flags, counts } = this;
     const attention = new Attention();
     let haltIsTold = false;
     for (const key of this.keys) {
       if (!this.open.has(key)) continue;
-      const view = await engine.read(key);
+      const view = await outbox.read(key);
       this.tally(view.prompt.state);
       haltIsTold ||= view.halt !== null && view.heldKey === null && view.conversation.pauseReason === null;
       this.codes.add(exitCodeOf(recordOf(view)));
       attention.add(view);
     }
-    const paragraphs = await attention.paragraphs(engine, flags.db);
-    const end = engine.stopped;
+    const paragraphs = await attention.paragraphs(outbox, flags.db);
+    const end = outbox.stopped;
     if (end?.type === "halted" && !haltIsTold)
       paragraphs.push(explainObstacle("The run ended early", end.failure));
     if (this.codes.has(EXIT.interrupted) && counts.queued)

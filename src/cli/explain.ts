@@ -1,5 +1,6 @@
 // Says what happened to a prompt, what is known, and what to type next.
 
+import { DEFAULT_DB } from "../api/defaults.js";
 import { defaultDb } from "../api/environment.js";
 import { shellWord } from "../base/shell-word.js";
 import { mayHaveActed, type ToolCall, toolCallsIn } from "../core/journal.js";
@@ -9,7 +10,6 @@ import { failureOf, type PromptView } from "../core/record.js";
 import { phaseOf } from "../core/states.js";
 import type { Failure } from "../core/verdicts.js";
 import type { Outbox } from "../delivery/outbox.js";
-import { DEFAULT_DB } from "../store/open-store.js";
 import { hidePasswords } from "../store/postgres/address.js";
 import { indent, oneLine } from "./terminal.js";
 

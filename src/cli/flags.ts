@@ -1,17 +1,12 @@
-// The flags that commands share, and the library options that they stand for.
+// The flags that commands share. Every command loads this file, so it imports nothing that is slow to load.
 import { readFileSync } from "node:fs";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { DEFAULT_IDLE_SECONDS, DEFAULT_MAX_ATTEMPTS, openEngine } from "../api/open-engine.js";
+import { DEFAULT_IDLE_SECONDS, DEFAULT_MAX_ATTEMPTS } from "../api/defaults.js";
+import { HEADERS_VARIABLE } from "../api/environment.js";
 import type { OutboxOptions } from "../api/options.js";
 import { ASSUMPTION_NAMES, type Assumption } from "../core/assumptions.js";
 import { AcpRetryError, messageOf } from "../core/errors.js";
-import type { Outbox } from "../delivery/outbox.js";
 import { TOKEN_VARIABLE } from "../rpc/address.js";
-import { IN_MEMORY, outboxExists } from "../store/open-store.js";
-import { hidePasswords } from "../store/postgres/address.js";
-import { a2aOption, credentials, needingSdk } from "./a2a.js";
-import { readMcpConfig } from "./mcp-config.js";
-import { verifyCommand } from "./verify-command.js";
 
 export interface GlobalFlags {
   readonly db: string;
@@ -26,8 +21,6 @@ export interface TargetFlags {
 }
 
 export interface DeliveryFlags extends GlobalFlags, TargetFlags {
-  /** What `--a2a` stands for, once `withA2aTarget` has loaded it. */
-  readonly a2aTarget?: OutboxOptions["target"];
   readonly keepAlive?: boolean;
   readonly onInterrupted: "hold" | "continue";
   readonly assume?: Assumption[];
@@ -46,6 +39,16 @@ export interface DeliveryFlags extends GlobalFlags, TargetFlags {
   readonly timeout?: number;
   readonly idleTimeout: number;
   readonly onSessionLost: "hold" | "new";
+}
+
+const ACP_ONLY = [
+  ...["connect", "protocol", "keepAlive", "assume", "auth"],
+  ...["mcpConfig", "mode", "config", "approveReads", "denyAll"],
+];
+
+export function a2aOption(): Option {
+  const description = `an A2A agent; credentials come from ${TOKEN_VARIABLE} or ${HEADERS_VARIABLE}`;
+  return new Option("--a2a <url>", description).conflicts(ACP_ONLY);
 }
 
 /** A proxy has neither `--protocol` nor `--a2a`, since its caller chooses. */
@@ -143,64 +146,12 @@ export function targetFrom(flags: TargetFlags, [command, ...args]: readonly stri
   };
 }
 
-export async function withA2aTarget<Flags extends DeliveryFlags>(flags: Flags): Promise<Flags> {
-  if (flags.a2a === undefined) return flags;
-  const { a2aTarget } = await needingSdk(import("../a2a/target.js"));
-  return { ...flags, a2aTarget: a2aTarget(flags.a2a, credentials(tokenFrom(flags))) };
-}
-
 export function tokenFrom({ tokenFile }: Pick<TargetFlags, "tokenFile">): string | undefined {
   if (tokenFile === undefined) return process.env[TOKEN_VARIABLE] || undefined;
   try {
     return readFileSync(tokenFile, "utf8").trim();
   } catch (error) {
     throw new AcpRetryError("bad-input", `cannot read ${tokenFile}: ${messageOf(error)}`);
-  }
-}
-
-/** The flags that are options of the same name and value. */
-const AS_THEY_ARE = [
-  ...[
-    "db",
-    "cwd",
-    "concurrency",
-    "maxAttempts",
-    "retarget",
-    "auth",
-    "mode",
-    "config",
-    "timeout",
-    "idleTimeout",
-  ],
-  ...["onSessionLost", "onInterrupted", "assume", "keepAlive"],
-] as (keyof DeliveryFlags & keyof OutboxOptions)[];
-
-export function optionsFrom(flags: DeliveryFlags, target: readonly string[]): OutboxOptions {
-  const chosen = flags.approveAll ? "approve-all" : flags.approveReads ? "approve-reads" : undefined;
-  return {
-    ...Object.fromEntries(AS_THEY_ARE.map((name) => [name, flags[name]])),
-    ...(flags.a2aTarget ? { target: flags.a2aTarget } : targetFrom(flags, target)),
-    permissions: flags.denyAll ? "deny-all" : chosen,
-    mcpServers: flags.mcpConfig === undefined ? undefined : readMcpConfig(flags.mcpConfig),
-    verify: flags.verify === undefined ? undefined : verifyCommand(flags.verify),
-  };
-}
-
-/** For commands that only look or decide. They create no outbox: a missing one is "empty", or an error. */
-export async function withOutbox(
-  { db }: GlobalFlags,
-  ifMissing: "empty" | "error",
-  work: (engine: Outbox) => Promise<void>,
-): Promise<void> {
-  const exists = await outboxExists(db);
-  if (!exists && ifMissing === "error") {
-    throw new AcpRetryError("bad-input", `there is no outbox at ${hidePasswords(db)}; name yours with --db`);
-  }
-  const engine = await openEngine({ db: exists ? db : IN_MEMORY });
-  try {
-    await work(engine);
-  } finally {
-    await engine.close();
   }
 }
 

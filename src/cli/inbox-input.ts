@@ -52,7 +52,7 @@ export async function streamInbox(batch: Batch): Promise<void> {
     if (item.type === "warning") warn(origin + item.message);
     if (item.type === "error") batch.refuse(origin + item.message);
     if (item.type !== "entry") continue;
-    const stored = batch.engine
+    const stored = batch.outbox
       .add([{ entry: item.entry, origin }])
       .then(
         () => batch.follow([item.entry.key]),

@@ -20,7 +20,7 @@ process.on("exit", (code) => {
 });
 
 try {
-  const { program, words } = buildProgram(process.argv.slice(2));
+  const { program, words } = await buildProgram(process.argv.slice(2));
   await program.parseAsync(words, { from: "user" });
 } catch (error) {
   if (error instanceof CommanderError) {

@@ -1,20 +1,8 @@
 import { Command, Option } from "commander";
+import { DEFAULT_DB } from "../api/defaults.js";
 import { DB_VARIABLE, defaultDb, withPassword } from "../api/environment.js";
 import { VERSION } from "../base/version.js";
-import { DEFAULT_DB } from "../store/open-store.js";
 import { hidePasswords } from "../store/postgres/address.js";
-import { addCancel } from "./commands/cancel.js";
-import { addCheck } from "./commands/check.js";
-import { addDemo } from "./commands/demo.js";
-import { addDiagnose } from "./commands/diagnose.js";
-import { addProxy } from "./commands/proxy.js";
-import { addPrune } from "./commands/prune.js";
-import { addResolve } from "./commands/resolve.js";
-import { addRun } from "./commands/run.js";
-import { addSend } from "./commands/send.js";
-import { addServe } from "./commands/serve.js";
-import { addShow } from "./commands/show.js";
-import { addStatus } from "./commands/status.js";
 import { writeStdout } from "./terminal.js";
 
 const FOOTER = `
@@ -32,6 +20,24 @@ Exit codes:
   6    a prompt is held, or blocked by one
   130  interrupted`;
 
+type AddCommand = (program: Command, target: readonly string[]) => void;
+
+/** Only the chosen command is loaded, since loading code is most of what a short command costs. */
+const COMMANDS: Readonly<Record<string, () => Promise<AddCommand>>> = {
+  run: async () => (await import("./commands/run.js")).addRun,
+  send: async () => (await import("./commands/send.js")).addSend,
+  proxy: async () => (await import("./commands/proxy.js")).addProxy,
+  serve: async () => (await import("./commands/serve.js")).addServe,
+  check: async () => (await import("./commands/check.js")).addCheck,
+  status: async () => (await import("./commands/status.js")).addStatus,
+  show: async () => (await import("./commands/show.js")).addShow,
+  resolve: async () => (await import("./commands/resolve.js")).addResolve,
+  cancel: async () => (await import("./commands/cancel.js")).addCancel,
+  prune: async () => (await import("./commands/prune.js")).addPrune,
+  diagnose: async () => (await import("./commands/diagnose.js")).addDiagnose,
+  demo: async () => (await import("./commands/demo.js")).addDemo,
+};
+
 const TAKE_A_TARGET = ["run", "send", "serve", "proxy", "check"];
 
 /** The first word that is neither a flag nor the value of one. */
@@ -42,10 +48,11 @@ function commandIn(words: readonly string[]): string | undefined {
 }
 
 /** Gives the program, and the words that are its own. For a command with a target, those after `--` are the agent's. */
-export function buildProgram(argv: readonly string[]): { program: Command; words: string[] } {
+export async function buildProgram(argv: readonly string[]): Promise<{ program: Command; words: string[] }> {
   const dashes = argv.indexOf("--");
   const own = dashes < 0 ? [...argv] : argv.slice(0, dashes);
-  const takesTarget = TAKE_A_TARGET.includes(commandIn(own) ?? "");
+  const chosen = commandIn(own) ?? "";
+  const takesTarget = TAKE_A_TARGET.includes(chosen);
   const target = takesTarget && dashes >= 0 ? argv.slice(dashes + 1) : [];
 
   const program = new Command("acp-retry")
@@ -66,11 +73,9 @@ export function buildProgram(argv: readonly string[]): { program: Command; words
     .showHelpAfterError("(add --help for usage and examples)")
     .addHelpText("after", FOOTER)
     .exitOverride();
-  addRun(program, target);
-  addSend(program, target);
-  addProxy(program, target);
-  addServe(program, target);
-  addCheck(program, target);
-  for (const add of [addStatus, addShow, addResolve, addCancel, addPrune, addDiagnose, addDemo]) add(program);
+  const loaders = Object.entries(COMMANDS).filter(
+    ([name]) => name === chosen || !Object.hasOwn(COMMANDS, chosen),
+  );
+  for (const add of await Promise.all(loaders.map(([, load]) => load()))) add(program, target);
   return { program, words: takesTarget ? own : [...argv] };
 }

@@ -3,7 +3,8 @@ import { recordOf } from "../../core/record.js";
 import { phaseOf } from "../../core/states.js";
 import { EXIT } from "../exit-codes.js";
 import { commandFor } from "../explain.js";
-import { type GlobalFlags, withOutbox } from "../flags.js";
+import type { GlobalFlags } from "../flags.js";
+import { withOutbox } from "../outbox-from-flags.js";
 import { printDecision } from "../results.js";
 import { log } from "../terminal.js";
 
@@ -21,8 +22,8 @@ export function addCancel(program: Command): void {
     .addHelpText("after", HELP);
   command.action((key: string) => {
     const flags = command.optsWithGlobals<GlobalFlags>();
-    return withOutbox(flags, "error", async (engine) => {
-      const record = recordOf(await engine.cancel(key));
+    return withOutbox(flags, "error", async (outbox) => {
+      const record = recordOf(await outbox.cancel(key));
       printDecision(record, flags.format);
       const phase = phaseOf(record.state);
       if (record.state === "completed") log("It had completed already.");

@@ -3,13 +3,13 @@ import { type Command, Option } from "commander";
 import { type Diagnosis, diagnose, LINKS, type Link } from "../../a2a/diagnosis/links.js";
 import { readLog } from "../../a2a/diagnosis/log.js";
 import { Endpoint } from "../../a2a/endpoint.js";
-import { DEFAULT_IDLE_SECONDS } from "../../api/open-engine.js";
+import { DEFAULT_IDLE_SECONDS } from "../../api/defaults.js";
 import { AgentFault } from "../../core/agent-client.js";
 import { AcpRetryError, messageOf } from "../../core/errors.js";
 import { TOKEN_VARIABLE } from "../../rpc/address.js";
-import { a2aOption, credentials, needingSdk } from "../a2a.js";
+import { credentials, needingSdk } from "../a2a.js";
 import { EXIT } from "../exit-codes.js";
-import { type GlobalFlags, type TargetFlags, tokenFrom } from "../flags.js";
+import { a2aOption, type GlobalFlags, type TargetFlags, tokenFrom } from "../flags.js";
 import { count, log, oneLine, print, printJson, warn } from "../terminal.js";
 
 interface DiagnoseFlags extends GlobalFlags, Pick<TargetFlags, "a2a" | "tokenFile"> {

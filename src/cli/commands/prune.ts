@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { parseDuration } from "../../core/duration.js";
-import { type GlobalFlags, withOutbox } from "../flags.js";
+import type { GlobalFlags } from "../flags.js";
+import { withOutbox } from "../outbox-from-flags.js";
 import { count, print, printJson } from "../terminal.js";
 
 const HELP = `
@@ -18,8 +19,8 @@ export function addPrune(program: Command): void {
   command.action(() => {
     const flags = command.optsWithGlobals<GlobalFlags & { olderThan: string }>();
     const age = parseDuration(flags.olderThan);
-    return withOutbox(flags, "empty", async (engine) => {
-      const pruned = await engine.prune(age);
+    return withOutbox(flags, "empty", async (outbox) => {
+      const pruned = await outbox.prune(age);
       if (flags.format === "json") printJson({ pruned });
       if (flags.format === "text") print(`Pruned ${count(pruned, "prompt")}.`);
     });

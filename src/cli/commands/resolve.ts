@@ -3,7 +3,8 @@ import { AcpRetryError } from "../../core/errors.js";
 import type { Resolution } from "../../core/model.js";
 import { RESOLUTIONS } from "../../core/orders.js";
 import { recordOf } from "../../core/record.js";
-import { type GlobalFlags, withOutbox } from "../flags.js";
+import type { GlobalFlags } from "../flags.js";
+import { withOutbox } from "../outbox-from-flags.js";
 import { printDecision } from "../results.js";
 import { log } from "../terminal.js";
 
@@ -33,10 +34,10 @@ export function addResolve(program: Command): void {
     if (resolution === undefined || another !== undefined) {
       throw new AcpRetryError("bad-input", "give exactly one of --resend, --continue, --done and --drop");
     }
-    return withOutbox(flags, "error", async (engine) => {
-      const view = await engine.resolve(key, resolution);
+    return withOutbox(flags, "error", async (outbox) => {
+      const view = await outbox.resolve(key, resolution);
       printDecision(recordOf(view), flags.format);
-      const waiting = (await engine.count()).queued;
+      const waiting = (await outbox.count()).queued;
       if (flags.format === "text" && waiting && view.owner === null)
         log("Run again to deliver what is queued.");
     });

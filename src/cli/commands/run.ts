@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { AcpRetryError } from "../../core/errors.js";
 import { statesIn } from "../../core/states.js";
 import { Batch } from "../batch.js";
-import { addDeliveryFlags, type DeliveryFlags, requireTarget, withA2aTarget } from "../flags.js";
+import { addDeliveryFlags, type DeliveryFlags, requireTarget } from "../flags.js";
 import { readInboxFile, streamInbox } from "../inbox-input.js";
 
 const HELP = `
@@ -24,13 +24,8 @@ export function addRun(program: Command, target: readonly string[]): void {
     .argument("[inbox]", "a JSON Lines file, or - for stdin")
     .allowExcessArguments()
     .addHelpText("after", HELP)
-    .action(async (inbox: string | undefined, _own: unknown, command: Command) =>
-      run(
-        inbox,
-        command.args.slice(1),
-        await withA2aTarget(command.optsWithGlobals<DeliveryFlags>()),
-        target,
-      ),
+    .action((inbox: string | undefined, _own: unknown, command: Command) =>
+      run(inbox, command.args.slice(1), command.optsWithGlobals<DeliveryFlags>(), target),
     );
 }
 
@@ -43,16 +38,15 @@ async function run(
   requireTarget(flags, target, "acp-retry run inbox.jsonl");
   if (extra.length > 0)
     throw new AcpRetryError("bad-input", `run takes one inbox, and ${extra[0]} is a second`);
-  if (inbox === "-") return Batch.run(flags, target, streamInbox);
-  if (inbox === undefined) return Batch.run(flags, target, followAllOpen);
+  if (inbox === "-") return Batch.run(flags, target, { feed: streamInbox });
+  if (inbox === undefined) return Batch.run(flags, target, { feed: followAllOpen });
   const { keys, entries } = await readInboxFile(inbox);
-  return Batch.run(flags, target, async (batch) => {
-    await batch.engine.add(entries);
-    batch.follow(keys);
-  });
+  return Batch.run(flags, target, { first: entries, feed: (batch) => batch.follow(keys) });
 }
 
 async function followAllOpen(batch: Batch): Promise<void> {
-  for await (const { prompt } of batch.engine.list(statesIn("waiting", "in-flight", "held")))
+  for await (const { prompt } of batch.outbox.list(statesIn("waiting", "in-flight", "held"), {
+    texts: false,
+  }))
     batch.follow([prompt.key]);
 }

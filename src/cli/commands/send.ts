@@ -3,14 +3,8 @@ import { openEngine } from "../../api/open-engine.js";
 import { recordOf } from "../../core/record.js";
 import { parseEntry } from "../../inbox/entry.js";
 import { Batch } from "../batch.js";
-import {
-  addDeliveryFlags,
-  type DeliveryFlags,
-  hasTarget,
-  optionsFrom,
-  requireTarget,
-  withA2aTarget,
-} from "../flags.js";
+import { addDeliveryFlags, type DeliveryFlags, hasTarget, requireTarget } from "../flags.js";
+import { optionsFrom } from "../outbox-from-flags.js";
 import { printResult } from "../results.js";
 import { warn } from "../terminal.js";
 
@@ -39,18 +33,16 @@ export function addSend(program: Command, target: readonly string[]): void {
 
 async function send(prompt: string, flags: SendFlags, target: readonly string[]): Promise<void> {
   const entry = parseEntry({ key: flags.key, conversation: flags.conversation, prompt }, warn);
+  const arrivals = [{ entry, origin: "" }];
   if (hasTarget(flags, target)) {
     requireTarget(flags, target, "acp-retry send");
-    return Batch.run(await withA2aTarget(flags), target, async (batch) => {
-      await batch.engine.add([{ entry, origin: "" }]);
-      batch.follow([entry.key]);
-    });
+    return Batch.run(flags, target, { first: arrivals, feed: (batch) => batch.follow([entry.key]) });
   }
-  const engine = await openEngine(optionsFrom(flags, target));
+  const outbox = await openEngine(await optionsFrom(flags, target));
   try {
-    await engine.add([{ entry, origin: "" }]);
-    printResult(recordOf(await engine.read(entry.key)), flags.format);
+    await outbox.add(arrivals);
+    printResult(recordOf(await outbox.read(entry.key)), flags.format);
   } finally {
-    await engine.close();
+    await outbox.close();
   }
 }

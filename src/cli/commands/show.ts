@@ -4,7 +4,8 @@ import type { Block, Prompt } from "../../core/model.js";
 import { accountOf, failureOf, recordOf } from "../../core/record.js";
 import type { Outbox } from "../../delivery/outbox.js";
 import { clockTime, explain } from "../explain.js";
-import { type GlobalFlags, withOutbox } from "../flags.js";
+import type { GlobalFlags } from "../flags.js";
+import { withOutbox } from "../outbox-from-flags.js";
 import { printHeadline, printResult } from "../results.js";
 import { indent, oneLine, print, printJson } from "../terminal.js";
 import { describeEvent } from "../timeline.js";
@@ -25,15 +26,15 @@ export function addShow(program: Command): void {
     .addHelpText("after", HELP);
   command.action((key: string) => {
     const flags = command.optsWithGlobals<GlobalFlags>();
-    return withOutbox(flags, "error", (engine) => show(engine, key, flags));
+    return withOutbox(flags, "error", (outbox) => show(outbox, key, flags));
   });
 }
 
-async function show(engine: Outbox, key: string, { db, format }: GlobalFlags): Promise<void> {
-  const view = await engine.read(key);
+async function show(outbox: Outbox, key: string, { db, format }: GlobalFlags): Promise<void> {
+  const view = await outbox.read(key);
   const record = recordOf(view);
-  const events = await engine.timeline(key);
-  const content = await engine.content(key);
+  const events = await outbox.timeline(key);
+  const content = await outbox.content(key);
   const messages = messagesOf(view.prompt);
   if (format === "quiet") return printResult(record, format);
   if (format === "json") {
@@ -57,7 +58,7 @@ async function show(engine: Outbox, key: string, { db, format }: GlobalFlags): P
   section("Answer", record.text?.trimEnd() ?? "");
   section("Messages", messages.map(describeMessage).join("\n"));
   section("Timeline", timeline.join("\n"));
-  const explanation = await explain(view, engine, db);
+  const explanation = await explain(view, outbox, db);
   if (explanation !== null) print(`\n${explanation}`);
 }
 

@@ -4,7 +4,8 @@ import { STATE_NAMES, type State, statesIn } from "../../core/states.js";
 import type { Outbox } from "../../delivery/outbox.js";
 import { hidePasswords } from "../../store/postgres/address.js";
 import { Attention } from "../attention.js";
-import { type GlobalFlags, withOutbox } from "../flags.js";
+import type { GlobalFlags } from "../flags.js";
+import { withOutbox } from "../outbox-from-flags.js";
 import { describeCounts, printHeadline } from "../results.js";
 import { print, printJson } from "../terminal.js";
 
@@ -28,14 +29,14 @@ export function addStatus(program: Command): void {
   command.action(() => {
     const flags = command.optsWithGlobals<StatusFlags>();
     const lists = flags.state !== undefined || flags.format !== "text";
-    return withOutbox(flags, "empty", (engine) => (lists ? list(engine, flags) : overview(engine, flags)));
+    return withOutbox(flags, "empty", (outbox) => (lists ? list(outbox, flags) : overview(outbox, flags)));
   });
 }
 
-async function list(engine: Outbox, { state, format }: StatusFlags): Promise<void> {
+async function list(outbox: Outbox, { state, format }: StatusFlags): Promise<void> {
   const states = state === undefined ? null : state === "held" ? statesIn("held") : [state];
   let listed = 0;
-  for await (const view of engine.list(states)) {
+  for await (const view of outbox.list(states, { texts: format === "json" })) {
     listed++;
     if (format === "json") printJson(recordOf(view));
     else if (format === "quiet") print(view.prompt.key);
@@ -44,9 +45,10 @@ async function list(engine: Outbox, { state, format }: StatusFlags): Promise<voi
   if (listed === 0 && format === "text") print(`No prompt is ${state}.`);
 }
 
-async function overview(engine: Outbox, { db }: StatusFlags): Promise<void> {
-  print(`${describeCounts(await engine.count()) || `No prompts in ${hidePasswords(db)}`}.`);
+async function overview(outbox: Outbox, { db }: StatusFlags): Promise<void> {
+  print(`${describeCounts(await outbox.count()) || `No prompts in ${hidePasswords(db)}`}.`);
   const attention = new Attention();
-  for await (const view of engine.list([...statesIn("waiting", "held"), "rejected"])) attention.add(view);
-  for (const paragraph of await attention.paragraphs(engine, db)) print(`\n${paragraph}`);
+  const states: State[] = [...statesIn("waiting", "held"), "rejected"];
+  for await (const view of outbox.list(states, { texts: false })) attention.add(view);
+  for (const paragraph of await attention.paragraphs(outbox, db)) print(`\n${paragraph}`);
 }

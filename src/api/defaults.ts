@@ -1,0 +1,4 @@
+// The command's help shows these, so this file imports nothing that is slow to load.
+export const DEFAULT_DB = ".acp-retry/outbox.db";
+export const DEFAULT_MAX_ATTEMPTS = 5;
+export const DEFAULT_IDLE_SECONDS = 600;

@@ -1,0 +1,50 @@
+// Turns flags into the library's options, and opens the outbox for commands that deliver nothing.
+import { openEngine } from "../api/open-engine.js";
+import type { OutboxOptions } from "../api/options.js";
+import { AcpRetryError } from "../core/errors.js";
+import type { Outbox } from "../delivery/outbox.js";
+import { IN_MEMORY, outboxExists } from "../store/open-store.js";
+import { hidePasswords } from "../store/postgres/address.js";
+import { type DeliveryFlags, type GlobalFlags, targetFrom, tokenFrom } from "./flags.js";
+import { warn } from "./terminal.js";
+import { verifyCommand } from "./verify-command.js";
+
+/** The flags that are options of the same name and value. */
+const AS_THEY_ARE = [
+  ...["db", "cwd", "concurrency", "maxAttempts", "retarget", "auth", "mode", "config"],
+  ...["timeout", "idleTimeout", "onSessionLost", "onInterrupted", "assume", "keepAlive"],
+] as (keyof DeliveryFlags & keyof OutboxOptions)[];
+
+export async function optionsFrom(flags: DeliveryFlags, target: readonly string[]): Promise<OutboxOptions> {
+  const { a2a, mcpConfig, verify } = flags;
+  const chosen = flags.approveAll ? "approve-all" : flags.approveReads ? "approve-reads" : undefined;
+  return {
+    ...Object.fromEntries(AS_THEY_ARE.map((name) => [name, flags[name]])),
+    ...(a2a === undefined
+      ? targetFrom(flags, target)
+      : { target: await (await import("./a2a.js")).a2aTargetAt(a2a, tokenFrom(flags)) }),
+    permissions: flags.denyAll ? "deny-all" : chosen,
+    mcpServers:
+      mcpConfig === undefined ? undefined : (await import("./mcp-config.js")).readMcpConfig(mcpConfig),
+    verify: verify === undefined ? undefined : verifyCommand(verify),
+    onWarning: warn,
+  };
+}
+
+/** For commands that only look or decide. They create no outbox: a missing one is "empty", or an error. */
+export async function withOutbox(
+  { db }: GlobalFlags,
+  ifMissing: "empty" | "error",
+  work: (outbox: Outbox) => Promise<void>,
+): Promise<void> {
+  const exists = await outboxExists(db);
+  if (!exists && ifMissing === "error") {
+    throw new AcpRetryError("bad-input", `there is no outbox at ${hidePasswords(db)}; name yours with --db`);
+  }
+  const outbox = await openEngine({ db: exists ? db : IN_MEMORY, onWarning: warn });
+  try {
+    await work(outbox);
+  } finally {
+    await outbox.close();
+  }
+}
