@@ -1,7 +1,8 @@
 import { setMaxListeners } from "node:events";
+import type { Assumption } from "../core/assumptions.js";
 import type { Failure } from "../core/verdicts.js";
 import type { Agent } from "../delivery/agent.js";
-import type { Context } from "../delivery/context.js";
+import type { AgentRecords, Context, StartedAgent } from "../delivery/context.js";
 import { Orphans } from "../delivery/orphans.js";
 import { Supervisor } from "../delivery/supervisor.js";
 import type { RelayedClient } from "./relayed-client.js";
@@ -20,6 +21,21 @@ export function connectionOf(agent: Agent): RelayedClient {
   return agent.client as RelayedClient;
 }
 
+/** A proxy has no earlier run, so it has no orphans to find, and no outbox to tie to its agent. */
+export function agentRecordsInMemory(): AgentRecords {
+  const agents = new Map<string, StartedAgent>();
+  const refuted = new Set<Assumption>();
+  return {
+    saveAgent: async (agent) => void agents.set(agent.processTag, agent),
+    removeAgent: async (processTag) => void agents.delete(processTag),
+    findAgent: async (processTag) => agents.get(processTag) ?? null,
+    orphans: async () => [],
+    bindTarget: async () => {},
+    refuted: async () => [...refuted],
+    refute: async (assumption) => void refuted.add(assumption),
+  };
+}
+
 /** Keeps an agent up for a caller. Where a run would end, the caller is told, and its next message tries again. */
 export class Agents {
   private spell: Spell;
@@ -27,10 +43,7 @@ export class Agents {
   private closed = false;
   private readonly hurrier = new AbortController();
 
-  constructor(
-    private readonly context: Context,
-    private readonly run: number,
-  ) {
+  constructor(private readonly context: Context) {
     setMaxListeners(0, this.hurrier.signal);
     this.spell = this.begin();
   }
@@ -61,7 +74,7 @@ export class Agents {
     };
     const fail = (error: unknown): void =>
       halt({ cause: "client-crashed", detail: `acp-retry failed (${error})` });
-    const control = { id: this.run, ending: ender.signal, hurry, halt, fail };
+    const control = { id: 1, ending: ender.signal, hurry, halt, fail };
     const spell: Spell = {
       supervisor: new Supervisor(this.context, control, new Orphans(this.context, hurry)),
       ender,

@@ -11,11 +11,9 @@ import { systemClock as clock } from "../base/clock.js";
 import type { ClientListener, Target } from "../core/agent-client.js";
 import { ASSUMPTION_NAMES } from "../core/assumptions.js";
 import type { Failure } from "../core/verdicts.js";
-import { agentRecordsIn } from "../delivery/stored-records.js";
-import { ownProcess } from "../process/host.js";
 import { type ProcessRecord, stopOrphan } from "../process/process-tree.js";
 import type { LinkListener, Message } from "../rpc/link.js";
-import { IN_MEMORY, openStore } from "../store/open-store.js";
+import { agentRecordsInMemory } from "./agents.js";
 import { Caller } from "./caller.js";
 import { RetryProxy } from "./proxy.js";
 import { Relay } from "./relay.js";
@@ -93,11 +91,8 @@ export async function openProxy(route: Route, options: RetryOptions, ends: Proxy
     },
     stopOrphan: (processRecord, stopOptions) => stopOrphan(processRecord as ProcessRecord, stopOptions),
   };
-  const store = await openStore(IN_MEMORY, clock.now);
-  const run = await store.joinRun(ownProcess(), route.name, false, Number.MAX_SAFE_INTEGER);
   return new RetryProxy(
-    { store, records: agentRecordsIn(store, run), target, clock, policy, warn, changed: () => {} },
-    run,
+    { records: agentRecordsInMemory(), target, clock, policy, warn, changed: () => {} },
     caller,
     onInterrupted === "ask",
   );

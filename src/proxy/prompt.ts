@@ -2,8 +2,8 @@ import { type Fields, fieldsOf, metaIn, withMeta } from "../acp/extension.js";
 import { PERMISSION } from "../acp/methods.js";
 import { stateUpdate } from "../acp/v2-turn.js";
 import { sleep } from "../base/clock.js";
-import { sends, withConversation, withLastAttempt } from "../core/change.js";
-import type { Block, Resolution } from "../core/model.js";
+import { sends, withLastAttempt } from "../core/change.js";
+import type { Block } from "../core/model.js";
 import { cancel, resolve } from "../core/orders.js";
 import { failureOf } from "../core/record.js";
 import { phaseOf } from "../core/states.js";
@@ -13,16 +13,16 @@ import type { Context } from "../delivery/context.js";
 import { deliver } from "../delivery/deliver.js";
 import type { Message } from "../rpc/link.js";
 import type { Agents, Spell } from "./agents.js";
-import type { Books } from "./books.js";
 import type { Caller, OwnPrompt, Thread } from "./caller.js";
 import { describeFailure, errorFor, REQUEST_CANCELLED } from "./failure.js";
+import type { SessionLog } from "./session-log.js";
 
 export interface PromptSetting {
   readonly context: Context;
   readonly caller: Caller;
   readonly agents: Agents;
   readonly thread: Thread;
-  readonly books: Books;
+  readonly books: SessionLog;
   readonly isV2: boolean;
   /** Whether to ask the user about a held prompt. */
   readonly asks: boolean;
@@ -47,7 +47,7 @@ export class CallerPrompt implements OwnPrompt {
   private readonly key: string;
   private readonly stopper = new AbortController();
   private depart: () => void = () => {};
-  private isStored = false;
+  private isOver = false;
   private isInserted = false;
   private writes = 0;
   private agentsError: unknown;
@@ -56,7 +56,7 @@ export class CallerPrompt implements OwnPrompt {
     readonly request: Message,
     private readonly setting: PromptSetting,
   ) {
-    this.key = setting.context.clock.uniqueId();
+    this.key = setting.books.add(fieldsOf(request.params).prompt as Block[]);
     this.left = new Promise((resolve) => {
       this.depart = resolve;
     });
@@ -112,8 +112,8 @@ export class CallerPrompt implements OwnPrompt {
     if (this.isCancelled) return;
     this.isCancelled = true;
     this.stopper.abort();
-    if (!this.isStored) return;
-    void this.setting.books.change(this.key, (current) => {
+    if (this.isOver) return;
+    this.setting.books.apply(this.key, (current) => {
       const isOut = phaseOf(current.prompt.state) === "in-flight";
       if (current.prompt.state === "queued" && !this.isAnswered) this.tellCancelled();
       return isOut ? withLastAttempt(cancel(current), { cancelSent: true }) : cancel(current);
@@ -124,16 +124,14 @@ export class CallerPrompt implements OwnPrompt {
     const { books, agents, thread, caller } = this.setting;
     thread.prompt = this;
     try {
-      await books.ready;
-      await books.add(this.key, fieldsOf(this.request.params).prompt as Block[]);
-      this.isStored = true;
-      if (this.isCancelled) await books.change(this.key, cancel);
       const spell = await agents.current();
       const claimed = await this.deliverAll(spell);
       if (!this.isAnswered && caller.present) await this.conclude(claimed, spell);
-      await this.release(claimed);
     } finally {
       thread.prompt = null;
+      this.isOver = true;
+      books.finish(this.key);
+      thread.isOpaque ||= !books.knowsHistory;
       this.depart();
     }
   }
@@ -142,10 +140,10 @@ export class CallerPrompt implements OwnPrompt {
     const { books, caller } = this.setting;
     const context = this.contextOfJobs();
     for (;;) {
-      const claimed = await books.claimed(this.key, context);
+      const claimed = books.claim(this.key, context);
       const { state, dueAt, failure } = claimed.prompt;
       if (phaseOf(state) === "held" && (await this.isToldToContinue(claimed))) {
-        await this.resolve("continue");
+        books.apply(this.key, (current) => resolve(current, "continue"));
         continue;
       }
       const isStuck = claimed.conversation.pausedBy !== null || failure?.cause === "auth-required";
@@ -244,16 +242,5 @@ export class CallerPrompt implements OwnPrompt {
     if (!this.isInserted) caller.reply(this.request.id, { result: { messageId: this.key } });
     caller.send(stateUpdate(thread.id, { state: "running" }));
     caller.send(stateUpdate(thread.id, { state: "idle", stopReason: "error", ...end }));
-  }
-
-  /** The caller has been told, and decides what comes next. Its next prompt still waits until the old turn is over. */
-  private async release({ prompt }: ClaimedPrompt): Promise<void> {
-    const { books } = this.setting;
-    if (phaseOf(prompt.state) === "held") await this.resolve("drop");
-    await books.change(this.key, (current) => withConversation(cancel(current), { pausedBy: null }));
-  }
-
-  private resolve(resolution: Resolution): Promise<void> {
-    return this.setting.books.change(this.key, (current) => resolve(current, resolution));
   }
 }

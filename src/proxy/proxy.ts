@@ -5,7 +5,7 @@ import { verdictOf } from "../acp/verdict-of.js";
 import { sleep } from "../base/clock.js";
 import type { Failure } from "../core/verdicts.js";
 import type { Agent } from "../delivery/agent.js";
-import type { WorkerContext } from "../delivery/stored-records.js";
+import type { Context } from "../delivery/context.js";
 import { OPEN_REQUESTS } from "../rpc/limits.js";
 import type { Message } from "../rpc/link.js";
 import { INVALID_REQUEST, TOO_MANY } from "../rpc/peer.js";
@@ -29,13 +29,12 @@ export class RetryProxy {
   private waiting = 0;
 
   constructor(
-    private readonly context: WorkerContext,
-    run: number,
+    private readonly context: Context,
     private readonly caller: Caller,
     private readonly asks: boolean,
   ) {
-    this.agents = new Agents(context, run);
-    this.threads = new Threads(context, run, caller);
+    this.agents = new Agents(context);
+    this.threads = new Threads(context, caller);
   }
 
   receive(message: Message): void {

@@ -2,31 +2,31 @@ import { fieldsOf, sessionIdIn } from "../acp/extension.js";
 import { ENDS_SESSION, OPENS_SESSION } from "../acp/methods.js";
 import { AgentFault } from "../core/agent-client.js";
 import type { Session } from "../core/model.js";
+import { cancel } from "../core/orders.js";
 import type { Failure } from "../core/verdicts.js";
 import type { Agent } from "../delivery/agent.js";
+import type { Context } from "../delivery/context.js";
 import { findHome, prepare } from "../delivery/open-session.js";
-import type { WorkerContext } from "../delivery/stored-records.js";
 import type { Message } from "../rpc/link.js";
 import { connectionOf, type Spell } from "./agents.js";
-import { Books } from "./books.js";
 import type { Caller, Thread } from "./caller.js";
+import { SessionLog } from "./session-log.js";
 
 /** Keeps up with the sessions that the caller opens, and with their modes and options. */
 export class Threads {
-  private readonly books = new Map<Thread, Books>();
+  private readonly books = new Map<Thread, SessionLog>();
 
   constructor(
-    private readonly context: WorkerContext,
-    private readonly run: number,
+    private readonly context: Context,
     private readonly caller: Caller,
   ) {}
 
-  booksOf(thread: Thread): Books {
-    return this.books.get(thread) as Books;
+  booksOf(thread: Thread): SessionLog {
+    return this.books.get(thread) as SessionLog;
   }
 
   isOpenIn(agent: Agent, thread: Thread): boolean {
-    return agent.sessions.get(this.booksOf(thread).conversationId)?.restored === true;
+    return agent.sessions.get(this.booksOf(thread).conversation.id)?.restored === true;
   }
 
   /** Takes in a request of the caller's that the agent has granted. */
@@ -36,7 +36,7 @@ export class Threads {
     if (OPENS_SESSION.includes(method)) this.opened(agent, method, params, result);
     if (thread === undefined) return;
     if (ENDS_SESSION.includes(method)) {
-      agent.sessions.delete(this.booksOf(thread).conversationId);
+      agent.sessions.delete(this.booksOf(thread).conversation.id);
       this.caller.threads.delete(thread.id);
       this.books.delete(thread);
     } else if (method === "session/set_mode" && typeof modeId === "string") {
@@ -54,7 +54,7 @@ export class Threads {
 
   /** Any setting may be the one that makes the agent stop asking. */
   private change(thread: Thread, change: (session: Session) => Partial<Session>): void {
-    void this.booksOf(thread).changeSession((session) => ({
+    this.booksOf(thread).changeSession((session) => ({
       ...session,
       ...change(session),
       modeChanged: true,
@@ -73,26 +73,30 @@ export class Threads {
     if (known === undefined) {
       const cwd = typeof params.cwd === "string" ? params.cwd : "";
       const session = { id, cwd, settings: { config: {} }, finished: thread.isOpaque };
-      this.books.set(thread, new Books(this.context, this.run, session));
+      this.books.set(thread, new SessionLog(this.context, session));
       this.caller.threads.set(id, thread);
     }
-    agent.sessions.set(this.booksOf(thread).conversationId, { id: thread.agentId, restored: true });
+    agent.sessions.set(this.booksOf(thread).conversation.id, { id: thread.agentId, restored: true });
     connectionOf(agent).adopt(thread.agentId, result);
   }
 
   /** Brings the session back in the present agent, as for a prompt. Gives why not, if it cannot. */
   async reopen(thread: Thread, spell: Spell): Promise<Failure | null> {
     const books = this.booksOf(thread);
-    const claimed = await books.claimed();
+    const key = books.add([]);
+    books.apply(key, cancel);
+    const claimed = books.claim(key);
     try {
       const home = await findHome(claimed, spell.supervisor);
       if (home === null) return spell.halt ?? claimed.conversation.pauseReason;
       const session = await prepare(claimed, home, claimed.conversation.session?.cwd ?? "");
-      await books.changeSession(() => session);
+      books.changeSession(() => session);
       return null;
     } catch (error) {
       if (error instanceof AgentFault) return error.failure;
       throw error;
+    } finally {
+      books.finish(key);
     }
   }
 }
