@@ -13,9 +13,9 @@ function entriesOf({ role, content }) {
   });
 }
 
-const commandBlock = (id, command) => ({
-  start: { type: "tool_use", id: `toolu_${id}`, name: "Bash", input: {} },
-  delta: { type: "input_json_delta", partial_json: JSON.stringify({ command }) },
+const toolBlock = (id, name, input) => ({
+  start: { type: "tool_use", id: `toolu_${id}`, name, input: {} },
+  delta: { type: "input_json_delta", partial_json: JSON.stringify(input) },
   stopReason: "tool_use",
 });
 
@@ -25,6 +25,13 @@ const answerBlock = (text) => ({
   stopReason: "end_turn",
 });
 
+function blockFor(id, { type, text, background }) {
+  if (type === "answer") return answerBlock(text);
+  if (type === "command") return toolBlock(id, "Bash", { command: text, run_in_background: background });
+  const task = { description: "Record a word", prompt: text, subagent_type: "general-purpose" };
+  return toolBlock(id, "Agent", { ...task, run_in_background: false });
+}
+
 export const anthropicApi = {
   historyIn(url, body) {
     if (!/\/v1\/messages(\?|$)/.test(url)) return null;
@@ -33,9 +40,9 @@ export const anthropicApi = {
     return tools?.some(({ name }) => name === "Bash") ? messages.flatMap(entriesOf) : null;
   },
 
-  eventsFor({ type, text }) {
+  eventsFor(reply) {
     const id = randomBytes(12).toString("hex");
-    const { start, delta, stopReason } = type === "command" ? commandBlock(id, text) : answerBlock(text);
+    const { start, delta, stopReason } = blockFor(id, reply);
     const usage = { input_tokens: 10, output_tokens: 10 };
     const message = {
       type: "message",

@@ -10,18 +10,22 @@ function entriesOf({ role, parts = [] }) {
   });
 }
 
+function partFor({ type, text, folder, background }) {
+  if (type !== "command") return type === "thought" ? { text, thought: true } : { text };
+  const args = { command: text, dir_path: folder, is_background: background };
+  return { functionCall: { name: "run_shell_command", args } };
+}
+
 export const geminiApi = {
   historyIn(url, body) {
     return url.includes(":streamGenerateContent") ? JSON.parse(body).contents.flatMap(entriesOf) : null;
   },
 
-  eventsFor({ type, text }) {
-    const part =
-      type === "command"
-        ? { functionCall: { name: "run_shell_command", args: { command: text } } }
-        : { text };
-    const candidate = { content: { role: "model", parts: [part] }, finishReason: "STOP" };
-    return [{ candidates: [candidate] }];
+  eventsFor(reply) {
+    const content = { role: "model", parts: [partFor(reply)] };
+    if (reply.cut) return [{ candidates: [{ content }] }];
+    const usageMetadata = { promptTokenCount: 10, candidatesTokenCount: 10, totalTokenCount: 20 };
+    return [{ candidates: [{ content, finishReason: "STOP" }], usageMetadata }];
   },
 
   errorFor: (code, message) => ({ error: { code, message, status: STATUSES[code] ?? "INTERNAL" } }),

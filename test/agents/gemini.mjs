@@ -3,11 +3,11 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { geminiApi } from "./gemini-api.mjs";
 
-const SETTINGS = {
-  general: { enableAutoUpdate: false, enableAutoUpdateNotification: false, maxAttempts: 1 },
+const settingsFor = (maxAttempts) => ({
+  general: { enableAutoUpdate: false, enableAutoUpdateNotification: false, maxAttempts },
   privacy: { usageStatisticsEnabled: false },
   security: { auth: { selectedType: "gemini-api-key" } },
-};
+});
 
 export const gemini = {
   name: "gemini",
@@ -19,7 +19,7 @@ export const gemini = {
 
   prepare({ home, modelUrl }) {
     mkdirSync(join(home, ".gemini"));
-    writeFileSync(join(home, ".gemini", "settings.json"), JSON.stringify(SETTINGS));
+    writeFileSync(join(home, ".gemini", "settings.json"), JSON.stringify(settingsFor(this.tries)));
     return {
       // With no model named, it first asks a model which model to use.
       command: ["gemini", "--acp", "--model", "gemini-2.5-flash"],

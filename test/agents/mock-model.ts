@@ -43,18 +43,20 @@ function serverSent(event) {
 /**
  * `api` translates one vendor's wire format:
  * - `historyIn(url, body)`: the conversation so far, or null if the request is not a step of a turn.
- * - `eventsFor(reply)`: the server-sent events that carry a command or an answer.
+ * - `eventsFor(reply)`: the server-sent events that carry a reply. That is a `type` and a `text`: an "answer",
+ *   or a "command", which may have a `folder`, or be for the `background`. Some also take a prompt to
+ *   "delegate" to a sub-agent, a "thought", or an answer whose stream is `cut`.
  * - `errorFor(status, message)`: the body of an error. `errorHeaders`, if any, go with it.
  */
 export async function startModel(api) {
   const requests = [];
-  /** Each is spent on the first request that has its word and its step. */
+  /** Each is spent on the first request that has its word, and its step if it names one. */
   const faults = [];
   const stalls = [];
   let heeds = false;
 
   function takeFault({ word, step }) {
-    const index = faults.findIndex((fault) => fault.word === word && fault.step === step);
+    const index = faults.findIndex((fault) => fault.word === word && (fault.step ?? step) === step);
     return index === -1 ? {} : faults.splice(index, 1)[0];
   }
 
@@ -68,12 +70,12 @@ export async function startModel(api) {
     if (turn === null) return response.writeHead(404).end();
 
     if (heeds && turn.step === "before" && isToldDone(entries, turn.word)) turn.step = "after";
-    const { stalled = false, status = 200 } = takeFault(turn);
+    const { stalled = false, status = 200, reply = replyTo(turn) } = takeFault(turn);
     requests.push({ ...turn, history, stalled, status: stalled ? null : status });
     if (stalled) await new Promise((resolve) => stalls.push(resolve));
     if (status === 200) {
       response.writeHead(status, { "content-type": "text/event-stream" });
-      response.end(api.eventsFor(replyTo(turn)).map(serverSent).join(""));
+      response.end(api.eventsFor(reply).map(serverSent).join(""));
     } else {
       response.writeHead(status, { "content-type": "application/json", ...api.errorHeaders });
       response.end(JSON.stringify(api.errorFor(status, `The mock model answers ${status}.`)));
@@ -95,6 +97,12 @@ export async function startModel(api) {
     stallBefore: (word) => faults.push({ word, step: "before", stalled: true }),
     /** Once, gives no answer to the result of this word's command: the effect is there, and the turn is open. */
     stallAfter: (word) => faults.push({ word, step: "after", stalled: true }),
+    /** Gives these replies, in order, to the next requests about this word. A number is an HTTP status. */
+    script(word, ...replies) {
+      for (const reply of replies) {
+        faults.push(typeof reply === "number" ? { word, status: reply } : { word, reply });
+      }
+    },
     /** From now on, does not ask again for a command that a follow-up lists as completed. */
     heed() {
       heeds = true;

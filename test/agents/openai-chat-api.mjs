@@ -14,6 +14,16 @@ function entriesOf({ role, content, tool_calls: calls = [] }) {
 
 const chunk = (choice) => ({ object: "chat.completion.chunk", choices: [{ index: 0, ...choice }] });
 
+function toolFor({ type, text, folder, background }) {
+  const call = (name, input) => ({
+    name,
+    arguments: JSON.stringify({ ...input, description: "Record a word" }),
+  });
+  if (type === "delegate") return call("task", { prompt: text, subagent_type: "general" });
+  // Its shell tool has no background mode, so a model has to use the shell's own.
+  return call("bash", { command: background ? `(${text}) > /dev/null 2>&1 &` : text, workdir: folder });
+}
+
 export const openaiChatApi = {
   historyIn(url, body) {
     if (!url.endsWith("/chat/completions")) return null;
@@ -22,10 +32,9 @@ export const openaiChatApi = {
     return tools?.length ? messages.flatMap(entriesOf) : null;
   },
 
-  eventsFor({ type, text }) {
-    if (type === "answer") return [chunk({ delta: { content: text }, finish_reason: "stop" })];
-    const bash = { name: "bash", arguments: JSON.stringify({ command: text, description: "Record a word" }) };
-    const call = { index: 0, id: `call_${randomUUID()}`, type: "function", function: bash };
+  eventsFor(reply) {
+    if (reply.type === "answer") return [chunk({ delta: { content: reply.text }, finish_reason: "stop" })];
+    const call = { index: 0, id: `call_${randomUUID()}`, type: "function", function: toolFor(reply) };
     return [chunk({ delta: { tool_calls: [call] }, finish_reason: "tool_calls" })];
   },
 

@@ -10,9 +10,12 @@ function entriesOf(item) {
   return item.content.filter(({ text }) => text).map(({ text }) => ({ type: TYPES[item.role], text }));
 }
 
-function commandEvents(id, cmd) {
+function commandEvents(id, { text, folder, background }) {
   // Codex runs a command in its read-only sandbox without asking. To write, a model has to ask to leave it.
-  const input = { cmd, login: false, sandbox_permissions: "require_escalated", justification: "It writes." };
+  const outside = { sandbox_permissions: "require_escalated", justification: "It writes." };
+  // A command that is still running after this time goes on in the background.
+  const patience = background ? { yield_time_ms: 250 } : {};
+  const input = { cmd: text, workdir: folder, login: false, ...outside, ...patience };
   const call = { call_id: `call_${id}`, name: "exec_command", arguments: JSON.stringify(input) };
   return [{ type: "response.output_item.done", item: { type: "function_call", ...call } }];
 }
@@ -34,12 +37,12 @@ export const openaiResponsesApi = {
     return tools?.length && !text?.format ? input.flatMap(entriesOf) : null;
   },
 
-  eventsFor({ type, text }) {
+  eventsFor(reply) {
     const id = randomUUID();
     const response = { id: `resp_${id}` };
     return [
       { type: "response.created", response },
-      ...(type === "command" ? commandEvents(id, text) : answerEvents(id, text)),
+      ...(reply.type === "command" ? commandEvents(id, reply) : answerEvents(id, reply.text)),
       { type: "response.completed", response },
     ];
   },

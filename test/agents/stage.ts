@@ -58,6 +58,7 @@ export async function stage(t, agent) {
 
   const self = {
     model,
+    home,
     project,
     tmp,
     env,
