@@ -59,8 +59,8 @@ function typeReports() {
   });
 }
 
-function commandReport() {
-  const { program } = buildProgram([]);
+async function commandReport() {
+  const { program } = await buildProgram([]);
   const describe = ({ flags, argChoices, defaultValue }) =>
     `  ${flags}${argChoices ? ` (${argChoices.join("|")})` : ""}${defaultValue === undefined ? "" : ` = ${defaultValue}`}`;
   return [
@@ -73,7 +73,7 @@ function commandReport() {
 }
 
 mkdirSync("api", { recursive: true });
-for (const [name, lines] of [["types.txt", typeReports()], commandReport()]) {
+for (const [name, lines] of [["types.txt", typeReports()], await commandReport()]) {
   const [path, report] = [join("api", name), `${lines.join("\n").trim()}\n`];
   if (!process.argv.includes("--check")) writeFileSync(path, report);
   else if (readFileSync(path, "utf8") !== report) {

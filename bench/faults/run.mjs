@@ -1,5 +1,6 @@
 // Runs one fault schedule over each client, and prints what became of the prompts. See docs/fault-benchmark.md.
 // Usage: npm run bench:faults [-- [--faults N] [--seed S] [--only NAME[,NAME]] [--acpx-faults N]]
+import "../../test/api/environment.mjs";
 import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";

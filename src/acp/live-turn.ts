@@ -70,6 +70,11 @@ export class LiveTurn {
     return this.begun && (this.v2?.begun ?? true);
   }
 
+  /** The agent has made a request in this turn's session. An extension's own may come at any time. */
+  requested(method: string): void {
+    this.listener.heard(!method.startsWith("_") && this.isUnderWay);
+  }
+
   accepted(key: unknown): void {
     if (key !== this.outgoing.key) return;
     this.begun = true;

@@ -25,3 +25,6 @@ export const REJOIN_TRIES = 5;
 export const VERIFY_MS = 60_000;
 /** Records that are read from the store at once. */
 export const PAGE_SIZE = 1_000;
+
+/** The most characters of an answer that are kept. A turn that says more is cancelled and held. */
+export const MAX_TEXT = 32 * 1024 * 1024;

@@ -9,6 +9,8 @@ import type { Account, PromptView } from "../core/record.js";
 export interface Policy {
   /** The caller is present, as in an editor: it logs in by itself, and knows its sessions by their ids. */
   readonly interactive?: boolean;
+  /** The caller is asked whether a failed turn should go on. */
+  readonly offersFollowUp?: boolean;
   readonly cwd: string;
   readonly concurrency: number;
   readonly maxAttempts: number;
@@ -66,6 +68,8 @@ export interface AgentRecords {
   findAgent(processTag: string): Promise<StartedAgent | null>;
   /** The agents of workers that have ended, each with the start of its oldest open turn. */
   orphans(): Promise<(StartedAgent & { readonly busySince: number | null })[]>;
+  /** Adds to the record of a prompt whose turn is over, with no lease. Without it, a late request is refused. */
+  amend?(key: string, decide: Decision): Promise<PromptView>;
   /** Ties the outbox to the first target that answers. */
   bindTarget(target: string): Promise<void>;
   /** The assumptions that the target has been seen to break. */

@@ -1,6 +1,7 @@
 // Runs prompts through a cluster while its parts fail, and counts the effects in the agents' own books.
 // By default it is 2,000 prompts in 200 conversations. --quick is 72 in 12, with short timeouts and leases.
 // With --cost there are no faults and no plain activity, and it prints what a turn costs. That needs Linux.
+import "../api/environment.mjs";
 import assert from "node:assert/strict";
 import { setMaxListeners } from "node:events";
 import { rmSync, writeFileSync } from "node:fs";

@@ -1,4 +1,5 @@
 // A scratch folder with a scripted agent in it, and the built command and the library to drive it with.
+import "../api/environment.mjs";
 import assert from "node:assert/strict";
 import { spawn, spawnSync } from "node:child_process";
 import { mkdtempSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
