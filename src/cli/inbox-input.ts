@@ -1,10 +1,12 @@
 // The two ways in for an inbox: a file, which is taken whole or not at all, and a stream, line by line.
-import { createReadStream } from "node:fs";
+import { closeSync, createReadStream, mkdtempSync, openSync, readSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { AcpRetryError, hasCode, messageOf } from "../core/errors.js";
 import type { Arrival } from "../delivery/outbox.js";
+import type { InboxEntry } from "../inbox/entry.js";
 import { readInbox } from "../inbox/read.js";
 import type { Batch } from "./batch.js";
-import { Spool } from "./spool.js";
 import { warn } from "./terminal.js";
 
 const ERRORS_SHOWN = 10;
@@ -15,7 +17,10 @@ const STORING_AT_ONCE = 256;
 /** When a run stops, lines that are already in the pipe are still stored, until it has been quiet this long. */
 const QUIET_MS = 1_000;
 
-export async function readInboxFile(path: string): Promise<{ keys: string[]; entries: Iterable<Arrival> }> {
+export async function readInboxFile(
+  path: string,
+  onEntry?: (entry: InboxEntry) => void,
+): Promise<{ keys: string[]; entries: Iterable<Arrival> }> {
   const entries = new Spool<Arrival>();
   const keys: string[] = [];
   const errors: string[] = [];
@@ -26,6 +31,7 @@ export async function readInboxFile(path: string): Promise<{ keys: string[]; ent
       const origin = `${path}, line ${item.line}: `;
       if (item.type === "entry") {
         keys.push(item.entry.key);
+        onEntry?.(item.entry);
         entries.push({ entry: item.entry, origin });
         if (file.bytesRead - spooled < PAGE_BYTES) continue;
         entries.turnPage();
@@ -91,4 +97,53 @@ async function* stdinUntilStopped({ stopping, hurry }: Batch): AsyncGenerator<Ui
     if ((error as NodeJS.ErrnoException).code === "ERR_STREAM_PREMATURE_CLOSE") return;
     throw new AcpRetryError("bad-input", `cannot read stdin: ${messageOf(error)}`);
   }
+}
+
+/** A list of JSON values, of which only the last page is in memory. The others are in a private temporary file. */
+class Spool<T> implements Iterable<T> {
+  private page: T[] = [];
+  private readonly pageBytes: number[] = [];
+  private file: number | null = null;
+
+  push(value: T): void {
+    this.page.push(value);
+  }
+
+  turnPage(): void {
+    try {
+      this.file ??= openNameless();
+      const bytes = Buffer.from(JSON.stringify(this.page));
+      writeFileSync(this.file, bytes);
+      this.pageBytes.push(bytes.length);
+      this.page = [];
+    } catch (error) {
+      throw new AcpRetryError(
+        "store-failed",
+        `cannot keep a large inbox in ${tmpdir()}: ${messageOf(error)}`,
+      );
+    }
+  }
+
+  /** Can be gone through once. */
+  *[Symbol.iterator](): Iterator<T> {
+    try {
+      let position = 0;
+      for (const length of this.pageBytes) {
+        const bytes = Buffer.allocUnsafe(length);
+        position += readSync(this.file as number, bytes, { position });
+        yield* JSON.parse(bytes.toString()) as T[];
+      }
+      yield* this.page.splice(0);
+    } finally {
+      if (this.file !== null) closeSync(this.file);
+    }
+  }
+}
+
+/** Deleted while it is open, so that not even a SIGKILL leaves prompts behind. */
+function openNameless(): number {
+  const folder = mkdtempSync(join(tmpdir(), "acp-retry-"));
+  const file = openSync(join(folder, "spool"), "w+", 0o600);
+  rmSync(folder, { recursive: true });
+  return file;
 }

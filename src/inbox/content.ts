@@ -1,3 +1,4 @@
+// A prompt to ACP content blocks.
 import type { ContentBlock } from "@agentclientprotocol/sdk";
 import * as z from "zod";
 import { MAX_DEPTH, MAX_PROMPT_BYTES, MIB } from "./limits.js";
@@ -6,6 +7,9 @@ import { kindOf, quote, refusal } from "./refusal.js";
 const TOO_LARGE =
   `the prompt is over ${MAX_PROMPT_BYTES / MIB} MiB as JSON, and the ACP SDK closes the connection on a ` +
   "line over 32 MiB: put the content in a file and send a resource_link to it";
+
+/** JSON takes at most six bytes for a character, so text of this length need not be measured. */
+const SURELY_SMALL = MAX_PROMPT_BYTES / 8;
 
 const text = z.string({ error: "must be text" });
 const resource = z
@@ -29,21 +33,28 @@ const block = z.discriminatedUnion(
 
 /** Turns a prompt into content blocks that share nothing with the caller's value. */
 export function parseContent(prompt: unknown): ContentBlock[] {
-  const budget = { left: MAX_PROMPT_BYTES };
-  const content = (copyJson(asBlocks(prompt), 1, budget) as unknown[]).map(checkBlock);
+  const content: ContentBlock[] =
+    typeof prompt === "string" ? [{ type: "text", text: prompt }] : copyBlocks(prompt).map(checkBlock);
   if (content.every((each) => each.type === "text" && each.text.trim() === "")) {
     throw refusal('"prompt" is empty');
   }
-  if (Buffer.byteLength(JSON.stringify(content)) > MAX_PROMPT_BYTES) throw refusal(TOO_LARGE);
+  const isShortText = typeof prompt === "string" && prompt.length <= SURELY_SMALL;
+  if (!isShortText && isTooLarge(prompt, content)) throw refusal(TOO_LARGE);
   return content;
 }
 
-function asBlocks(prompt: unknown): unknown[] {
-  if (typeof prompt === "string") return [{ type: "text", text: prompt }];
-  if (Array.isArray(prompt)) return prompt;
+function isTooLarge(prompt: unknown, content: ContentBlock[]): boolean {
+  // The JSON of a very long text could be longer than a string can be.
+  if (typeof prompt === "string" && prompt.length > MAX_PROMPT_BYTES) return true;
+  return Buffer.byteLength(JSON.stringify(content)) > MAX_PROMPT_BYTES;
+}
+
+function copyBlocks(prompt: unknown): unknown[] {
   if (prompt === null) return [];
-  if (typeof prompt === "object") return [prompt];
-  throw refusal(`"prompt" must be text or ACP content blocks, not ${kindOf(prompt)}`);
+  if (typeof prompt !== "object") {
+    throw refusal(`"prompt" must be text or ACP content blocks, not ${kindOf(prompt)}`);
+  }
+  return copyJson(Array.isArray(prompt) ? prompt : [prompt], 1, { left: MAX_PROMPT_BYTES }) as unknown[];
 }
 
 function checkBlock(value: unknown, index: number): ContentBlock {

@@ -1,6 +1,8 @@
+// What an entry is: its four fields, the rules for each, and the slips in their names that we catch.
 import type { ContentBlock } from "@agentclientprotocol/sdk";
+import { distance } from "fastest-levenshtein";
+import * as z from "zod";
 import { parseContent } from "./content.js";
-import { type Field, sortFields } from "./fields.js";
 import { MAX_CWD_LENGTH, MAX_NAME_LENGTH } from "./limits.js";
 import { EXAMPLE, kindOf, quote, refusal } from "./refusal.js";
 
@@ -11,8 +13,54 @@ export interface InboxEntry {
   content: ContentBlock[];
 }
 
+const FIELDS = ["key", "conversation", "cwd", "prompt"] as const;
+type Field = (typeof FIELDS)[number];
+
 /** Enough of an entry's other fields to spot the one that should be renamed. */
 const FIELDS_SHOWN = 5;
+/** No typo is this long, so longer names are spared the comparison. */
+const LONGEST_NEAR_MISS = 32;
+
+/** The message of a rule that quotes the text at fault. */
+function quoting(problem: string, advice?: string): { error: (issue: { input?: unknown }) => string } {
+  return { error: ({ input }) => `${problem}, in ${quote(String(input))}${advice ? `: ${advice}` : ""}` };
+}
+
+function oneLine(text: z.ZodString, maxLength: number, controlAdvice: string): z.ZodString {
+  return (
+    text
+      .refine((value) => value.length <= maxLength, {
+        error: `is over ${maxLength} characters long`,
+        abort: true,
+      })
+      .refine((value) => !/\p{Cc}/u.test(value), quoting("has a control character", controlAdvice))
+      // The store keeps UTF-8, in which all lone surrogates become the same character.
+      .refine((value) => !/\p{Cs}/u.test(value), quoting("has half of a character (a lone surrogate)"))
+  );
+}
+
+function describeNonName({ input }: { input?: unknown }): string {
+  if (Number.isInteger(input))
+    return `is ${input}, a number too large to be exact: pass a string or a bigint`;
+  return `must be text or an integer, not ${typeof input === "number" ? input : kindOf(input)}`;
+}
+
+const name = oneLine(z.string({ error: describeNonName }), MAX_NAME_LENGTH, "remove it")
+  // Trimming could merge two keys, and keeping the space could send one prompt under both.
+  .refine((value) => value === value.trim(), quoting("starts or ends with white space", "remove it"));
+
+const path = z.string({ error: ({ input }) => `must be a path, as text, not ${kindOf(input)}` });
+
+/** Each message follows the name of its field. Empty text stands for none. */
+const names = z.object({
+  key: name.refine((value) => value !== "", "is empty: each prompt needs a key of its own"),
+  conversation: name,
+  // "C:\temp" is good JSON, with a tab in it.
+  cwd: oneLine(path, MAX_CWD_LENGTH, "write each backslash twice").refine(
+    (value) => value === "" || value.trim() !== "",
+    "is only white space: give a path, or leave it out",
+  ),
+});
 
 /**
  * Checks one inbox line, or the argument of `send`, and throws `bad-input` with the cause.
@@ -24,20 +72,23 @@ export function parseEntry(value: unknown, warn: (message: string) => void): Inb
   }
   const { known, unknown } = sortFields(value);
   for (const field of ["key", "prompt"] as const) {
-    if (known.get(field) === undefined) throw refusal(describeMissing(field, unknown));
+    if (known[field] === undefined) throw refusal(describeMissing(field, unknown));
   }
-  const key = parseName("key", known.get("key"));
-  if (key === null) throw refusal('"key" is empty: each prompt needs a key of its own');
-  const entry: InboxEntry = {
-    key,
-    conversation: parseName("conversation", known.get("conversation")),
-    cwd: parseCwd(known.get("cwd")),
-    content: parseContent(known.get("prompt")),
-  };
-  for (const name of unknown) {
-    warn(`the field ${quote(name)} is ignored: only key, conversation, cwd and prompt are read`);
+  const { data, error } = names.safeParse({
+    key: spellInteger(known.key ?? ""),
+    conversation: spellInteger(known.conversation ?? ""),
+    cwd: known.cwd ?? "",
+  });
+  if (error !== undefined) throw refusal(`"${String(error.issues[0]?.path[0])}" ${error.issues[0]?.message}`);
+  const content = parseContent(known.prompt);
+  for (const field of unknown) {
+    warn(`the field ${quote(field)} is ignored: only key, conversation, cwd and prompt are read`);
   }
-  return entry;
+  return { key: data.key, conversation: data.conversation || null, cwd: data.cwd || null, content };
+}
+
+function spellInteger(value: unknown): unknown {
+  return typeof value === "bigint" || Number.isSafeInteger(value) ? String(value) : value;
 }
 
 function describeMissing(field: Field, unknown: string[]): string {
@@ -46,49 +97,52 @@ function describeMissing(field: Field, unknown: string[]): string {
   return `"${field}" is missing${found}: an entry looks like ${EXAMPLE}`;
 }
 
-function isNone(value: unknown): boolean {
-  return value === undefined || value === null || value === "";
+export function fieldNamed(name: string): Field | undefined {
+  const plain = name.trim().toLowerCase();
+  return FIELDS.find((field) => field === plain);
 }
 
-function parseName(field: Field, value: unknown): string | null {
-  if (isNone(value)) return null;
-  const name = spellName(field, value);
-  checkText(field, name, MAX_NAME_LENGTH);
-  // Trimming could merge two keys, and keeping the space could send one prompt under both.
-  if (name !== name.trim()) {
-    throw refusal(`"${field}" starts or ends with white space, in ${quote(name)}: remove it`);
+/** Sorts an entry's fields into the known ones and the names of the rest. */
+function sortFields(entry: object): { known: Partial<Record<Field, unknown>>; unknown: string[] } {
+  const known: Partial<Record<Field, unknown>> = {};
+  const unknown: string[] = [];
+  for (const [name, value] of Object.entries(entry)) {
+    const field = fieldNamed(name);
+    if (field === undefined) {
+      const meant = nearMiss(name);
+      if (meant !== undefined) throw refusal(`unknown field ${quote(name)}: did you mean "${meant}"?`);
+      unknown.push(name);
+    } else if (field in known) {
+      throw refusal(`the field "${field}" appears twice, the second time as ${quote(name)}: keep one`);
+    } else {
+      known[field] = value;
+    }
   }
-  return name;
+  return { known, unknown };
 }
 
-function spellName(field: Field, value: unknown): string {
-  if (typeof value === "string") return value;
-  if (typeof value === "bigint" || Number.isSafeInteger(value)) return String(value);
-  if (Number.isInteger(value)) {
-    throw refusal(`"${field}" is ${value}, a number too large to be exact: pass a string or a bigint`);
-  }
-  throw refusal(
-    `"${field}" must be text or an integer, not ${typeof value === "number" ? value : kindOf(value)}`,
-  );
+function nearMiss(name: string): Field | undefined {
+  if (name.length > LONGEST_NEAR_MISS) return undefined;
+  const letters = name.toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
+  return FIELDS.find((field) => isReordered(letters, field) || isMistyped(letters, field));
 }
 
-function parseCwd(value: unknown): string | null {
-  if (isNone(value)) return null;
-  if (typeof value !== "string") throw refusal(`"cwd" must be a path, as text, not ${kindOf(value)}`);
-  checkText("cwd", value, MAX_CWD_LENGTH);
-  if (value.trim() === "") throw refusal('"cwd" is only white space: give a path, or leave it out');
-  return value;
+function isReordered(letters: string, field: Field): boolean {
+  return letters.length === field.length && [...letters].sort().join("") === [...field].sort().join("");
 }
 
-function checkText(field: Field, text: string, maxLength: number): void {
-  if (text.length > maxLength) throw refusal(`"${field}" is over ${maxLength} characters long`);
-  if (/\p{Cc}/u.test(text)) {
-    // "C:\temp" is good JSON, with a tab in it.
-    const advice = field === "cwd" ? "write each backslash twice" : "remove it";
-    throw refusal(`"${field}" has a control character, in ${quote(text)}: ${advice}`);
-  }
-  // The store keeps UTF-8, in which all lone surrogates become the same character.
-  if (/\p{Cs}/u.test(text)) {
-    throw refusal(`"${field}" has half of a character (a lone surrogate), in ${quote(text)}`);
+function isMistyped(letters: string, field: Field): boolean {
+  switch (field) {
+    case "key":
+    case "cwd":
+      // A letter added or dropped is a slip. One changed in three makes another word, such as "cmd".
+      return letters.length !== field.length && distance(letters, field) === 1;
+    case "prompt":
+      return distance(letters, field) === 1;
+    case "conversation": {
+      // The widest net: this field is optional, so ignoring a slip would lose the order without a sign.
+      const stem = letters.replace(/(id|key|name)$/, "");
+      return stem === "conv" || stem === "convo" || distance(stem, field) <= 2;
+    }
   }
 }

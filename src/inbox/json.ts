@@ -1,5 +1,6 @@
+// The text of one entry to its value. `JSON.parse` does the work, and jsonc-parser tells what it cannot.
 import { type JSONPath, type ParseErrorCode, printParseErrorCode, visit } from "jsonc-parser";
-import { fieldNamed } from "./fields.js";
+import { fieldNamed } from "./entry.js";
 import { quote } from "./refusal.js";
 
 /** `refused` is good JSON that `JSON.parse` would misread. `lineOffset` counts from the entry's first line. */
@@ -22,6 +23,10 @@ const ADVICE: Partial<Record<ReturnType<typeof printParseErrorCode>, string>> = 
   InvalidCharacter: "a tab or other control character in text must be escaped, as in \\t",
 };
 
+const END_OF_NAME = /"\s*:/g;
+/** A field such as `1.0`, `1e3` or `-0`, or enough digits anywhere to be beyond 2^53. */
+const INEXACT_NUMBER = /"\s*:\s*(?:-0|-?\d+[.eE])|\d{16}/;
+
 /** Parses the text of one entry: an object whose brackets balance, within the limit on depth. */
 export function parseJson(text: string): Parsed {
   let value: Record<string, unknown>;
@@ -30,7 +35,21 @@ export function parseJson(text: string): Parsed {
   } catch {
     return locateSyntaxError(text);
   }
-  return restoreSource(text, value);
+  return mayBeMisread(text, value) ? restoreSource(text, value) : { type: "value", value };
+}
+
+/** Spares most entries the slow second pass. Text inside a string can only cause a needless "yes". */
+function mayBeMisread(text: string, value: object): boolean {
+  return INEXACT_NUMBER.test(text) || (text.match(END_OF_NAME)?.length ?? 0) !== countFields(value);
+}
+
+function countFields(value: unknown): number {
+  if (typeof value !== "object" || value === null) return 0;
+  const items = Object.values(value);
+  return items.reduce(
+    (sum: number, item) => sum + countFields(item),
+    Array.isArray(value) ? 0 : items.length,
+  );
 }
 
 /** `JSON.parse` lets the last of two equal fields win and rounds long integers. A second pass sees both. */

@@ -1,83 +1,119 @@
-import { CUT_CHARACTER, type Decoded, detectEncoding, type Encoding, SIGNATURE_BYTES } from "./encoding.js";
+// Bytes to lines of text. The bytes are cut into lines first and decoded afterwards, so that a bad byte
+// spoils one line, which can be named, and not the rest of the stream.
+import { TextDecoder } from "node:util";
 import { MAX_LINE_BYTES, MIB } from "./limits.js";
 
-export interface Line extends Decoded {
+export interface Line {
   number: number;
+  /** With a fault, this is good only for telling where entries begin and end. */
+  text: string;
+  fault: string | null;
 }
 
-/** A chunk may be a whole file, and longer than a string can be, so it is read in slices. */
+/** A chunk may be a whole file, and longer than a string can be, so it is searched in slices. */
 const SLICE_BYTES = MIB;
-
 /** What is kept of a line that is too long: enough to see its indentation and how it opens. */
-const HEAD_UNITS = 256;
+const HEAD_BYTES = 256;
 
 const TOO_LONG = `the line is over ${MAX_LINE_BYTES / MIB} MiB: write one entry on each line, or a shorter prompt`;
 const HAS_NUL = "the line has NUL bytes, as in a binary file, UTF-32 or mixed encodings: save it as UTF-8";
+const CUT_CHARACTER = "the line is cut short in the middle of a character";
+const NOT_UTF_8 = "the line is not valid UTF-8 (Windows-1252, perhaps): save the inbox as UTF-8";
+const NOT_UTF_16 = "the line is not valid UTF-16: it has half of a character (a lone surrogate)";
+
+/** To find line ends, bytes are viewed as one character for each code unit, whether they are valid or not. */
+const CODE_UNITS = {
+  "utf-8": { width: 1, view: "latin1", cr: "\r", lf: "\n", lineEnd: /\r\n?|\n/g },
+  "utf-16le": { width: 2, view: "utf16le", cr: "\r", lf: "\n", lineEnd: /\r\n?|\n/g },
+  "utf-16be": { width: 2, view: "utf16le", cr: "\u0d00", lf: "\u0a00", lineEnd: /\u0d00\u0a00?|\u0a00/g },
+} as const;
+
+/** JSON opens with a byte-order mark or an ASCII character, which in UTF-16 has one zero byte. */
+export function decoderFor([first, second]: Uint8Array): TextDecoder {
+  const littleEndian = (first === 0xff && second === 0xfe) || (first !== 0 && second === 0);
+  const bigEndian = (first === 0xfe && second === 0xff) || (first === 0 && second);
+  return new TextDecoder(littleEndian ? "utf-16le" : bigEndian ? "utf-16be" : "utf-8", { fatal: true });
+}
 
 /** Cuts bytes into lines of text at LF, CRLF or CR. */
 export class LineSplitter {
-  #encoding: Encoding | null = null;
-  /** Bytes that are too few to tell the encoding by, or to make a code unit. */
+  #decoder: TextDecoder | null = null;
+  /** A byte that is too little to tell the encoding by, or to make a code unit. */
   #leftover: Buffer = Buffer.alloc(0);
-  #pieces: string[] = [];
+  /** The line so far. Null while the rest of a line that is too long is skipped. */
+  #pieces: Buffer[] | null = [];
   #length = 0;
-  /** The rest of a line that has been refused as too long. */
-  #skipping = false;
   #afterCr = false;
   #number = 1;
 
   *push(chunk: Uint8Array): Generator<Line> {
     for (let at = 0; at < chunk.length; at += SLICE_BYTES) {
-      const bytes = Buffer.concat([this.#leftover, chunk.subarray(at, at + SLICE_BYTES)]);
-      this.#leftover = bytes;
-      if (this.#encoding === null && bytes.length < SIGNATURE_BYTES) continue;
-      this.#encoding ??= detectEncoding(bytes);
-      const whole = bytes.length - (bytes.length % this.#encoding.unitBytes);
-      this.#leftover = bytes.subarray(whole);
-      yield* this.#split(this.#encoding.toUnits(bytes.subarray(0, whole)), this.#encoding);
+      this.#leftover = Buffer.concat([this.#leftover, chunk.subarray(at, at + SLICE_BYTES)]);
+      if (this.#decoder === null && this.#leftover.length < 2) continue;
+      this.#decoder ??= decoderFor(this.#leftover);
+      yield* this.#split(this.#decoder);
     }
   }
 
   *end(): Generator<Line> {
-    const encoding = this.#encoding ?? detectEncoding(this.#leftover);
-    if (this.#encoding === null) yield* this.#split(encoding.toUnits(this.#leftover), encoding);
-    else if (this.#leftover.length > 0 && !this.#skipping)
-      yield { ...this.#take(encoding), fault: CUT_CHARACTER };
-    if (this.#length > 0) yield this.#take(encoding);
+    const decoder = this.#decoder ?? decoderFor(this.#leftover);
+    yield* this.#split(decoder);
+    if (this.#pieces === null) return;
+    const line = decodeLine(this.#number, Buffer.concat(this.#pieces), decoder);
+    if (this.#leftover.length > 0) yield { ...line, fault: CUT_CHARACTER };
+    else if (this.#length > 0) yield line;
   }
 
-  *#split(units: string, encoding: Encoding): Generator<Line> {
+  *#split(decoder: TextDecoder): Generator<Line> {
+    const { width, view, cr, lf, lineEnd } = CODE_UNITS[decoder.encoding as keyof typeof CODE_UNITS];
+    const bytes = this.#leftover;
+    const units = bytes.toString(view);
     if (units === "") return;
+    this.#leftover = bytes.subarray(units.length * width);
     // A CR ends its line at once, since a live source may send nothing more. Its LF can come later.
-    const rest = this.#afterCr && units.startsWith("\n") ? units.slice(1) : units;
-    this.#afterCr = units.endsWith("\r");
-    for (const [index, piece] of rest.split(rest.includes("\r") ? /\r\n?|\n/ : "\n").entries()) {
-      if (index > 0 && !this.#skipping) yield this.#take(encoding);
-      if (index > 0) this.#skipping = false;
-      if (this.#skipping || piece === "") continue;
-      this.#pieces.push(piece);
-      this.#length += piece.length;
-      if (this.#length * encoding.unitBytes <= MAX_LINE_BYTES) continue;
-      // Told at once, since its end may never come.
-      this.#pieces = [
-        this.#pieces
-          .slice(0, HEAD_UNITS)
-          .reduce((head, next) => head + next.slice(0, HEAD_UNITS - head.length), ""),
-      ];
-      this.#skipping = true;
-      yield { ...this.#take(encoding), fault: TOO_LONG };
+    let start = this.#afterCr && units.startsWith(lf) ? 1 : 0;
+    this.#afterCr = units.endsWith(cr);
+    for (const { index, 0: ending } of units.matchAll(lineEnd)) {
+      if (index < start) continue;
+      const line = this.#add(bytes.subarray(start * width, index * width), decoder) ?? this.#finish(decoder);
+      this.#pieces = [];
+      this.#length = 0;
+      start = index + ending.length;
+      if (line !== null) yield line;
     }
+    const tooLong = this.#add(bytes.subarray(start * width, units.length * width), decoder);
+    if (tooLong !== null) yield tooLong;
   }
 
-  #take(encoding: Encoding): Line {
-    const { text, fault } = encoding.decode(this.#pieces.join(""));
-    this.#pieces = [];
-    this.#length = 0;
-    return {
-      number: this.#number++,
-      // Files that were joined keep their byte-order marks.
-      text: text.replace(/^\uFEFF+/, ""),
-      fault: text.includes("\0") ? HAS_NUL : fault,
-    };
+  /** Returns the line if this makes it too long. That is told at once, since its end may never come. */
+  #add(piece: Buffer, decoder: TextDecoder): Line | null {
+    if (this.#pieces === null || piece.length === 0) return null;
+    this.#pieces.push(piece);
+    this.#length += piece.length;
+    if (this.#length <= MAX_LINE_BYTES) return null;
+    const head = Buffer.concat(this.#pieces, HEAD_BYTES);
+    this.#pieces = null;
+    return { ...decodeLine(this.#number++, head, decoder), fault: TOO_LONG };
   }
+
+  #finish(decoder: TextDecoder): Line | null {
+    if (this.#pieces === null) return null;
+    const bytes = this.#pieces.length === 1 ? (this.#pieces[0] as Buffer) : Buffer.concat(this.#pieces);
+    return decodeLine(this.#number++, bytes, decoder);
+  }
+}
+
+function decodeLine(number: number, bytes: Buffer, decoder: TextDecoder): Line {
+  let text: string;
+  let fault: string | null = null;
+  try {
+    text = decoder.decode(bytes);
+  } catch {
+    text = new TextDecoder(decoder.encoding).decode(bytes);
+    const isCut = text.indexOf("\uFFFD") === text.length - 1;
+    if (decoder.encoding === "utf-8") fault = isCut ? `${CUT_CHARACTER}, or is not UTF-8` : NOT_UTF_8;
+    else fault = isCut ? CUT_CHARACTER : NOT_UTF_16;
+  }
+  // Files that were joined keep their byte-order marks, and the decoder drops only the first.
+  return { number, text: text.replace(/^\uFEFF+/, ""), fault: text.includes("\0") ? HAS_NUL : fault };
 }

@@ -1,6 +1,8 @@
+// Reads an inbox in three steps: bytes to lines (lines.ts), lines to JSON values (layout.ts, json.ts), and
+// values to entries (entry.ts). Only the last step gives a meaning to the fields.
 import { hasCode } from "../core/errors.js";
 import { type InboxEntry, parseEntry } from "./entry.js";
-import { type Frame, Framer } from "./framer.js";
+import { EntryFinder, type Found } from "./layout.js";
 import { type Line, LineSplitter } from "./lines.js";
 
 export type InboxItem =
@@ -17,26 +19,28 @@ const MAX_WARNINGS = 1000;
  */
 export async function* readInbox(source: AsyncIterable<Uint8Array>): AsyncGenerator<InboxItem> {
   const splitter = new LineSplitter();
-  const framer = new Framer();
+  const finder = new EntryFinder();
   const warned = new Set<string>();
 
   function* itemsIn(lines: Iterable<Line>): Generator<InboxItem> {
     for (const line of lines) {
-      for (const frame of framer.push(line)) yield* itemsOf(frame, warned);
+      for (const found of finder.push(line)) yield* itemsOf(found, warned);
     }
   }
 
-  for await (const chunk of source) yield* itemsIn(splitter.push(chunk));
+  for await (const chunk of source) {
+    for (const item of itemsIn(splitter.push(chunk))) yield item;
+  }
   yield* itemsIn(splitter.end());
-  for (const frame of framer.end()) yield* itemsOf(frame, warned);
+  for (const found of finder.end()) yield* itemsOf(found, warned);
 }
 
-function itemsOf(frame: Frame, warned: Set<string>): InboxItem[] {
-  if (frame.type === "error") return [frame];
-  const { line } = frame;
+function itemsOf(found: Found, warned: Set<string>): InboxItem[] {
+  if (found.type === "error") return [found];
+  const { line } = found;
   const warnings: InboxItem[] = [];
   try {
-    const entry = parseEntry(frame.value, (message) => {
+    const entry = parseEntry(found.value, (message) => {
       const identity = message.toLowerCase();
       if (warned.has(identity) || warned.size >= MAX_WARNINGS) return;
       warned.add(identity);

@@ -151,4 +151,5 @@ test("refuses a prompt that contains itself", () => {
 
 test("measures a prompt in bytes of JSON, and says why it is too large", () => {
   refuses({ prompt: "é".repeat(16 * 1024 * 1024) }, /over 31 MiB.*closes the connection/);
+  refuses({ prompt: "\u0001".repeat(5.5 * 1024 * 1024) }, /over 31 MiB/);
 });

@@ -56,6 +56,16 @@ const BAD_LINES: [string, string | Buffer, RegExp][] = [
   ["a field given twice", '{"key":"x","k\\u0065y":"y","prompt":"Go"}', /"key" appears twice/],
   ["a block's field given twice", '{"key":"x","prompt":{"text":"a","text":"b"}}', /"text" appears twice/],
   ["an integer that would be rounded", '{"key":"x","prompt":{"n":9007199254740993}}', /send exactly/],
+  [
+    "a field given twice, with spaces",
+    '{"key" : "x", "prompt": "a\\": b", "key"\t: "y"}',
+    /"key" appears twice/,
+  ],
+  [
+    "a fraction as a conversation, with spaces",
+    '{"key": "x", "conversation" : -2.0, "prompt": "Go"}',
+    /fraction/,
+  ],
   ["a misspelt field", '{"key":"x","promt":"Go"}', /did you mean "prompt"/],
   ["single quotes", "{'key': 'x', 'prompt': 'Go'}", /double quotes/],
   ["a bare backslash", '{"key":"x","prompt":"C:\\work"}', /backslash/],
