@@ -22,7 +22,7 @@ export async function readInboxFile(
   onEntry?: (entry: InboxEntry) => void,
 ): Promise<{ keys: string[]; entries: Iterable<Arrival> }> {
   const entries = new Spool<Arrival>();
-  const keys: string[] = [];
+  const keys = new Set<string>();
   const errors: string[] = [];
   try {
     const file = createReadStream(path);
@@ -30,9 +30,8 @@ export async function readInboxFile(
     for await (const item of readInbox(file)) {
       const origin = `${path}, line ${item.line}: `;
       if (item.type === "entry") {
-        keys.push(item.entry.key);
         onEntry?.(item.entry);
-        entries.push({ entry: item.entry, origin });
+        entries.push(arrivalOf(item.entry, origin, keys));
         if (file.bytesRead - spooled < PAGE_BYTES) continue;
         entries.turnPage();
         spooled = file.bytesRead;
@@ -43,7 +42,7 @@ export async function readInboxFile(
     if (error instanceof AcpRetryError) throw error;
     throw new AcpRetryError("bad-input", `cannot read ${path}: ${messageOf(error)}`);
   }
-  if (errors.length === 0) return { keys, entries };
+  if (errors.length === 0) return { keys: [...keys], entries };
   throw new AcpRetryError(
     "bad-input",
     `${errors.join("\nerror: ")}\nNothing from ${path} was stored or sent.`,
@@ -51,6 +50,7 @@ export async function readInboxFile(
 }
 
 export async function streamInbox(batch: Batch): Promise<void> {
+  const keys = new Set<string>();
   const storing = new Set<Promise<void>>();
   let failure: unknown;
   for await (const item of readInbox(stdinUntilStopped(batch))) {
@@ -59,7 +59,7 @@ export async function streamInbox(batch: Batch): Promise<void> {
     if (item.type === "error") batch.refuse(origin + item.message);
     if (item.type !== "entry") continue;
     const stored = batch.outbox
-      .add([{ entry: item.entry, origin }])
+      .add([arrivalOf(item.entry, origin, keys)])
       .then(
         () => batch.follow([item.entry.key]),
         (error) => {
@@ -75,6 +75,13 @@ export async function streamInbox(batch: Batch): Promise<void> {
   }
   await Promise.all(storing);
   if (failure !== undefined) throw failure;
+}
+
+/** Only a key's first line may correct a stored prompt. Its second would replace the first, and so lose it. */
+function arrivalOf(entry: InboxEntry, origin: string, keysSoFar: Set<string>): Arrival {
+  const corrects = !keysSoFar.has(entry.key);
+  keysSoFar.add(entry.key);
+  return { entry, origin, corrects };
 }
 
 async function* stdinUntilStopped({ stopping, hurry }: Batch): AsyncGenerator<Uint8Array> {
