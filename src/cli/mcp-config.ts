@@ -93,9 +93,11 @@ function readSettings(path: string): Settings {
   if (fault === undefined) return { path, value: tree && toValue(tree, text) };
   const lines = text.slice(0, fault.offset).split(/\r\n?|\n/);
   const place = `line ${lines.length}, column ${(lines.at(-1) ?? "").length + 1}`;
-  const cause = printParseErrorCode(fault.error)
-    .replace(/\B[A-Z]/g, " $&")
-    .toLowerCase();
+  const cause = text.startsWith("```", fault.offset)
+    ? "remove the Markdown fence"
+    : printParseErrorCode(fault.error)
+        .replace(/\B[A-Z]/g, " $&")
+        .toLowerCase();
   throw new AcpRetryError("bad-input", `cannot read ${path}: not valid JSON at ${place}: ${cause}`);
 }
 

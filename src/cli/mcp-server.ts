@@ -186,9 +186,9 @@ function findCommand(
   };
   const whole = find(written);
   if (whole !== null) return [whole];
-  // Cursor takes a whole command line, as in "npx -y server".
+  // People also write a whole command line here, as in "npx -y server".
   const [program = "", ...args] = written.trim().split(/\s+/);
-  const found = args.length > 0 ? find(program) : null;
+  const found = find(program);
   if (found !== null && /["']/.test(written))
     refuse(origin, "command", 'has quoted arguments: put them in "args"');
   if (found !== null) return [found, ...args];

@@ -25,7 +25,12 @@ export async function optionsFrom(flags: DeliveryFlags, target: readonly string[
       : { target: await (await import("./a2a.js")).a2aTargetAt(a2a, tokenFrom(flags)) }),
     permissions: flags.denyAll ? "deny-all" : chosen,
     mcpServers:
-      mcpConfig === undefined ? undefined : (await import("./mcp-config.js")).readMcpConfig(mcpConfig),
+      mcpConfig === undefined
+        ? undefined
+        : (await import("./mcp-config.js")).readMcpConfig(mcpConfig, {
+            cwd: flags.cwd,
+            isLocal: flags.connect === undefined,
+          }),
     verify: verify === undefined ? undefined : verifyCommand(verify),
     onWarning: warn,
   };

@@ -81,6 +81,7 @@ test("reads comments and trailing commas in UTF-8 and UTF-16, and refuses other 
   }
   refuses(() => m.read("mcp.json", Buffer.from(text, "latin1")), /Save it as UTF-8/);
   refuses(() => m.read("mcp.json", `{"servers": {\n"a": {"env": {"K": ${SECRET}}}}}`), /line 2, column 20/);
+  refuses(() => m.read("mcp.json", "```json\n{}\n```"), /line 1, column 1: remove the Markdown fence/);
   refuses(() => m.read("mcp.json", ""), /not valid JSON at line 1/);
 });
 
@@ -268,6 +269,7 @@ test("makes a command absolute, unless the agent may have another PATH", (t) => 
   );
   const commandOf = (server) => m.one(server, {}, "app/.cursor/mcp.json").command;
   assert.equal(commandOf({ command: "./tools/run" }), local);
+  assert.equal(commandOf({ command: " shop " }), m.shop);
   assert.equal(commandOf({ command: "my tools/run" }), spaced);
   assert.equal(commandOf({ command: "~/own/shop" }), own);
   assert.equal(commandOf({ command: "shop", env: { PATH: dirname(own) } }), own);
