@@ -7,10 +7,10 @@ import type { Resolution } from "../core/model.js";
 import { RESOLUTIONS } from "../core/orders.js";
 import { type PromptRecord, recordOf } from "../core/record.js";
 import { STATE_NAMES, type State } from "../core/states.js";
-import type { Outbox as Engine } from "../delivery/outbox.js";
+import type { Outbox as InnerOutbox } from "../delivery/outbox.js";
 import { parseEntry } from "../inbox/entry.js";
-import { openEngine } from "./open-engine.js";
 import type { OutboxOptions } from "./options.js";
+import { wireOutbox } from "./wiring.js";
 
 export interface PromptInput {
   /** Names this prompt in this outbox, for good. */
@@ -45,57 +45,57 @@ const pruneOptions = z.object({ olderThan: z.string('expected a duration with a 
 
 /** Opens a durable outbox and, given an agent, starts delivering whatever is open in it. */
 export async function openOutbox(options: OutboxOptions = {}): Promise<Outbox> {
-  const engine = await openEngine(options);
+  const outbox = await wireOutbox(options);
   try {
-    await engine.start();
+    await outbox.start();
   } catch (error) {
-    await engine.close();
+    await outbox.close();
     throw error;
   }
-  return outboxOver(engine, warnOnce(warnerOf(options)));
+  return outboxOver(outbox, warnOnce(warnerOf(options)));
 }
 
-function outboxOver(engine: Engine, warn: (message: string) => void): Outbox {
+function outboxOver(outbox: InnerOutbox, warn: (message: string) => void): Outbox {
   const keyOf = (key: unknown): string => String(check(keySchema, key, "key"));
   return {
     send: (input) =>
-      engine.serve(async () => {
+      outbox.serve(async () => {
         const entry = parseEntry(input, warn);
-        await engine.add([{ entry, origin: "" }]);
-        const record = recordOf(await engine.read(entry.key));
+        await outbox.add([{ entry, origin: "" }]);
+        const record = recordOf(await outbox.read(entry.key));
         // An agent that would not start may start now. One that needs a login still needs it.
-        if (record.cause === "start-failed") engine.resume();
+        if (record.cause === "start-failed") outbox.resume();
         return record;
       }),
     settled: (key, options) =>
-      engine.serve(async () => {
+      outbox.serve(async () => {
         const signal = options instanceof AbortSignal ? options : options?.signal;
-        return recordOf(await engine.settled(keyOf(key), signal));
+        return recordOf(await outbox.settled(keyOf(key), signal));
       }),
     get: (key) =>
-      engine.serve(async () => {
-        const view = await engine.get(keyOf(key));
+      outbox.serve(async () => {
+        const view = await outbox.get(keyOf(key));
         return view && recordOf(view);
       }),
     list: (filter = {}) =>
-      engine.serve(async () => {
+      outbox.serve(async () => {
         const { state } = check(listFilter, filter, "filter");
         const records: PromptRecord[] = [];
-        for await (const view of engine.list(state ? [state] : null)) records.push(recordOf(view));
+        for await (const view of outbox.list(state ? [state] : null)) records.push(recordOf(view));
         return records;
       }),
     resolve: (key, resolution) =>
-      engine.serve(async () => {
-        const view = await engine.resolve(keyOf(key), check(z.enum(RESOLUTIONS), resolution, "resolution"));
-        engine.resume();
+      outbox.serve(async () => {
+        const view = await outbox.resolve(keyOf(key), check(z.enum(RESOLUTIONS), resolution, "resolution"));
+        outbox.resume();
         return recordOf(view);
       }),
-    cancel: (key) => engine.serve(async () => recordOf(await engine.cancel(keyOf(key)))),
+    cancel: (key) => outbox.serve(async () => recordOf(await outbox.cancel(keyOf(key)))),
     prune: (options) =>
-      engine.serve(async () =>
-        engine.prune(parseDuration(check(pruneOptions, options, "options").olderThan)),
+      outbox.serve(async () =>
+        outbox.prune(parseDuration(check(pruneOptions, options, "options").olderThan)),
       ),
-    close: () => engine.close(),
+    close: () => outbox.close(),
   };
 }
 

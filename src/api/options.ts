@@ -7,7 +7,7 @@ import { ASSUMPTION_NAMES, type Assumption } from "../core/assumptions.js";
 import { AcpRetryError } from "../core/errors.js";
 import type { PromptRecord } from "../core/record.js";
 import { OutboxTarget } from "./outbox-target.js";
-import type { Verify } from "./verifier.js";
+import type { Verify } from "./policy.js";
 
 export interface OutboxOptions {
   /**

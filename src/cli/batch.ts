@@ -1,4 +1,4 @@
-import { openEngine } from "../api/open-engine.js";
+import { wireOutbox } from "../api/wiring.js";
 import { type PromptRecord, recordOf } from "../core/record.js";
 import type { State } from "../core/states.js";
 import type { Arrival, Outbox } from "../delivery/outbox.js";
@@ -41,7 +41,7 @@ export class Batch {
   static async run(flags: DeliveryFlags, target: readonly string[], { first, feed }: Input): Promise<void> {
     const progress = new Progress(flags.format !== "quiet");
     const onChange = progress.isLive ? (record: PromptRecord): void => progress.changed(record) : undefined;
-    const outbox = await openEngine({ ...(await optionsFrom(flags, target)), onChange });
+    const outbox = await wireOutbox({ ...(await optionsFrom(flags, target)), onChange });
     const batch = new Batch(outbox, flags, progress);
     const unwatch = onStopSignals((how) => batch.interrupt(how));
     try {

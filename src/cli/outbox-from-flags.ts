@@ -1,6 +1,7 @@
 // Turns flags into the library's options, and opens the outbox for commands that deliver nothing.
-import { openEngine } from "../api/open-engine.js";
+
 import type { OutboxOptions } from "../api/options.js";
+import { wireOutbox } from "../api/wiring.js";
 import { AcpRetryError } from "../core/errors.js";
 import type { Outbox } from "../delivery/outbox.js";
 import { IN_MEMORY, outboxExists } from "../store/open-store.js";
@@ -46,7 +47,7 @@ export async function withOutbox(
   if (!exists && ifMissing === "error") {
     throw new AcpRetryError("bad-input", `there is no outbox at ${hidePasswords(db)}; name yours with --db`);
   }
-  const outbox = await openEngine({ db: exists ? db : IN_MEMORY, onWarning: warn });
+  const outbox = await wireOutbox({ db: exists ? db : IN_MEMORY, onWarning: warn });
   try {
     await work(outbox);
   } finally {

@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import type { Verify } from "../api/verifier.js";
+import type { Verify } from "../api/policy.js";
 import type { Verification } from "../core/model.js";
 import { StderrTail } from "../process/stderr-tail.js";
 

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { openEngine } from "../../api/open-engine.js";
+import { wireOutbox } from "../../api/wiring.js";
 import { recordOf } from "../../core/record.js";
 import { parseEntry } from "../../inbox/entry.js";
 import { Batch } from "../batch.js";
@@ -38,7 +38,7 @@ async function send(prompt: string, flags: SendFlags, target: readonly string[])
     requireTarget(flags, target, "acp-retry send");
     return Batch.run(flags, target, { first: arrivals, feed: (batch) => batch.follow([entry.key]) });
   }
-  const outbox = await openEngine(await optionsFrom(flags, target));
+  const outbox = await wireOutbox(await optionsFrom(flags, target));
   try {
     await outbox.add(arrivals);
     printResult(recordOf(await outbox.read(entry.key)), flags.format);

@@ -1,3 +1,4 @@
+// Turns the options that say how to deliver into the policy that the outbox and the proxy both follow.
 import type { ContentBlock } from "@agentclientprotocol/sdk";
 import type { Warn } from "../base/callbacks.js";
 import { type Clock, seconds, within } from "../base/clock.js";
@@ -6,6 +7,8 @@ import { VERIFY_MS } from "../core/limits.js";
 import type { Verification } from "../core/model.js";
 import type { Account } from "../core/record.js";
 import type { Policy } from "../delivery/context.js";
+import { DEFAULT_IDLE_SECONDS, DEFAULT_MAX_ATTEMPTS } from "./defaults.js";
+import type { OutboxOptions } from "./options.js";
 
 /** Asks your own system whether a held prompt's work is done. `signal` aborts when its time is up. */
 export type Verify = (
@@ -13,10 +16,26 @@ export type Verify = (
   context: { readonly signal: AbortSignal },
 ) => Verification | Promise<Verification>;
 
+export function policyOf(options: OutboxOptions, cwd: string, warn: Warn, clock: Clock): Policy {
+  const { timeout, verify } = options;
+  return {
+    cwd,
+    concurrency: options.concurrency ?? 1,
+    maxAttempts: options.maxAttempts ?? DEFAULT_MAX_ATTEMPTS,
+    retarget: options.retarget ?? false,
+    turnMs: timeout === undefined ? null : timeout * 1_000,
+    idleMs: (options.idleTimeout ?? DEFAULT_IDLE_SECONDS) * 1_000,
+    onSessionLost: options.onSessionLost ?? "hold",
+    onInterrupted: options.onInterrupted ?? "hold",
+    assume: options.assume ?? [],
+    verify: verify === undefined ? null : verifierOf(verify, clock, warn),
+  };
+}
+
 const ANSWERS: readonly unknown[] = ["done", "not-done", "unknown"];
 
 /** Whatever goes wrong in the user's function is `unknown`, which settles nothing. */
-export function verifierOf(verify: Verify, clock: Clock, warn: Warn): NonNullable<Policy["verify"]> {
+function verifierOf(verify: Verify, clock: Clock, warn: Warn): NonNullable<Policy["verify"]> {
   return async (account, hurry) => {
     const ender = new AbortController();
     try {

@@ -1,0 +1,90 @@
+// Puts the parts together: the one place that picks the store, the agent's protocol and the clock.
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+import type { ClientOptions } from "../acp/client-options.js";
+import { acpTarget } from "../acp/target.js";
+import { guarded, type Warn, warnerOf } from "../base/callbacks.js";
+import { type Clock, systemClock } from "../base/clock.js";
+import type { Target } from "../core/agent-client.js";
+import { AcpRetryError } from "../core/errors.js";
+import { recordOf } from "../core/record.js";
+import { setOf } from "../delivery/agent-pool.js";
+import type { ClaimFilter } from "../delivery/claim-filter.js";
+import type { Delivery } from "../delivery/outbox.js";
+import { Outbox } from "../delivery/outbox.js";
+import { openStore } from "../store/open-store.js";
+import type { Store } from "../store/store.js";
+import { defaultDb } from "./environment.js";
+import { checkOptions, type OutboxOptions } from "./options.js";
+import { OutboxTarget } from "./outbox-target.js";
+import { policyOf } from "./policy.js";
+import { routesOf } from "./route.js";
+
+/** What our own callers may set beside the user's options. The simulation gives its own clock and store. */
+export interface Wiring {
+  readonly clock?: Clock;
+  /** An open store, in place of `db`. */
+  readonly store?: Store;
+  readonly filter?: ClaimFilter;
+}
+
+/** Opens the store. Delivery begins with `outbox.start()`. */
+export async function wireOutbox(options: OutboxOptions, wiring: Wiring = {}): Promise<Outbox> {
+  const { clock = systemClock, filter } = wiring;
+  checkOptions(options);
+  const db = options.db ?? defaultDb();
+  const defaultCwd = options.cwd === undefined ? null : resolve(options.cwd);
+  const isLocal = typeof options.agent === "object";
+  if (defaultCwd !== null && isLocal && !isFolder(defaultCwd)) {
+    throw new AcpRetryError("bad-input", `cwd: ${defaultCwd} is not a folder`);
+  }
+  const warn = warnerOf(options);
+  const delivery = deliveryOf({ ...options, db }, defaultCwd ?? process.cwd(), warn, clock);
+  const onChange = options.onChange && guarded("onChange", options.onChange, warn);
+  return new Outbox({
+    store: wiring.store ?? (await openStore(db, () => clock.now(), warn)),
+    clock,
+    defaultCwd,
+    // Another machine may have folders that this one lacks.
+    isFolder: isLocal ? isFolder : () => true,
+    warn,
+    delivery: delivery && { ...delivery, filter },
+    onChange: onChange === undefined ? null : (view) => onChange(recordOf(view)),
+  });
+}
+
+function isFolder(path: string): boolean {
+  try {
+    return statSync(path).isDirectory();
+  } catch {
+    return false;
+  }
+}
+
+function deliveryOf(options: OutboxOptions, cwd: string, warn: Warn, clock: Clock): Delivery | null {
+  const { mode } = options;
+  const routes = routesOf(options);
+  const policy = policyOf(options, cwd, warn, clock);
+  const other = OutboxTarget.open(options, clock, warn);
+  if (other) return { target: other, warn, policy };
+  if (routes.length === 0) return null;
+  const client: ClientOptions = {
+    protocol: options.protocol ?? 1,
+    isLocal: typeof options.agent === "object",
+    permissions: options.permissions ?? null,
+    auth: options.auth ?? null,
+    mcpServers: options.mcpServers ?? [],
+    settings: { ...(mode !== undefined && { mode }), config: options.config ?? {} },
+    fs: options.fs ?? {},
+    terminal: options.terminal ?? null,
+    idleMs: policy.idleMs,
+    onUpdate: options.onUpdate === undefined ? () => {} : guarded("onUpdate", options.onUpdate, warn),
+    warn,
+  };
+  const targets = routes.map((route) => acpTarget(route, client, clock));
+  return {
+    target: options.connect === undefined ? (targets[0] as Target) : setOf(targets),
+    warn,
+    policy,
+  };
+}
