@@ -26,7 +26,7 @@ export function describeEvent(event: TimelineEvent): string {
       return `verify says: ${event.answer}`;
     case "evidence":
       return `evidence ${event.reason}: ${EVIDENCE[event.reason].meaning}`;
-    case "trouble":
+    case "failure":
       return `${event.cause}: ${oneLine(event.detail)}`;
     case "action":
       return `${oneLine(event.kind)} ${event.status}: ${oneLine(event.title)}`;

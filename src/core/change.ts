@@ -65,7 +65,7 @@ export function withLastAttempt(change: Change, fields: Partial<Attempt>): Chang
 }
 
 export function withFailure(change: Change, failure: Failure): Change {
-  return note(withPrompt(change, { failure }), { type: "trouble", ...failure });
+  return note(withPrompt(change, { failure }), { type: "failure", ...failure });
 }
 
 /** The only way in which a prompt's state changes. */

@@ -153,7 +153,7 @@ export type PromptEvent =
   | { readonly type: "search"; readonly found: boolean }
   | { readonly type: "verified"; readonly answer: Verification }
   | { readonly type: "evidence"; readonly reason: Reason }
-  | ({ readonly type: "trouble" } & Failure)
+  | ({ readonly type: "failure" } & Failure)
   | ({ readonly type: "action" } & Action)
   | { readonly type: "replay"; readonly finding: "present" | "absent" | "unclear" }
   | { readonly type: "state"; readonly state: State }
