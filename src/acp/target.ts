@@ -3,9 +3,9 @@ import { type Clock, seconds, within } from "../base/clock.js";
 import { AgentFault, type ClientListener, type Target } from "../core/agent-client.js";
 import { messageOf } from "../core/errors.js";
 import { START_MS } from "../core/limits.js";
-import { type AgentCommand, spawnLink } from "../process/child.js";
-import { newProcessRecord, type ProcessRecord, stopOrphan } from "../process/process-tree.js";
-import type { Link, LinkListener } from "../rpc/link.js";
+import type { AgentLink, LinkListener } from "../core/link.js";
+import type { AgentCommand, Processes, ProcessRecord } from "../core/processes.js";
+import { systemProcesses } from "../process/system-processes.js";
 import { streamLink } from "../rpc/stream.js";
 import { AcpClient } from "./client.js";
 import type { ClientOptions } from "./client-options.js";
@@ -21,37 +21,49 @@ export interface Route {
 
 export interface Opener {
   readonly processTag: string | null;
-  readonly openLink: (listener: LinkListener) => Link;
+  readonly openLink: (listener: LinkListener) => AgentLink;
 }
 
-export function acpTarget(route: Route, options: ClientOptions, clock: Clock): Target {
+export function acpTarget(route: Route, options: ClientOptions, clock: Clock, processes: Processes): Target {
   return {
     name: route.name,
     logsIn: options.auth !== null,
     async connect(listener: ClientListener): Promise<AcpClient> {
       return new AcpClient({
-        ...(await openerFor(route, clock, listener)),
+        ...(await openerFor(route, clock, listener, processes)),
         options,
         clock,
         down: listener.down,
       });
     },
-    stopOrphan: (processRecord, stopOptions) => stopOrphan(processRecord as ProcessRecord, stopOptions),
+    stopOrphan: (processRecord, stopOptions) =>
+      processes.stopOrphan(processRecord as ProcessRecord, stopOptions),
   };
 }
 
-export function openerFor({ name, way }: Route, clock: Clock, listener: ClientListener): Promise<Opener> {
-  return typeof way === "function" ? forStream(name, way, clock, listener.ending) : forCommand(way, listener);
+export function openerFor(
+  { name, way }: Route,
+  clock: Clock,
+  listener: ClientListener,
+  processes: Processes = systemProcesses,
+): Promise<Opener> {
+  return typeof way === "function"
+    ? forStream(name, way, clock, listener.ending)
+    : forCommand(way, processes, listener);
 }
 
-async function forCommand(agent: AgentCommand, { recordProcesses }: ClientListener): Promise<Opener> {
-  const processRecord = newProcessRecord();
-  // Recorded before it exists: if we are killed a moment after the spawn, the next run finds it by its mark.
+async function forCommand(
+  agent: AgentCommand,
+  processes: Processes,
+  { recordProcesses }: ClientListener,
+): Promise<Opener> {
+  const processRecord = processes.newRecord();
+  // Recorded before it exists: if we are killed a moment after the spawn, the next run finds it by its tag.
   await recordProcesses(processRecord.processTag, processRecord);
   return {
     processTag: processRecord.processTag,
     openLink: (listener) =>
-      spawnLink(
+      processes.spawn(
         agent,
         processRecord,
         listener,

@@ -7,11 +7,13 @@ import { guarded, type Warn, warnerOf } from "../base/callbacks.js";
 import { type Clock, systemClock } from "../base/clock.js";
 import type { Target } from "../core/agent-client.js";
 import { AcpRetryError } from "../core/errors.js";
+import type { Processes } from "../core/processes.js";
 import { recordOf } from "../core/record.js";
 import { setOf } from "../delivery/agent-pool.js";
 import type { ClaimFilter } from "../delivery/claim-filter.js";
 import type { Delivery } from "../delivery/outbox.js";
 import { Outbox } from "../delivery/outbox.js";
+import { systemProcesses } from "../process/system-processes.js";
 import { openStore } from "../store/open-store.js";
 import type { Store } from "../store/store.js";
 import { defaultDb } from "./environment.js";
@@ -20,9 +22,10 @@ import { OutboxTarget } from "./outbox-target.js";
 import { policyOf } from "./policy.js";
 import { routesOf } from "./route.js";
 
-/** What our own callers may set beside the user's options. The simulation gives its own clock and store. */
+/** What our own callers may set beside the user's options. The simulation gives its own clock, processes and store. */
 export interface Wiring {
   readonly clock?: Clock;
+  readonly processes?: Processes;
   /** An open store, in place of `db`. */
   readonly store?: Store;
   readonly filter?: ClaimFilter;
@@ -30,7 +33,7 @@ export interface Wiring {
 
 /** Opens the store. Delivery begins with `outbox.start()`. */
 export async function wireOutbox(options: OutboxOptions, wiring: Wiring = {}): Promise<Outbox> {
-  const { clock = systemClock, filter } = wiring;
+  const { clock = systemClock, processes = systemProcesses, filter } = wiring;
   checkOptions(options);
   const db = options.db ?? defaultDb();
   const defaultCwd = options.cwd === undefined ? null : resolve(options.cwd);
@@ -39,7 +42,7 @@ export async function wireOutbox(options: OutboxOptions, wiring: Wiring = {}): P
     throw new AcpRetryError("bad-input", `cwd: ${defaultCwd} is not a folder`);
   }
   const warn = warnerOf(options);
-  const delivery = deliveryOf({ ...options, db }, defaultCwd ?? process.cwd(), warn, clock);
+  const delivery = deliveryOf({ ...options, db }, defaultCwd ?? process.cwd(), warn, clock, processes);
   const onChange = options.onChange && guarded("onChange", options.onChange, warn);
   return new Outbox({
     store: wiring.store ?? (await openStore(db, () => clock.now(), warn)),
@@ -61,7 +64,13 @@ function isFolder(path: string): boolean {
   }
 }
 
-function deliveryOf(options: OutboxOptions, cwd: string, warn: Warn, clock: Clock): Delivery | null {
+function deliveryOf(
+  options: OutboxOptions,
+  cwd: string,
+  warn: Warn,
+  clock: Clock,
+  processes: Processes,
+): Delivery | null {
   const { mode } = options;
   const routes = routesOf(options);
   const policy = policyOf(options, cwd, warn, clock);
@@ -81,7 +90,7 @@ function deliveryOf(options: OutboxOptions, cwd: string, warn: Warn, clock: Cloc
     onUpdate: options.onUpdate === undefined ? () => {} : guarded("onUpdate", options.onUpdate, warn),
     warn,
   };
-  const targets = routes.map((route) => acpTarget(route, client, clock));
+  const targets = routes.map((route) => acpTarget(route, client, clock, processes));
   return {
     target: options.connect === undefined ? (targets[0] as Target) : setOf(targets),
     warn,
