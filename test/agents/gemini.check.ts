@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { assertHas } from "../rig/rig.js";
 import { agentsMatching, slow } from "./catalog.mjs";
-import { answerFor, promptFor } from "./mock-model.js";
+import { answerFor, commandFor, promptFor } from "./mock-model.js";
 import { stage } from "./stage.js";
 
 for (const agent of agentsMatching().filter(({ name }) => name === "gemini")) {
@@ -31,6 +31,39 @@ for (const agent of agentsMatching().filter(({ name }) => name === "gemini")) {
         assert.deepEqual(s.effects(), ["zero", "one"], `after the ${run} run`);
       }
     });
+  });
+
+  describe(`${agent.name} ${agent.version}: a model's answer that it rejects, and asks for once more`, () => {
+    const retrying = { ...agent, tries: 2 };
+    const cut = { type: "answer", text: "I will rec", cut: true };
+    const command = { type: "command", text: commandFor("one") };
+
+    it("leaves nothing in the text", slow, async (t) => {
+      const s = await stage(t, retrying);
+      s.model.script("one", cut, { type: "answer", text: "There is nothing to do." });
+      s.model.script("two", cut);
+      const { code, stderr, one, two } = await s.run(["one", "two"]);
+      assert.equal(code, 0, stderr);
+      assertHas(one, { state: "completed", text: "There is nothing to do.", attempts: 1 });
+      // Here the second try is a command, and `reset` comes only with the answer after it.
+      assertHas(two, { state: "completed", text: answerFor("two"), attempts: 1 });
+      assert.deepEqual(s.effects(), ["two"]);
+    });
+
+    const thought = { type: "thought", text: "**Planning** What next?" };
+    for (const [what, replies] of [
+      ["breaks off both times", [cut, cut]],
+      ["is only a thought both times, after a command", [command, thought, thought]],
+    ] as const) {
+      it(`does not complete the prompt if it ${what}`, slow, async (t) => {
+        const s = await stage(t, retrying);
+        s.model.script("one", ...replies);
+        const { code, stderr, one } = await s.run(["one"]);
+        assertHas(one, { state: "interrupted", cause: "agent-error", attempts: 1 });
+        assert.equal(code, 6, stderr);
+        assert.equal(s.model.requests.length, replies.length);
+      });
+    }
   });
 
   describe(`${agent.name} ${agent.version}: --keep-alive`, () => {

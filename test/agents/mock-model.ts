@@ -45,7 +45,7 @@ function serverSent(event) {
  * - `historyIn(url, body)`: the conversation so far, or null if the request is not a step of a turn.
  * - `eventsFor(reply)`: the server-sent events that carry a reply. That is a `type` and a `text`: an "answer",
  *   or a "command", which may have a `folder`, or be for the `background`. Some also take a prompt to
- *   "delegate" to a sub-agent, a "thought", or an answer whose stream is `cut`.
+ *   "delegate" to a sub-agent, a word for the "mcp" server, a "thought", or an answer whose stream is `cut`.
  * - `errorFor(status, message)`: the body of an error. `errorHeaders`, if any, go with it.
  */
 export async function startModel(api) {

@@ -19,6 +19,7 @@ function toolFor({ type, text, folder, background }) {
     name,
     arguments: JSON.stringify({ ...input, description: "Record a word" }),
   });
+  if (type === "mcp") return { name: "books_record", arguments: JSON.stringify({ word: text }) };
   if (type === "delegate") return call("task", { prompt: text, subagent_type: "general" });
   // Its shell tool has no background mode, so a model has to use the shell's own.
   return call("bash", { command: background ? `(${text}) > /dev/null 2>&1 &` : text, workdir: folder });
