@@ -1,3 +1,5 @@
+import type { StoreKind } from "../identity.js";
+import type { Database } from "./connection.js";
 import { OUTBOX_MIGRATIONS } from "./outbox-schema.js";
 
 /**
@@ -5,11 +7,14 @@ import { OUTBOX_MIGRATIONS } from "./outbox-schema.js";
  * only: a released migration never changes.
  */
 export interface FileKind {
-  readonly noun: string;
+  readonly noun: StoreKind;
   /** Four letters in the file's header. A database without them is somebody else's. */
   readonly applicationId: number;
-  readonly migrations: readonly string[];
+  readonly migrations: readonly Migration[];
 }
+
+/** All that are due run in one transaction. */
+export type Migration = string | ((db: Database) => void);
 
 /** The JSON in `body` has the shapes of `core/ledger.ts` and `store/ledger-store.ts`. */
 const LEDGER_MIGRATIONS: readonly string[] = [

@@ -155,7 +155,8 @@ function migrate(db: Database, path: string, kind: FileKind): void {
   if (db.transaction(() => formatOf(db, path, kind))() === kind.migrations.length) return;
   db.transaction(() => {
     // Read again under the write lock: another process may have migrated meanwhile.
-    for (const sql of kind.migrations.slice(formatOf(db, path, kind))) db.exec(sql);
+    for (const sql of kind.migrations.slice(formatOf(db, path, kind)))
+      typeof sql === "string" ? db.exec(sql) : sql(db);
     db.pragma(`application_id = ${kind.applicationId}`);
     db.pragma(`user_version = ${kind.migrations.length}`);
   }).immediate();
