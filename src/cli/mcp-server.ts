@@ -2,8 +2,9 @@
 // with its headers. ACP carries nothing else, so each other setting is applied here, refused, or harmless.
 import { readFileSync, statSync } from "node:fs";
 import { resolve } from "node:path";
-import * as util from "node:util";
+
 import type { McpServer } from "@agentclientprotocol/sdk";
+import { parse as parseDotenv } from "dotenv";
 import which from "which";
 import * as z from "zod";
 import { AcpRetryError } from "../core/errors.js";
@@ -204,7 +205,7 @@ function readEnvFile({ envFile }: Server, origin: Origin): Record<string, string
   const path = absolutePath(envFile, "envFile", origin);
   try {
     const bytes = readFileSync(path);
-    return util.parseEnv(decoderFor(bytes).decode(bytes)) as Record<string, string>;
+    return parseDotenv(decoderFor(bytes).decode(bytes));
   } catch (error) {
     return refuse(origin, "envFile", `cannot be read (${(error as NodeJS.ErrnoException).code})`);
   }
