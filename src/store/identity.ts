@@ -51,6 +51,10 @@ export function lostCommits(kind: StoreKind, name: string, finding: string): Acp
   return new AcpRetryError("store-refused", `the ${kind} in ${name} has lost commits: ${finding}. ${next}`);
 }
 
+export function ledgerWasRestored(name: string): string {
+  return `the ledger in ${name} is a copy, and may lack later turns. It has a new id, so clients hold the prompts that were open.`;
+}
+
 export function replacedWhileOpen(kind: StoreKind, name: string): AcpRetryError {
   return new AcpRetryError(
     "store-refused",

@@ -6,6 +6,15 @@ export const PAGE_CHARACTERS = 1_000_000;
 /** Pruning goes in batches, so that another process never waits long for a lock. */
 export const PRUNE_BATCH = 200;
 
+export const UNRECORDED: Loss = {
+  cause: "link-closed",
+  detail: "the ledger lost track of the turn",
+  mayGoOn: true,
+};
+
+/** SQL for an owner's `body` under the names of format 2. A quote in a JSON string is escaped, so no text matches. */
+export const OWNER_OF_FORMAT_1 = `replace(replace(body, '"trace":', '"processRecord":'), '"mark":', '"processTag":')`;
+
 export interface EntryWrite {
   /** Set while the turn runs. */
   readonly owner: string | null;

@@ -1,10 +1,11 @@
 import { existsSync } from "node:fs";
+import { systemClock } from "../base/clock.js";
 import { AcpRetryError } from "../core/errors.js";
 import type { LedgerStore } from "./ledger-store.js";
 import { LocalStore } from "./local-store.js";
 import { MemoryTables } from "./memory-tables.js";
 import { isUrl } from "./postgres/address.js";
-import { LEDGER, OUTBOX } from "./sqlite/migrations.js";
+import { OUTBOX } from "./sqlite/migrations.js";
 import type { Store } from "./store.js";
 
 export const DEFAULT_DB = ".acp-retry/outbox.db";
@@ -34,7 +35,6 @@ export async function openLedgerStore(db: string, warn: Warn = () => {}): Promis
   if (isUrl(db)) return (await import("./postgres/postgres-ledger.js")).PostgresLedger.open(db, warn);
   if (db === IN_MEMORY)
     throw new AcpRetryError("bad-input", "a ledger must outlive its process: give it a file");
-  const { openDatabase } = await import("./sqlite/open-database.js");
   const { SqliteLedger } = await import("./sqlite/sqlite-ledger.js");
-  return new SqliteLedger(await openDatabase(db, LEDGER), Date.now);
+  return SqliteLedger.open(db, { clock: systemClock, warn });
 }

@@ -119,7 +119,7 @@ describe("a crash of Postgres", { skip }, () => {
     for (const key of ["a1", "b2"]) {
       await r.marked(`${key} began`);
       await postgres.crash();
-      r.processTag(`${key} may go on`);
+      r.mark(`${key} may go on`);
       await postgres.start();
     }
     for (const key of keys) assert.equal((await outbox.settled(key)).state, "completed");

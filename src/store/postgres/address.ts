@@ -13,7 +13,7 @@ export interface Address {
 }
 
 /** An `@` after the host means a password with a bare `/`, `?` or `#`, whose parts would pass for the host. */
-const POSTGRES_URL = /^postgres(?:ql)?:\/\/(?:[^/?#]*@)?[^/?#@]*(?:\/[^?#@]*)?(?:\?([^#@]*))?$/i;
+const POSTGRES_URL = /^postgres(?:ql)?:\/\/(?:[^/?#]*@)?([^/?#@]*(?:\/[^?#@]*)?)(?:\?([^#@]*))?$/i;
 
 /** Any scheme counts, or a misspelt one would make a folder with the password in its name. */
 export function isUrl(db: string): boolean {
@@ -45,7 +45,8 @@ export function parseAddress(url: string, defaultSchema: string): Address {
         "In a password, percent-encode the characters / ? # @ and %.",
     );
   }
-  const parameters = new URLSearchParams(match[1]);
+  const parameters = new URLSearchParams(match[2]);
+  refuseIgnored(match[1] ?? "", match[2] ?? "", parameters);
   const whole = (name: string, otherwise: number): number => {
     const text = parameters.get(name) ?? String(otherwise);
     if (/^[1-9]\d{0,3}$/.test(text)) return Number(text);
@@ -58,6 +59,32 @@ export function parseAddress(url: string, defaultSchema: string): Address {
     poolSize: whole("pool_size", POOL_SIZE),
     outageMs: whole("outage_timeout", OUTAGE_SECONDS) * 1_000,
   };
+}
+
+/** Each of our parameters, and the names that people write for it. */
+const OWN_PARAMETERS = {
+  schema: /s[ch]{1,2}em|search.?path/i,
+  pool_size: /pool.?size/i,
+  outage_timeout: /outage/i,
+};
+
+/** The driver ignores what it does not know, so a test that misplaced its `schema` would use the real outbox. */
+function refuseIgnored(place: string, query: string, parameters: URLSearchParams): void {
+  const refusal = (why: string): AcpRetryError =>
+    new AcpRetryError(
+      "bad-input",
+      `db: ${why}. Write it as in postgres://HOST/DATABASE?sslmode=require&schema=NAME`,
+    );
+  if (/[&;]\w+=/.test(place)) throw refusal("the URL's first parameter must follow a ?");
+  if (/\?\w+=/.test(query)) throw refusal("the URL has a second ?, and what follows that would be ignored");
+  for (const [own, alike] of Object.entries(OWN_PARAMETERS)) {
+    if (new Set(parameters.getAll(own)).size > 1) throw refusal(`the URL has two values for ${own}`);
+    if (parameters.has(own)) continue;
+    for (const [name, value] of parameters) {
+      if (alike.test(name) || value.includes(`${own}=`))
+        throw refusal(`the URL seems to set ${own}, but in a form that would be ignored`);
+    }
+  }
 }
 
 /** The name goes into SQL as it is. Postgres would cut a longer one short without a word. */

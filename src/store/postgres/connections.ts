@@ -1,8 +1,16 @@
-import { setTimeout as delay } from "node:timers/promises";
+import { once } from "node:events";
 import type pg from "pg";
+import { sleep, systemClock } from "../../base/clock.js";
 import { AcpRetryError, messageOf } from "../../core/errors.js";
 import type { Address } from "./address.js";
-import { ANSWER_MS, CONNECT_MS, FIRST_CONTACT_MS, FIRST_PAUSE_MS, LONGEST_PAUSE_MS } from "./limits.js";
+import {
+  ANSWER_MS,
+  CONNECT_MS,
+  FIRST_CONTACT_MS,
+  FIRST_PAUSE_MS,
+  LONGEST_PAUSE_MS,
+  MOST_LISTENERS,
+} from "./limits.js";
 
 /** Connection errors, a server that is stopping, starting or full, an ended session, and a demoted primary. */
 const LOST_CODES =
@@ -13,7 +21,7 @@ export const LOCK_TIMED_OUT = "55P03";
 /** With a serialization failure and a deadlock: the transaction is undone, and may work the next time. */
 const CLASH_CODES = [LOCK_TIMED_OUT, "40001", "40P01"];
 
-export type Line = "work" | "heartbeat";
+export type Line = "work" | "heartbeat" | "news";
 
 export function codeOf(error: unknown): string {
   return String((error as { code?: unknown } | null)?.code ?? "");
@@ -29,7 +37,7 @@ export class Connections {
   private hasAnswered = false;
   /** Shared, so that writes in a queue do not each wait out a deadline of their own. */
   private outage: { since: number; lastSeen: number; told: boolean } | null = null;
-  private isClosed = false;
+  private readonly closing = new AbortController();
 
   static async to(address: Address, warn: (message: string) => void): Promise<Connections> {
     const driver = await import("pg").catch((error: unknown) => {
@@ -59,13 +67,13 @@ export class Connections {
         // Unheard, these would end the process. The next query on the connection reports the loss.
         .on("error", () => {})
         .on("connect", (client) => client.on("error", () => {}));
-    this.pools = { work: pool(address.poolSize), heartbeat: pool(1) };
+    this.pools = { work: pool(address.poolSize), heartbeat: pool(1), news: pool(MOST_LISTENERS) };
   }
 
   /** Runs `work` on a connection, and again from its start after a loss or a clash, until the deadline. */
   async persist<T>(work: (client: pg.PoolClient) => Promise<T>, line: Line = "work"): Promise<T> {
     let since: number | null = null;
-    for (let sleep = FIRST_PAUSE_MS; ; sleep = Math.min(sleep * 2, LONGEST_PAUSE_MS)) {
+    for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(pause * 2, LONGEST_PAUSE_MS)) {
       try {
         return await this.once(work, line);
       } catch (error) {
@@ -77,13 +85,13 @@ export class Connections {
         since = Math.min(since ?? now, lost ? this.noteOutage(error, now) : now);
         const limit = Math.min(this.address.outageMs, this.hasAnswered ? Infinity : FIRST_CONTACT_MS);
         if (now - since >= limit) throw this.failure(error, ` (tried for ${limit / 1_000} s)`);
-        await delay(sleep * (0.5 + Math.random() / 2));
+        await sleep(systemClock, pause * (0.5 + Math.random() / 2));
       }
     }
   }
 
   async once<T>(work: (client: pg.PoolClient) => Promise<T>, line: Line = "work"): Promise<T> {
-    if (this.isClosed) throw new AcpRetryError("closed", `${this.address.shown} is closed`);
+    if (this.closing.signal.aborted) throw new AcpRetryError("closed", `${this.address.shown} is closed`);
     const client = await this.pools[line].connect();
     this.hasAnswered = true;
     let reusable = true;
@@ -102,6 +110,31 @@ export class Connections {
     } finally {
       client.release(!reusable);
     }
+  }
+
+  /** Listens until the function that it gives is called. An outage is for the reads and writes to report. */
+  listen(channel: string, hear: (payload: string | null) => void): () => void {
+    const stopping = new AbortController();
+    const signal = AbortSignal.any([stopping.signal, this.closing.signal]);
+    const listenUntilLost = async (): Promise<void> => {
+      const client = await this.pools.news.connect();
+      try {
+        client.on("notification", ({ payload }) => hear(payload ?? ""));
+        await client.query(`LISTEN "${channel}"`);
+        signal.throwIfAborted();
+        hear(null);
+        await once(client, "end", { signal });
+      } finally {
+        client.release(true);
+      }
+    };
+    void (async (): Promise<void> => {
+      while (!signal.aborted) {
+        await listenUntilLost().catch(() => {});
+        await sleep(systemClock, LONGEST_PAUSE_MS, signal);
+      }
+    })();
+    return () => stopping.abort();
   }
 
   /** Gives when the outage began. */
@@ -125,8 +158,8 @@ export class Connections {
   }
 
   async close(): Promise<void> {
-    if (this.isClosed) return;
-    this.isClosed = true;
+    if (this.closing.signal.aborted) return;
+    this.closing.abort();
     await Promise.all(Object.values(this.pools).map((pool) => pool.end()));
   }
 }

@@ -1,16 +1,11 @@
 import { randomUUID } from "node:crypto";
 import type pg from "pg";
 import { AcpRetryError, hasCode } from "../../core/errors.js";
+import { type Identity, lostCommits, replacedWhileOpen } from "../identity.js";
 import { type Connections, codeOf, type Line, LOCK_TIMED_OUT } from "./connections.js";
 import { FROZEN_MS, LOCK_MS, RECEIPT_DAYS, RECEIPT_TRUST_MS } from "./limits.js";
+import { IS_COPY, type Marker, markAsRestored, NEW_ORIGIN } from "./marker.js";
 import { inSchema, type Sql, sqlOn } from "./sql.js";
-
-/** The row of the table `acp_retry`. */
-export interface Identity {
-  readonly kind: string;
-  readonly format: number;
-  readonly id: string;
-}
 
 const WRITER_NAME = "acp-retry write";
 
@@ -36,16 +31,58 @@ interface Writer {
   number: number;
 }
 
-/** One schema of ours, in which a write takes effect once however often its connection is lost. */
+/** A commit that the server has confirmed. */
+interface Receipt extends Readonly<Writer> {
+  readonly at: number;
+}
+
+/** What the schema now says of itself. */
+interface Findings extends Marker {
+  readonly isCopy: boolean;
+  readonly hasOurCommits: boolean;
+}
+
+/**
+ * One schema of ours, in which a write takes effect once however often its connection is lost. We reconnect
+ * unasked, perhaps to a standby that lagged or to a restored backup. So each write, and each new connection,
+ * first looks for this process's latest commits.
+ */
 export class Database {
+  /** The name under which `listen` hears what `pg_notify` sends. */
+  readonly channel: string;
   private readonly freeWriters: Writer[] = [];
   private readonly schema: string;
+  private latest: Receipt[] = [];
+  private readonly checked = new WeakSet<pg.PoolClient>();
+  private loss: AcpRetryError | null = null;
 
   constructor(
     private readonly connections: Connections,
-    readonly identity: Identity,
+    readonly marker: Marker,
   ) {
     this.schema = connections.address.schema;
+    this.channel = this.schema;
+  }
+
+  async currentIdentity(): Promise<Identity> {
+    const [row] = await this.read<Identity>(
+      'SELECT id, restored_at AS "restoredAt", NULL AS commits FROM @.acp_retry',
+    );
+    if (row?.id !== this.marker.id) throw this.replaced();
+    return row;
+  }
+
+  acceptRestored(): Promise<void> {
+    return this.write(async (sql) => {
+      await sql(
+        `UPDATE @.acp_retry SET restored_at = NULL, origin = ${NEW_ORIGIN} WHERE restored_at IS NOT NULL`,
+      );
+    });
+  }
+
+  /** `hear` gets null after each connect, since news may have been missed. Gives a function that ends it. */
+  listen(hear: (payload: string | null) => void): () => void {
+    return this.connections.listen(this.channel, hear);
   }
 
   /** One statement, which sees one consistent view. */
@@ -53,7 +90,14 @@ export class Database {
 
   /** One statement that does no harm if it runs twice. */
   repeatable<Row>(line: Line, text: string, ...values: unknown[]): Promise<Row[]> {
-    return this.connections.persist((client) => sqlOn(client, this.schema)<Row>(text, ...values), line);
+    return this.connections.persist(async (client) => {
+      if (this.loss !== null) throw this.loss;
+      const sql = sqlOn(client, this.schema);
+      if (!this.checked.has(client) && this.latest.length > 0) {
+        await this.checkForLoss(client, (await sql<Findings>(`SELECT ${this.findings()}`))[0]);
+      }
+      return sql<Row>(text, ...values);
+    }, line);
   }
 
   /** Runs `work` in a transaction. It is run again only once it is known that the last run did not commit. */
@@ -63,6 +107,7 @@ export class Database {
     let unanswered = null as { result: T; at: number } | null;
     let wasBlocked = false;
     const attempt = async (client: pg.PoolClient): Promise<T> => {
+      if (this.loss !== null) throw this.loss;
       const sql = sqlOn(client, this.schema);
       if (wasBlocked) await sql(END_FROZEN);
       if (!(await this.begin(client, writer))) {
@@ -86,6 +131,11 @@ export class Database {
         }),
       );
       unanswered = null;
+      // Commits that are under way together can be confirmed in another order than the server's log has.
+      this.latest = [{ ...writer, at: Date.now() }, ...this.latest].slice(
+        0,
+        this.connections.address.poolSize,
+      );
       return result;
     } catch (error) {
       if (unanswered === null || !hasCode(error, "store-failed")) throw error;
@@ -105,18 +155,49 @@ export class Database {
       WITH receipt AS (
         INSERT INTO @.receipts AS r VALUES ('${id}', ${number}, now())
         ON CONFLICT (writer) DO UPDATE SET number = ${number}, at = now() WHERE r.number < ${number} RETURNING 1)
-      SELECT id, format, EXISTS (SELECT FROM receipt) AS fresh FROM @.acp_retry`;
+      SELECT EXISTS (SELECT FROM receipt) AS fresh, ${this.findings()}`;
     const results = (await client.query(inSchema(text, this.schema))) as unknown as pg.QueryResult[];
-    const row = results.at(-1)?.rows[0] as (Identity & { fresh: boolean }) | undefined;
-    // We reconnect unasked, and a ledger that was wiped meanwhile must not say "never seen" under its old id.
-    if (row?.id === this.identity.id && row.format === this.identity.format) return row.fresh;
-    throw new AcpRetryError(
-      "store-refused",
-      `the ${this.identity.kind} in ${this.connections.address.shown} was replaced or migrated while this process had it open. Start it again.`,
-    );
+    const row = results.at(-1)?.rows[0] as (Findings & { fresh: boolean }) | undefined;
+    await this.checkForLoss(client, row);
+    // A ledger that was wiped meanwhile must not say "never seen" under its old id.
+    if (row?.id !== this.marker.id || row.format !== this.marker.format) throw this.replaced();
+    return row.fresh;
+  }
+
+  /** The end of a SELECT that gives `Findings`. An old receipt may have been dropped, and is not looked for. */
+  private findings(): string {
+    const kept = this.latest
+      .filter(({ at }) => Date.now() - at < RECEIPT_TRUST_MS)
+      .map(
+        ({ id, number }) => `EXISTS (SELECT FROM @.receipts WHERE writer = '${id}' AND number >= ${number})`,
+      );
+    return `id, format, ${IS_COPY} AS "isCopy", ${kept.join(" AND ") || "true"} AS "hasOurCommits" FROM @.acp_retry`;
+  }
+
+  /** The mark is committed first: it stops the processes that lost nothing of their own, and so cannot tell. */
+  private async checkForLoss(client: pg.PoolClient, found: Findings | undefined): Promise<void> {
+    if (found?.id !== this.marker.id) return;
+    if (found.hasOurCommits && !found.isCopy) {
+      this.checked.add(client);
+      return;
+    }
+    const sql = sqlOn(client, this.schema);
+    await sql(`ROLLBACK; ${BEGIN}`);
+    await markAsRestored(sql, this.marker);
+    await sql("COMMIT");
+    const finding = found.isCopy
+      ? "a dump was loaded into it"
+      : "a write that it had confirmed is gone, as after a restore or a failover to a standby that lagged";
+    this.loss ??= lostCommits(this.marker.kind, this.connections.address.shown, finding);
+    throw this.loss;
+  }
+
+  private replaced(): AcpRetryError {
+    return replacedWhileOpen(this.marker.kind, this.connections.address.shown);
   }
 
   async close(): Promise<void> {
+    this.latest = [];
     const ids = this.freeWriters.splice(0).map(({ id }) => id);
     const tidy = `DELETE FROM @.receipts WHERE writer = ANY($1) OR at < now() - interval '${RECEIPT_DAYS} days'`;
     // One try: a receipt that is left does no harm, and a later process drops it.

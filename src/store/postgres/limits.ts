@@ -1,5 +1,7 @@
 /** Connections for a process's reads and writes. Its heartbeat has one more, so that it never queues. */
 export const POOL_SIZE = 4;
+/** Each listener keeps a connection of its own. */
+export const MOST_LISTENERS = 4;
 /** How long a lost database is tried again. Long enough for a restart or a failover. */
 export const OUTAGE_SECONDS = 60;
 /** A database that has never answered is more likely a wrong address than an outage. */

@@ -1,10 +1,10 @@
+import AsyncLock from "async-lock";
+import DataLoader from "dataloader";
 import { type Entry, type Loss, UNSEEN_KEY } from "../../core/ledger.js";
 import { interrupted, PAGE_CHARACTERS, PRUNE_BATCH, pruned, writeFor } from "../ledger-rules.js";
 import type { EntryId, KeyedSession, LedgerStore, LogPart, Owner } from "../ledger-store.js";
 import type { Database } from "./database.js";
-import { GatheredReads } from "./gathered-reads.js";
-import { Lanes } from "./lanes.js";
-import { STATEMENT_ROWS } from "./limits.js";
+import { GATHER_MS, STATEMENT_ROWS } from "./limits.js";
 import { LEDGER_SCHEMA } from "./migrations.js";
 import { openSchema } from "./open-schema.js";
 import { digest, inColumns, parse, type Sql } from "./sql.js";
@@ -19,18 +19,30 @@ type EntryRow = Place & { readonly body: string };
 /** A schema is one ledger with one id, however many hosts write to it: a fence binds them all. */
 export class PostgresLedger implements LedgerStore {
   readonly id: string;
-  private readonly lanes = new Lanes();
-  private readonly entries = new GatheredReads(async (ids) => {
-    const rows = await this.db.read<EntryRow>("SELECT id, body FROM @.entries WHERE id = ANY($1)", ids);
-    return new Map(rows.map(({ id, body }) => [id, body]));
-  });
+  private readonly order = new AsyncLock({ maxPending: Number.POSITIVE_INFINITY });
+  private readonly underWay = new Set<Promise<unknown>>();
+  private lastRead = Number.NEGATIVE_INFINITY;
+  /** Each running turn polls its entry. A read joins only a query that has not begun, so it sees all before it. */
+  private readonly entries = new DataLoader<string, string | undefined>(
+    async (ids) => {
+      this.lastRead = performance.now();
+      const rows = await this.db.read<EntryRow>("SELECT id, body FROM @.entries WHERE id = ANY($1)", ids);
+      const bodies = new Map(rows.map(({ id, body }) => [id, body]));
+      return ids.map((id) => bodies.get(id));
+    },
+    {
+      cache: false,
+      batchScheduleFn: (query) =>
+        setTimeout(query, Math.max(0, this.lastRead + GATHER_MS - performance.now())),
+    },
+  );
 
   static async open(url: string, warn: (message: string) => void): Promise<LedgerStore> {
     return new PostgresLedger(await openSchema(url, LEDGER_SCHEMA, warn));
   }
 
   private constructor(private readonly db: Database) {
-    this.id = db.identity.id;
+    this.id = db.marker.id;
   }
 
   change(
@@ -54,17 +66,21 @@ export class PostgresLedger implements LedgerStore {
         rows.filter((row) => row !== own).map(({ body }) => parse<Entry>(body)),
       );
       if (part !== undefined) await addLines(sql, part);
+      if (after.state === "running" && before.state !== "running") {
+        // If we die with COMMIT on its way, `dropOwner` waits for this lock, and then finds the turn.
+        await sql("SELECT FROM @.owners WHERE id = $1 FOR KEY SHARE", after.recording?.owner);
+      }
       if (after !== before) await save(sql, place, before, after);
       return after;
     };
     // A turn must not run before its owner is on record, nor end before its lines and answers are in.
-    const earlier = Promise.all([this.lanes.ended("owner "), this.lanes.ended("log ")]);
-    const lanes = [`session ${place.session}`, ...(part === undefined ? [] : [`end ${part.log}`])];
-    return this.lanes.run(lanes, () => this.db.write(work), earlier);
+    const logs = part === undefined ? [] : [`log ${part.log}`];
+    const earlier = ["owners", ...logs].map((name) => this.order.acquire(name, () => {}));
+    return this.writeInOrder(`session ${place.session}`, work, earlier);
   }
 
   async read(id: EntryId): Promise<Entry> {
-    const body = await this.entries.read(placeOf(id).id);
+    const body = await this.track(this.entries.load(placeOf(id).id));
     return body === undefined ? UNSEEN_KEY : parse(body);
   }
 
@@ -75,7 +91,7 @@ export class PostgresLedger implements LedgerStore {
   }
 
   append(part: LogPart): Promise<void> {
-    return this.inLanes([`log ${part.log}`, `end ${part.log}`], (sql) => addLines(sql, part));
+    return this.writeInOrder(`log ${part.log}`, (sql) => addLines(sql, part));
   }
 
   async lines(log: string, from: number): Promise<string[]> {
@@ -91,7 +107,7 @@ export class PostgresLedger implements LedgerStore {
   }
 
   answer(log: string, line: number, answer: unknown): Promise<void> {
-    return this.inLanes([`log ${log}`, `end ${log}`], async (sql) => {
+    return this.writeInOrder(`log ${log}`, async (sql) => {
       await sql(
         "INSERT INTO @.answers VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
         log,
@@ -119,7 +135,7 @@ export class PostgresLedger implements LedgerStore {
 
   bindSession(caller: string, key: string, session: KeyedSession, replace: boolean): Promise<KeyedSession> {
     const id = digest(caller, key);
-    return this.inLanes([`binding ${id}`], async (sql) => {
+    return this.writeInOrder(`binding ${id}`, async (sql) => {
       const [{ body }] = (await sql(
         `INSERT INTO @.sessions AS s VALUES ($1, $2)
          ON CONFLICT (id) DO UPDATE SET body = CASE WHEN $3 THEN $2 ELSE s.body END RETURNING body`,
@@ -132,7 +148,7 @@ export class PostgresLedger implements LedgerStore {
   }
 
   saveOwner(owner: Owner): Promise<void> {
-    return this.inLanes([`owner ${owner.id}`], async (sql) => {
+    return this.writeInOrder("owners", async (sql) => {
       await sql(
         "INSERT INTO @.owners VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET body = $2",
         owner.id,
@@ -147,6 +163,8 @@ export class PostgresLedger implements LedgerStore {
 
   dropOwner(id: string, loss: Loss): Promise<void> {
     const work = async (sql: Sql): Promise<void> => {
+      // First, since it waits for a turn of that owner's whose start is being committed.
+      await sql("DELETE FROM @.owners WHERE id = $1", id);
       for (const row of await sql<EntryRow>(
         "SELECT id, session, body FROM @.entries WHERE owner = $1 ORDER BY id FOR UPDATE",
         id,
@@ -154,15 +172,14 @@ export class PostgresLedger implements LedgerStore {
         const entry = parse<Entry>(row.body);
         await save(sql, row, entry, interrupted(entry, loss));
       }
-      await sql("DELETE FROM @.owners WHERE id = $1", id);
     };
     // After all that is on its way: a turn that has ended is not interrupted, and one that has begun is.
-    return this.lanes.run([`owner ${id}`], () => this.db.write(work), this.lanes.ended());
+    return this.writeInOrder("owners", work, [...this.underWay]);
   }
 
   async prune(before: number): Promise<void> {
     for (let count = PRUNE_BATCH; count === PRUNE_BATCH; ) {
-      count = await this.inLanes(["prune"], async (sql) => {
+      count = await this.writeInOrder("prune", async (sql) => {
         const rows = await sql<EntryRow>(
           `SELECT id, session, body FROM @.entries WHERE ended_at <= $1 LIMIT ${PRUNE_BATCH} FOR UPDATE SKIP LOCKED`,
           before,
@@ -176,12 +193,24 @@ export class PostgresLedger implements LedgerStore {
     }
   }
 
-  private inLanes<T>(names: readonly string[], work: (sql: Sql) => Promise<T>): Promise<T> {
-    return this.lanes.run(names, () => this.db.write(work));
+  /** Writes under one name keep their order. This one also waits for `earlier`. */
+  private writeInOrder<T>(
+    name: string,
+    work: (sql: Sql) => Promise<T>,
+    earlier: readonly Promise<unknown>[] = [],
+  ): Promise<T> {
+    return this.track(
+      this.order.acquire(name, () => Promise.allSettled(earlier).then(() => this.db.write(work))),
+    );
+  }
+
+  private track<T>(work: Promise<T>): Promise<T> {
+    this.underWay.add(work);
+    return work.finally(() => this.underWay.delete(work));
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.lanes.ended(), this.entries.ended()]);
+    await Promise.allSettled(this.underWay);
     await this.db.close();
   }
 }

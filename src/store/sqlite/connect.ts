@@ -15,7 +15,13 @@ import { dirname, resolve } from "node:path";
 import type BetterSqlite3 from "better-sqlite3";
 import { AcpRetryError } from "../../core/errors.js";
 import { keepOutOfGit } from "../git-ignore.js";
-import { newerFormat, newStoreId, restoredIdentity, type StoreContext } from "../identity.js";
+import {
+  ledgerWasRestored,
+  newerFormat,
+  newStoreId,
+  restoredIdentity,
+  type StoreContext,
+} from "../identity.js";
 import { Connection, type Database, isSameStore, MainFile, type Stamp } from "./connection.js";
 import { cannot, codeOf } from "./failures.js";
 import { LockWait } from "./lock-wait.js";
@@ -234,10 +240,7 @@ export function markIfCopy(connection: Connection, { clock, warn }: StoreContext
     });
   });
   connection.committed(marked);
-  if (wasInUse && kind.noun === "ledger")
-    warn(
-      `${path} is a copy, and may lack later turns. It has a new id, so clients hold the prompts that were open.`,
-    );
+  if (wasInUse && kind.noun === "ledger") warn(ledgerWasRestored(path));
 }
 
 function countedCommits(path: string): number {

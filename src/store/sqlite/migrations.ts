@@ -1,4 +1,5 @@
 import type { StoreKind } from "../identity.js";
+import { OWNER_OF_FORMAT_1 } from "../ledger-rules.js";
 import type { Database } from "./connection.js";
 import { OUTBOX_MIGRATIONS } from "./outbox-schema.js";
 
@@ -40,6 +41,13 @@ const LEDGER_MIGRATIONS: readonly string[] = [
   CREATE TABLE answers (log TEXT, number INTEGER, answer TEXT NOT NULL, PRIMARY KEY (log, number)) STRICT;
   CREATE TABLE sessions (caller TEXT, key TEXT, body TEXT NOT NULL, PRIMARY KEY (caller, key)) STRICT;
   CREATE TABLE owners (id TEXT PRIMARY KEY, body TEXT NOT NULL) STRICT;
+  `,
+  `
+  UPDATE acp_retry SET stamp = json_set(stamp, '$.id', (SELECT id FROM ledger));
+  DROP TABLE ledger;
+  -- Under a new name, so that an older version which has the file open can add no owner in the old shape.
+  ALTER TABLE owners RENAME TO turn_owners;
+  UPDATE turn_owners SET body = ${OWNER_OF_FORMAT_1};
   `,
 ];
 

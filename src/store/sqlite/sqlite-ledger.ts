@@ -1,9 +1,9 @@
 import { type Entry, type Loss, UNSEEN_KEY } from "../../core/ledger.js";
+import type { StoreContext } from "../identity.js";
 import { interrupted, PAGE_CHARACTERS, PRUNE_BATCH, pruned, writeFor } from "../ledger-rules.js";
 import type { EntryId, KeyedSession, LedgerStore, LogPart, Owner } from "../ledger-store.js";
-import { GroupCommit } from "./group-commit.js";
-import type { Database } from "./open-database.js";
-import { type Statements, statementsOf } from "./statements.js";
+import { LEDGER } from "./migrations.js";
+import { SqliteFile } from "./sqlite-file.js";
 
 interface EntryRow extends EntryId {
   readonly body: string;
@@ -13,16 +13,18 @@ const ENTRY_COLUMNS = "caller, session_id AS sessionId, key, body";
 
 export class SqliteLedger implements LedgerStore {
   readonly id: string;
-  private readonly commits: GroupCommit;
-  private readonly sql: Statements;
+  private readonly sql: SqliteFile["sql"];
 
-  constructor(
-    private readonly db: Database,
-    private readonly now: () => number,
+  static async open(path: string, context: StoreContext): Promise<LedgerStore> {
+    return new SqliteLedger(await SqliteFile.open(path, LEDGER, context), context.clock);
+  }
+
+  private constructor(
+    private readonly file: SqliteFile,
+    private readonly clock: StoreContext["clock"],
   ) {
-    this.commits = new GroupCommit(db);
-    this.sql = statementsOf(db);
-    this.id = this.sql("SELECT id FROM ledger").pluck().get() as string;
+    this.id = file.identity.id;
+    this.sql = file.sql;
   }
 
   change(
@@ -30,7 +32,7 @@ export class SqliteLedger implements LedgerStore {
     decide: (entry: Entry, rivals: readonly Entry[]) => Entry,
     part?: LogPart,
   ): Promise<Entry> {
-    return this.commits.write(() => {
+    return this.file.write(() => {
       const before = this.entry(id);
       const rivals = this.sql(
         `SELECT body FROM entries INDEXED BY entries_running
@@ -46,13 +48,13 @@ export class SqliteLedger implements LedgerStore {
   }
 
   read(id: EntryId): Promise<Entry> {
-    return this.commits.read(() => this.entry(id));
+    return this.file.read(() => this.entry(id));
   }
 
   hasTurns(caller: string, sessionId: string): Promise<boolean> {
     const query = `SELECT 1 FROM entries WHERE caller = ? AND session_id = ?
       AND (owner IS NOT NULL OR ended_at IS NOT NULL OR state = 'pruned')`;
-    return this.commits.read(() => this.sql(query).get(caller, sessionId) !== undefined);
+    return this.file.read(() => this.sql(query).get(caller, sessionId) !== undefined);
   }
 
   private entry({ caller, sessionId, key }: EntryId): Entry {
@@ -63,7 +65,7 @@ export class SqliteLedger implements LedgerStore {
   }
 
   private save({ caller, sessionId, key }: EntryId, before: Entry, entry: Entry): void {
-    const { owner, endedAt, dropAnswers, dropLines } = writeFor(before, entry, this.now());
+    const { owner, endedAt, dropAnswers, dropLines } = writeFor(before, entry, this.clock.now());
     this.sql("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)").run(
       ...[caller, sessionId, key, entry.state, owner, endedAt, JSON.stringify(entry)],
     );
@@ -72,7 +74,7 @@ export class SqliteLedger implements LedgerStore {
   }
 
   append(part: LogPart): Promise<void> {
-    return this.commits.write(() => this.addLines(part));
+    return this.file.write(() => this.addLines(part));
   }
 
   private addLines({ log, from, lines }: LogPart): void {
@@ -82,7 +84,7 @@ export class SqliteLedger implements LedgerStore {
   }
 
   lines(log: string, from: number): Promise<string[]> {
-    return this.commits.read(() => {
+    return this.file.read(() => {
       const page: string[] = [];
       let size = 0;
       const query = this.sql("SELECT line FROM lines WHERE log = ? AND number >= ? ORDER BY number").pluck();
@@ -96,20 +98,20 @@ export class SqliteLedger implements LedgerStore {
   }
 
   answer(log: string, line: number, answer: unknown): Promise<void> {
-    return this.commits.write(() => {
+    return this.file.write(() => {
       this.sql("INSERT OR IGNORE INTO answers VALUES (?, ?, ?)").run(log, line, JSON.stringify(answer));
     });
   }
 
   answers(log: string): Promise<Map<number, unknown>> {
-    return this.commits.read(() => {
+    return this.file.read(() => {
       const rows = this.sql("SELECT number, answer FROM answers WHERE log = ?").raw().all(log);
       return new Map((rows as [number, string][]).map(([line, answer]) => [line, parse(answer)]));
     });
   }
 
   session(caller: string, key: string): Promise<KeyedSession | null> {
-    return this.commits.read(() => this.keyedSession(caller, key));
+    return this.file.read(() => this.keyedSession(caller, key));
   }
 
   private keyedSession(caller: string, key: string): KeyedSession | null {
@@ -118,7 +120,7 @@ export class SqliteLedger implements LedgerStore {
   }
 
   bindSession(caller: string, key: string, session: KeyedSession, replace: boolean): Promise<KeyedSession> {
-    return this.commits.write(() => {
+    return this.file.write(() => {
       const known = replace ? null : this.keyedSession(caller, key);
       if (known !== null) return known;
       this.sql("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?)").run(caller, key, JSON.stringify(session));
@@ -127,32 +129,32 @@ export class SqliteLedger implements LedgerStore {
   }
 
   saveOwner(owner: Owner): Promise<void> {
-    return this.commits.write(() => {
-      this.sql("INSERT OR REPLACE INTO owners VALUES (?, ?)").run(owner.id, JSON.stringify(owner));
+    return this.file.write(() => {
+      this.sql("INSERT OR REPLACE INTO turn_owners VALUES (?, ?)").run(owner.id, JSON.stringify(owner));
     });
   }
 
   owners(): Promise<Owner[]> {
-    return this.commits.read(() =>
-      (this.sql("SELECT body FROM owners").pluck().all() as string[]).map(parse<Owner>),
+    return this.file.read(() =>
+      (this.sql("SELECT body FROM turn_owners").pluck().all() as string[]).map(parse<Owner>),
     );
   }
 
   dropOwner(id: string, loss: Loss): Promise<void> {
-    return this.commits.write(() => {
+    return this.file.write(() => {
       for (const row of this.sql(
         `SELECT ${ENTRY_COLUMNS} FROM entries INDEXED BY entries_running WHERE owner = ?`,
       ).all(id) as EntryRow[]) {
         const entry = parse<Entry>(row.body);
         this.save(row, entry, interrupted(entry, loss));
       }
-      this.sql("DELETE FROM owners WHERE id = ?").run(id);
+      this.sql("DELETE FROM turn_owners WHERE id = ?").run(id);
     });
   }
 
   async prune(before: number): Promise<void> {
     for (let count = PRUNE_BATCH; count === PRUNE_BATCH; ) {
-      count = await this.commits.write(() => {
+      count = await this.file.write(() => {
         const query = this.sql(`SELECT ${ENTRY_COLUMNS} FROM entries WHERE ended_at <= ? LIMIT ?`);
         const rows = query.all(before, PRUNE_BATCH) as EntryRow[];
         for (const row of rows) {
@@ -164,9 +166,8 @@ export class SqliteLedger implements LedgerStore {
     }
   }
 
-  async close(): Promise<void> {
-    this.commits.flush();
-    this.db.close();
+  close(): Promise<void> {
+    return this.file.close();
   }
 }
 
