@@ -6,7 +6,7 @@ import { basename, dirname, join, relative, resolve, sep } from "node:path";
 export const OWN_FOLDER = ".acp-retry";
 
 /** What a store's files add to its name. */
-const SUFFIXES = ["", "-wal", "-shm", "-journal", "-commits", ".replaced-*"];
+const SUFFIXES = ["", "-wal", "-shm", "-journal", "-commits", ".replaced-*", ".partial-*"];
 
 /**
  * Our own folder ignores itself. Elsewhere in a repository the store's files, and only those, are listed in

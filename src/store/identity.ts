@@ -38,7 +38,7 @@ export function refuseRestored({ restoredAt }: Identity, name: string): void {
     "store-refused",
     `the outbox in ${name} is a restored copy, or has lost commits. It does not know what was sent since, and ` +
       "could send that again, so nothing was sent. Next: look at `acp-retry status`, cancel each prompt that " +
-      "was done meanwhile, and run again with --accept-restored (in the library, acceptRestored: true).",
+      "was done meanwhile, and run again with the option acceptRestored.",
   );
 }
 

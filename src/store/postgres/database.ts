@@ -72,6 +72,10 @@ export class Database {
     return row;
   }
 
+  markAsRestored(): Promise<void> {
+    return this.write((sql) => markAsRestored(sql, this.marker));
+  }
+
   acceptRestored(): Promise<void> {
     return this.write(async (sql) => {
       await sql(
