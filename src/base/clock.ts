@@ -9,8 +9,8 @@ export interface Clock {
   random(): number;
   /** A name that nobody else has or can guess. */
   uniqueId(): string;
-  /** Gives a function that calls the timer off. */
-  after(ms: number, fire: () => void): () => void;
+  /** Gives a function that calls the timer off. With `unref`, the timer does not keep the process alive. */
+  after(ms: number, fire: () => void, options?: { readonly unref: boolean }): () => void;
 }
 
 /** Node fires a longer timer at once. */
@@ -21,8 +21,9 @@ export const systemClock: Clock = {
   monotonic: () => performance.now(),
   random: Math.random,
   uniqueId: randomUUID,
-  after(ms: number, fire: () => void): () => void {
+  after(ms: number, fire: () => void, options?: { readonly unref: boolean }): () => void {
     const timer = setTimeout(fire, Math.min(ms, LONGEST_TIMER_MS));
+    if (options?.unref) timer.unref();
     return () => clearTimeout(timer);
   },
 };

@@ -1,15 +1,21 @@
 import { EXTENSION_VERSION, type Fields, fieldsOf, sessionIdIn, withMeta } from "../acp/extension.js";
-import { ENDS_SESSION, OPENS_SESSION } from "../acp/methods.js";
+import { ENDS_SESSION, OPENS_SESSION, REOPENS_SESSION } from "../acp/methods.js";
 import { LATE_QUIET_MS } from "../acp/replay-reader.js";
 import { roleOf } from "../acp/updates.js";
 import { isBusyAfter } from "../acp/v2-turn.js";
+import { type Clock, seconds, sleep, within } from "../base/clock.js";
+import { START_MS } from "../core/limits.js";
 import { Calls } from "../rpc/calls.js";
 import type { Message } from "../rpc/link.js";
 import { INTERNAL_ERROR } from "../rpc/peer.js";
 import type { ClientEnd } from "./client-end.js";
 import type { HostedTurn } from "./hosted-turn.js";
+import { POLL_MS } from "./limits.js";
 
 const GONE: Message = { error: { code: INTERNAL_ERROR, message: "The agent ended before it answered" } };
+export const UNANSWERED: Message = {
+  error: { code: INTERNAL_ERROR, message: `The agent did not answer within ${seconds(START_MS)}` },
+};
 
 /** The version that an `initialize`, or the answer to one, names. */
 export function protocolIn(holder: unknown): 1 | 2 {
@@ -27,17 +33,10 @@ export interface SessionView {
   unkeyedPrompts: number;
   /** On v2, whether it has foreground work. */
   busy: boolean;
-  /** Until this time, the replay of its last load may go on. Some agents replay after their response. */
+  /** Loads and resumes that the agent has yet to answer. */
+  readonly openLoads: Set<Message>;
+  /** Until this monotonic time, the replay of its last load may go on. Some agents replay after their response. */
   replaysUntil: number;
-}
-
-/** Whoever loaded the session waits for the end of its replay before a prompt, so a turn shows that it is over. */
-export function mayBeReplaying(view: SessionView): boolean {
-  return view.turn === null && view.unkeyedPrompts === 0 && performance.now() < view.replaysUntil;
-}
-
-function expectReplay(view: SessionView): void {
-  view.replaysUntil = performance.now() + LATE_QUIET_MS;
 }
 
 /** The agent behind a ledger: its open requests, what it said in `initialize`, and its sessions. */
@@ -48,7 +47,10 @@ export class AgentEnd {
   private readonly parents = new Map<string, string>();
   private waiting: Set<(reply: Message) => void> | null = new Set();
 
-  constructor(readonly send: (message: Message) => void) {
+  constructor(
+    readonly send: (message: Message) => void,
+    private readonly clock: Clock,
+  ) {
     this.calls = new Calls(send);
   }
 
@@ -63,18 +65,18 @@ export class AgentEnd {
     return loadSession === true ? "session/load" : null;
   }
 
-  /** `onReply` runs before any later message of the agent's is handled. */
-  call(request: Message, origin: unknown = null, onReply?: (reply: Message) => void): Promise<Message> {
+  /** For a request that other work waits behind. It always ends, if need be with an error of our own. */
+  async call(request: Message, client: ClientEnd | null = null): Promise<Message> {
     const { waiting } = this;
-    if (waiting === null) return Promise.resolve(GONE);
-    return new Promise((resolve) => {
+    if (waiting === null) return GONE;
+    const answered = new Promise<Message>((resolve) => {
       waiting.add(resolve);
-      this.calls.make(request, origin, (reply) => {
+      this.pass(request, client, (reply) => {
         waiting.delete(resolve);
-        onReply?.(reply);
         resolve(reply);
       });
     });
+    return (await within(this.clock, START_MS, answered)) ?? UNANSWERED;
   }
 
   /** Fails each `call`, open or yet to come. Whatever waited for an agent that has ended would wait for good. */
@@ -99,6 +101,7 @@ export class AgentEnd {
       turn: null,
       unkeyedPrompts: 0,
       busy: false,
+      openLoads: new Set(),
       replaysUntil: 0,
     };
     this.sessions.set(id, view);
@@ -118,21 +121,63 @@ export class AgentEnd {
     const view = this.sessions.get(id);
     if (view !== undefined) {
       view.busy = isBusyAfter(update, view.busy);
-      if (mayBeReplaying(view) && roleOf(String(update.sessionUpdate)) !== null) expectReplay(view);
+      if (this.mayReplayLate(view) && roleOf(String(update.sessionUpdate)) !== null) this.expectReplay(view);
     }
     const child = update.sessionUpdate === "subagent_update" ? sessionIdIn(update) : undefined;
     if (child !== undefined && !this.sessions.has(child)) this.parents.set(child, this.parents.get(id) ?? id);
   }
 
-  /** Keeps up with the agent's reply to a client's request. */
-  learn({ method, params }: Message, { result }: Message, client: ClientEnd | null): void {
+  /** Sends a request, and keeps up with what it does to its session. `client` gets the session's messages. */
+  pass(request: Message, client: ClientEnd | null, onReply: (reply: Message) => void): void {
+    const sessionId = sessionIdIn(request.params);
+    const view = sessionId === undefined ? undefined : this.session(sessionId);
+    const prompts = Number(request.method === "session/prompt");
+    if (view !== undefined) Object.assign(view, { client, unkeyedPrompts: view.unkeyedPrompts + prompts });
+    if (REOPENS_SESSION.includes(request.method)) view?.openLoads.add(request);
+    this.calls.make(request, client, (reply) => {
+      if (view !== undefined) view.unkeyedPrompts -= prompts;
+      view?.openLoads.delete(request);
+      this.learn(request, reply, client);
+      onReply(reply);
+    });
+  }
+
+  mayBeReplaying(view: SessionView): boolean {
+    return view.openLoads.size > 0 || this.mayReplayLate(view);
+  }
+
+  /** False if the replay outlasts the time that a client gives to a load. */
+  async endOfReplay(view: SessionView, client: ClientEnd): Promise<boolean> {
+    const deadline = this.clock.monotonic() + START_MS;
+    while (client.open && this.mayBeReplaying(view)) {
+      if (this.clock.monotonic() > deadline) {
+        // A load that is never answered must not close its session for good. One that still replays is waited for.
+        view.openLoads.clear();
+        this.expectReplay(view);
+        return false;
+      }
+      await sleep(this.clock, POLL_MS);
+    }
+    return true;
+  }
+
+  /** Whoever loaded the session waits for the end of its replay before a prompt, so a turn shows that it is over. */
+  private mayReplayLate(view: SessionView): boolean {
+    return view.turn === null && view.unkeyedPrompts === 0 && this.clock.monotonic() < view.replaysUntil;
+  }
+
+  private expectReplay(view: SessionView): void {
+    view.replaysUntil = this.clock.monotonic() + LATE_QUIET_MS;
+  }
+
+  private learn({ method, params }: Message, { result }: Message, client: ClientEnd | null): void {
     const opens = OPENS_SESSION.includes(method);
     const id = (opens ? sessionIdIn(result) : undefined) ?? sessionIdIn(params);
     if (id === undefined) return;
     const view = this.session(id);
     if (opens && result !== undefined) Object.assign(view, { opened: fieldsOf(result), client });
     const replays = method === "session/load" || fieldsOf(params).replayFrom !== undefined;
-    if (replays && result !== undefined) expectReplay(view);
+    if (replays && result !== undefined) this.expectReplay(view);
     if (ENDS_SESSION.includes(method)) view.opened = null;
     this.tidy(id);
   }
@@ -140,7 +185,8 @@ export class AgentEnd {
   /** Forgets a session that is not open and not in use, so that a client cannot fill memory with ids. */
   tidy(id: string): void {
     const view = this.sessions.get(id);
-    if (view === undefined || view.opened !== null || view.turn !== null || view.unkeyedPrompts > 0) return;
+    if (view === undefined || view.opened !== null || view.turn !== null) return;
+    if (view.unkeyedPrompts > 0 || view.openLoads.size > 0) return;
     this.sessions.delete(id);
     for (const [child, parent] of this.parents) if (parent === id) this.parents.delete(child);
   }

@@ -1,6 +1,6 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { ACCEPTED, verdictError } from "../acp/extension.js";
 import { stateUpdate } from "../acp/v2-turn.js";
+import { sleep } from "../base/clock.js";
 import type { Entry } from "../core/ledger.js";
 import { CAUSES } from "../core/verdicts.js";
 import type { Message } from "../rpc/link.js";
@@ -81,10 +81,13 @@ export class Follower implements Watcher {
           await this.readElsewhere();
           continue;
         }
-        const lines = hosted.log.recent(this.cursor) ?? (await this.ledger.store.lines(log, this.cursor));
+        const recent = hosted.log.recent(this.cursor);
+        const lines = recent ?? (await this.ledger.store.lines(log, this.cursor));
         this.deliver(lines, (line) => hosted.asks.has(line));
         if (lines.length > 0) continue;
-        if (hosted.log.final !== null) this.conclude(hosted.log.final);
+        // The lines that a slow client has yet to read can be pruned under it.
+        if (recent === null) this.finish(refusalFor("dropped"));
+        else if (hosted.log.final !== null) this.conclude(hosted.log.final);
         return;
       }
     } finally {
@@ -102,8 +105,9 @@ export class Follower implements Watcher {
     const answered = entry.state === "running" && lines.length > 0 ? await ledger.store.answers(log) : null;
     this.deliver(lines, (line) => answered?.has(line) === false);
     if (lines.length > 0) return;
-    if (entry.state === "running" && entry.recording?.log === log) await sleep(POLL_MS);
-    else this.conclude(entry);
+    if (entry.state === "running" && entry.recording?.log === log) await sleep(ledger.clock, POLL_MS);
+    // Read again, since a prune between the two reads looks just like the end of the log.
+    else this.conclude(entry.recording?.log === log ? await ledger.store.read(id) : entry);
   }
 
   private deliver(lines: readonly string[], isOpen: (line: number) => boolean): void {

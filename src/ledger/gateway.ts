@@ -1,3 +1,4 @@
+import AsyncLock from "async-lock";
 import { ZodError } from "zod";
 import { ACCEPTED, fieldsOf, metaIn, STATUS, sessionIdIn } from "../acp/extension.js";
 import { CANCEL_REQUEST, PERMISSION, REOPENS_SESSION } from "../acp/methods.js";
@@ -9,7 +10,7 @@ import { AgentEnd } from "./agent-end.js";
 import type { ClientEnd } from "./client-end.js";
 import { CANCELLED_ANSWER, type HostedTurn } from "./hosted-turn.js";
 import { KeyedPrompts, type TurnEvents } from "./keyed-prompts.js";
-import { answerReopen, delayOfReopen, newSession } from "./keyed-sessions.js";
+import { answerReopen, newSession, STILL_REPLAYING, waitForReplay } from "./keyed-sessions.js";
 import type { Ledger } from "./ledger.js";
 import { refusalFor } from "./refusals.js";
 
@@ -21,7 +22,8 @@ export class Gateway {
   readonly clients = new Set<ClientEnd>();
   private readonly prompts: KeyedPrompts;
   /** By session: the work that a later message must not overtake, as a cancel could its prompt. */
-  private readonly queues = new Map<string, Promise<void>>();
+  private readonly queues = new AsyncLock({ maxPending: Number.POSITIVE_INFINITY });
+  private readonly queued = new Set<Promise<void>>();
 
   constructor(
     private readonly ledger: Ledger,
@@ -29,7 +31,7 @@ export class Gateway {
     toAgent: (message: Message) => void,
     events: TurnEvents,
   ) {
-    this.agent = new AgentEnd(toAgent);
+    this.agent = new AgentEnd(toAgent, ledger.clock);
     this.prompts = new KeyedPrompts(ledger, this.agent, owner, events);
   }
 
@@ -39,7 +41,7 @@ export class Gateway {
 
   /** Resolves when the messages that have come are all dealt with or passed on. */
   async caughtUp(): Promise<void> {
-    while (this.queues.size > 0) await Promise.all(this.queues.values());
+    while (this.queued.size > 0) await Promise.all(this.queued);
   }
 
   join(client: ClientEnd): void {
@@ -64,27 +66,26 @@ export class Gateway {
       // A notification cannot be refused, and a cancel that is dropped in silence would be believed.
       client.leave();
     } else {
-      const done = this.inOrder(queueOf(method, params), () =>
-        this.serve(client, message)?.catch((error) => client.reply(id, errorFor(error))),
-      );
-      if (done === undefined || id !== undefined) return;
-      client.queued++;
-      void done.then(() => client.queued--);
+      void this.serveInOrder(client, message, queueOf(method, params));
     }
   }
 
-  private inOrder(
-    queue: string | undefined,
-    work: () => Promise<void> | undefined,
-  ): Promise<void> | undefined {
-    const before = queue === undefined ? undefined : this.queues.get(queue);
-    const done = before === undefined ? work() : before.then(work);
-    if (done === undefined || queue === undefined) return done;
-    const last: Promise<void> = done.then(
-      () => void (this.queues.get(queue) === last && this.queues.delete(queue)),
-    );
-    this.queues.set(queue, last);
-    return done;
+  private async serveInOrder(client: ClientEnd, message: Message, queue: string | undefined): Promise<void> {
+    const serve = (): Promise<void> | undefined =>
+      this.serve(client, message)?.catch((error) => client.reply(message.id, errorFor(error)));
+    // What needs no wait goes on at once, and so keeps its place among the messages of other sessions.
+    const started = queue !== undefined && this.queues.isBusy(queue) ? null : serve();
+    if (started === undefined) return;
+    const done =
+      queue === undefined
+        ? Promise.resolve(started ?? undefined)
+        : this.queues.acquire(queue, () => started ?? serve());
+    const notifications = Number(message.id === undefined);
+    client.queued += notifications;
+    if (queue !== undefined) this.queued.add(done);
+    await done;
+    this.queued.delete(done);
+    client.queued -= notifications;
   }
 
   private serve(client: ClientEnd, message: Message): Promise<void> | undefined {
@@ -92,6 +93,9 @@ export class Gateway {
     const { prompts, agent } = this;
     const keyed = metaIn(params) !== undefined;
     if (method === STATUS) return prompts.status(client, message);
+    const replay =
+      id === undefined || method === "session/cancel" ? null : waitForReplay(agent, client, params);
+    if (replay !== null) return this.serveAfter(replay, client, message);
     // With no id it is dropped. Passed on, it could run with no record, and again on a repeat.
     if (method === "session/prompt" && prompts.isKeyed(params))
       return id === undefined ? undefined : prompts.prompt(client, message);
@@ -100,30 +104,26 @@ export class Gateway {
       return newSession(this.ledger.store, agent, client, message).then((reply) => client.reply(id, reply));
     }
     if (method === CANCEL_REQUEST && id === undefined) return this.cancelRequest(client, message);
-    const reopens = REOPENS_SESSION.includes(method);
-    const delay = reopens ? delayOfReopen(agent, client, params) : null;
-    if (delay !== null) return delay.then(() => (client.open ? this.serve(client, message) : undefined));
-    const own = reopens ? answerReopen(agent, client, params) : null;
+    const own = REOPENS_SESSION.includes(method) ? answerReopen(agent, client, params) : null;
     if (own !== null) client.reply(id, own);
     else if (id === undefined) agent.send(message);
     else this.pass(client, message);
     return undefined;
   }
 
+  private async serveAfter(replay: Promise<boolean>, client: ClientEnd, request: Message): Promise<void> {
+    if (!(await replay)) client.reply(request.id, STILL_REPLAYING);
+    else if (client.open) await this.serve(client, request);
+  }
+
   private pass(client: ClientEnd, request: Message): void {
-    const { agent } = this;
-    const sessionId = sessionIdIn(request.params);
-    const view = sessionId === undefined ? undefined : agent.session(sessionId);
-    const prompts = Number(request.method === "session/prompt");
-    if (view !== undefined) Object.assign(view, { client, unkeyedPrompts: view.unkeyedPrompts + prompts });
-    agent.calls.make(request, client, (reply) => {
-      if (view !== undefined) view.unkeyedPrompts -= prompts;
-      agent.learn(request, reply, client);
+    const { agent, ledger } = this;
+    agent.pass(request, client, (reply) =>
       client.reply(
         request.id,
-        request.method === "initialize" ? agent.greeted(reply, this.ledger.store.id) : reply,
-      );
-    });
+        request.method === "initialize" ? agent.greeted(reply, ledger.store.id) : reply,
+      ),
+    );
   }
 
   private async cancelRequest(client: ClientEnd, message: Message): Promise<void> {

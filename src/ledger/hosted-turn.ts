@@ -6,7 +6,8 @@ import { type Entry, type Loss, type Recording, release, stateAfterTurn } from "
 import { OPEN_REQUESTS } from "../rpc/limits.js";
 import type { Message } from "../rpc/link.js";
 import { TOO_MANY } from "../rpc/peer.js";
-import type { EntryId, LedgerStore } from "../store/ledger-store.js";
+import type { EntryId } from "../store/ledger-store.js";
+import type { Ledger } from "./ledger.js";
 import { ABANDONED_MS, POLL_MS } from "./limits.js";
 import { RunningTools } from "./running-tools.js";
 import { type Line, TurnLog } from "./turn-log.js";
@@ -21,9 +22,8 @@ const REFUSED_ASK: Loss = {
 };
 
 export interface TurnHost {
-  readonly store: LedgerStore;
+  readonly ledger: Ledger;
   toAgent(message: Message): void;
-  warn(error: unknown): void;
   /** The turn was told to end. If it does not, the agent is stuck. */
   cancelled(turn: HostedTurn): void;
   /** Its end is durable. */
@@ -51,15 +51,17 @@ export class HostedTurn {
   private abandoned = false;
   /** We answered one of the agent's requests in a client's place, so its work may be undone. */
   private spoiled: Loss | null = null;
-  private lastNews = Date.now();
-  private poll: NodeJS.Timeout | undefined;
+  /** On the monotonic clock, so that a jump of the date abandons no turn. */
+  private lastNews: number;
+  private stopPolling: () => void = () => {};
 
   constructor(
     private readonly host: TurnHost,
     readonly id: EntryId,
     readonly recording: Recording,
   ) {
-    this.log = new TurnLog(host.store, id, recording.log, () => this.tell(), host.warn);
+    this.log = new TurnLog(host.ledger, id, recording.log, () => this.tell());
+    this.lastNews = host.ledger.clock.monotonic();
   }
 
   /** `busy` is null on v1. On v2 it is whether the session already has foreground work. */
@@ -118,10 +120,11 @@ export class HostedTurn {
     const id = this.asks.get(line);
     this.asks.delete(line);
     this.tools.answered(line, answer !== CANCELLED_ANSWER);
-    this.lastNews = Date.now();
+    this.lastNews = this.host.ledger.clock.monotonic();
     this.host.toAgent({ ...answer, jsonrpc: "2.0", id });
     for (const watcher of this.watchers) watcher.withdraw(line);
-    if (!this.log.isEnding) this.host.store.answer(this.log.name, line, answer).catch(this.host.warn);
+    if (!this.log.isEnding)
+      this.host.ledger.store.answer(this.log.name, line, answer).catch(this.host.ledger.warn);
   }
 
   reply({ result, error }: Message): void {
@@ -192,7 +195,7 @@ export class HostedTurn {
   }
 
   private end(decide: (entry: Entry) => Entry): void {
-    clearTimeout(this.poll);
+    this.stopPolling();
     this.log.end(decide);
     this.dropAsks();
   }
@@ -202,24 +205,26 @@ export class HostedTurn {
   }
 
   private tell(): void {
-    this.lastNews = Date.now();
+    this.lastNews = this.host.ledger.clock.monotonic();
     if (this.log.final !== null) this.host.ended(this);
     for (const watcher of [...this.watchers]) watcher.wake();
   }
 
   /** A client of another process sends its cancel and its answers through the store. */
   private watchStore(): void {
-    // Unreferenced: an agent on stdio whose client has left exits when it has only an answer to wait for.
-    this.poll = setTimeout(async () => {
-      await this.readStore().catch(this.host.warn);
+    const { clock, warn } = this.host.ledger;
+    const poll = async (): Promise<void> => {
+      await this.readStore().catch(warn);
       if (!this.log.isEnding) this.watchStore();
-    }, POLL_MS).unref();
+    };
+    // Unreferenced: an agent on stdio whose client has left exits when it has only an answer to wait for.
+    this.stopPolling = clock.after(POLL_MS, poll, { unref: true });
   }
 
   private async readStore(): Promise<void> {
-    const { store } = this.host;
-    if (this.watchers.size > 0) this.lastNews = Date.now();
-    this.abandoned ||= Date.now() - this.lastNews > ABANDONED_MS;
+    const { store, clock } = this.host.ledger;
+    if (this.watchers.size > 0) this.lastNews = clock.monotonic();
+    this.abandoned ||= clock.monotonic() - this.lastNews > ABANDONED_MS;
     if (this.abandoned || (await store.read(this.id)).cancelRequested) this.cancel();
     if (this.asks.size === 0) return;
     for (const [line, answer] of await store.answers(this.log.name)) this.answer(line, answer as Message);

@@ -1,4 +1,3 @@
-import { randomUUID } from "node:crypto";
 import * as z from "zod";
 import {
   cancelMeta,
@@ -39,10 +38,8 @@ export class KeyedPrompts {
     private readonly owner: string,
     private readonly events: TurnEvents,
   ) {
-    const { store, warn } = ledger;
     this.host = {
-      store,
-      warn,
+      ledger,
       toAgent: agent.send,
       cancelled: events.cancelled,
       ended: (t) => this.forget(t),
@@ -65,11 +62,11 @@ export class KeyedPrompts {
     const key = meta?.key ?? promptMeta.shape.key.parse(params.idempotencyKey);
     const id = { caller: client.caller, sessionId: sessionId.parse(params.sessionId), key };
     const recording = {
-      log: randomUUID(),
+      log: ledger.clock.uniqueId(),
       owner: this.owner,
       fingerprint: fingerprint(params.prompt ?? null),
     };
-    const turn = new HostedTurn(this.host, id, { ...recording, since: Date.now(), whole });
+    const turn = new HostedTurn(this.host, id, { ...recording, since: ledger.clock.now(), whole });
     ledger.hosted.set(recording.log, turn);
     this.turns.add(turn);
     // Commit, then run. The other way round, a crash in between would let a repeat run again.

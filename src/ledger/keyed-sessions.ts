@@ -1,11 +1,14 @@
 import { fieldsOf, metaIn, newSessionMeta, reopenMeta, sessionIdIn, withMeta } from "../acp/extension.js";
-import { sleep, systemClock } from "../base/clock.js";
 import { fingerprint } from "../base/fingerprint.js";
 import type { Message } from "../rpc/link.js";
-import { INVALID_PARAMS, INVALID_REQUEST } from "../rpc/peer.js";
+import { INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST } from "../rpc/peer.js";
 import type { LedgerStore } from "../store/ledger-store.js";
-import { type AgentEnd, mayBeReplaying, type SessionView } from "./agent-end.js";
+import type { AgentEnd } from "./agent-end.js";
 import type { ClientEnd } from "./client-end.js";
+
+export const STILL_REPLAYING: Message = {
+  error: { code: INTERNAL_ERROR, message: "The agent is still replaying this session" },
+};
 
 /** A keyed `session/new`. A repeat gives the same session, open in this agent. */
 export async function newSession(
@@ -18,7 +21,7 @@ export async function newSession(
   const print = fingerprint(fieldsOf(request.params).cwd ?? null);
   let known = await store.session(client.caller, key);
   if (known === null) {
-    const made = await create(agent, client, request);
+    const made = await agent.call(request, client);
     if (made.result === undefined) return made;
     // Another process may have been quicker with the same key.
     known = await store.bindSession(client.caller, key, { fingerprint: print, result: made.result }, false);
@@ -31,15 +34,11 @@ export async function newSession(
   if (failure === null) return { result: known.result };
   if (await store.hasTurns(client.caller, sessionId)) return failure;
   // Many agents save a session only with its first prompt. One that had none is no loss.
-  const made = await create(agent, client, request);
+  const made = await agent.call(request, client);
   if (made.result !== undefined) {
     await store.bindSession(client.caller, key, { fingerprint: print, result: made.result }, true);
   }
   return made;
-}
-
-function create(agent: AgentEnd, client: ClientEnd, request: Message): Promise<Message> {
-  return agent.call(request, client, (reply) => agent.learn(request, reply, client));
 }
 
 /** Gives the error, or null once the session is open. Its replay goes to nobody. */
@@ -49,39 +48,39 @@ async function reopen(
   sessionId: string,
   created: Message,
 ): Promise<Message | null> {
-  const view = agent.session(sessionId);
-  if (view.opened === null) {
+  if (!agent.find({ sessionId })?.opened) {
+    const method = agent.reopenMethod;
+    if (method === null)
+      return { error: { code: INVALID_REQUEST, message: "The agent cannot open the key's session again" } };
     const { _meta, ...params } = fieldsOf(created.params);
-    const request = { method: agent.reopenMethod, params: { ...params, sessionId } };
-    view.client = null;
-    const reply =
-      request.method === null
-        ? { error: { code: INVALID_REQUEST, message: "The agent cannot open the key's session again" } }
-        : await agent.call(request);
-    agent.learn(request, reply, null);
+    const reply = await agent.call({ method, params: { ...params, sessionId } });
     if (!("result" in reply)) return reply;
   }
-  await endOfReplay(view, client);
+  const view = agent.session(sessionId);
+  if (!(await agent.endOfReplay(view, client))) return STILL_REPLAYING;
   view.client = client;
   return null;
 }
 
-/** A client that is told of no replay would take the rest of one for the answer to its next prompt. */
-async function endOfReplay(view: SessionView, client: ClientEnd): Promise<void> {
-  while (client.open && mayBeReplaying(view)) await sleep(systemClock, view.replaysUntil - performance.now());
+/**
+ * A request makes its client the one that gets the session's messages. A client that asked for no replay would take
+ * the rest of one for an answer, so its request waits. Null if it need not.
+ */
+export function waitForReplay(agent: AgentEnd, client: ClientEnd, params: unknown): Promise<boolean> | null {
+  const view = agent.find(params);
+  if (view === undefined || !agent.mayBeReplaying(view)) return null;
+  const isOwnReplay = view.client === client && !isAttach(params);
+  return isOwnReplay ? null : agent.endOfReplay(view, client);
 }
 
-/** What an attach has to wait for, if anything. */
-export function delayOfReopen(agent: AgentEnd, client: ClientEnd, params: unknown): Promise<void> | null {
-  const view = agent.find(params);
-  const isHeldUp = view && mayBeReplaying(view) && reopenMeta.safeParse(metaIn(params)).success;
-  return isHeldUp ? endOfReplay(view, client) : null;
+function isAttach(params: unknown): boolean {
+  return reopenMeta.safeParse(metaIn(params)).success;
 }
 
 /** The ledger's own answer to a load or a resume, or null if it is the agent's to answer. */
 export function answerReopen(agent: AgentEnd, client: ClientEnd, params: unknown): Message | null {
   const view = agent.find(params);
-  if (view?.opened && reopenMeta.safeParse(metaIn(params)).success) {
+  if (view?.opened && isAttach(params)) {
     view.client = client;
     return { result: withMeta(view.opened, { attached: true }) };
   }

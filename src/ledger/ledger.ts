@@ -1,8 +1,8 @@
-import { randomUUID } from "node:crypto";
+import { type Clock, systemClock } from "../base/clock.js";
 import { messageOf } from "../core/errors.js";
 import type { Entry, Loss } from "../core/ledger.js";
-import { ownProcess, processStateOf } from "../process/host.js";
-import { type ProcessRecord, stopOrphan } from "../process/process-tree.js";
+import type { Processes, ProcessRecord } from "../core/processes.js";
+import { systemProcesses } from "../process/system-processes.js";
 import type { EntryId, LedgerStore, Owner } from "../store/ledger-store.js";
 import type { HostedTurn } from "./hosted-turn.js";
 import { PRUNE_EVERY_MS } from "./limits.js";
@@ -10,33 +10,47 @@ import { PRUNE_EVERY_MS } from "./limits.js";
 const NO_HURRY = new AbortController().signal;
 const UNRECORDED: Loss = { cause: "link-closed", detail: "the ledger lost track of the turn", mayGoOn: true };
 
+/** All that a ledger and `serve` know of time and of processes. A simulation gives its own. */
+export interface LedgerPorts {
+  readonly clock: Clock;
+  readonly processes: Processes;
+}
+
 /** A ledger as one process uses it: its store, the turns that run here, and the owners of those that do not. */
 export class Ledger {
   /** By the name of their log. A turn is here from before its record is committed until its end is. */
   readonly hosted = new Map<string, HostedTurn>();
   private readonly ours = new Set<string>();
   private readonly looking = new Map<string, Promise<boolean>>();
-  private readonly pruning: NodeJS.Timeout;
+  private stopPruning: () => void = () => {};
   private lastWarning = "";
 
   static async over(
     store: LedgerStore,
     retainMs: number,
     onWarning: (message: string) => void,
+    { clock, processes }: LedgerPorts = { clock: systemClock, processes: systemProcesses },
   ): Promise<Ledger> {
-    await store.prune(Date.now() - retainMs);
-    const ledger = new Ledger(store, retainMs, onWarning);
+    await store.prune(clock.now() - retainMs);
+    const ledger = new Ledger(store, clock, processes, onWarning);
     await ledger.sweep();
+    ledger.keepPruning(retainMs);
     return ledger;
   }
 
   private constructor(
     readonly store: LedgerStore,
-    retainMs: number,
+    readonly clock: Clock,
+    readonly processes: Processes,
     private readonly onWarning: (message: string) => void,
-  ) {
-    const prune = (): void => void store.prune(Date.now() - retainMs).catch(this.warn);
-    this.pruning = setInterval(prune, PRUNE_EVERY_MS).unref();
+  ) {}
+
+  private keepPruning(retainMs: number): void {
+    const prune = (): void => {
+      this.store.prune(this.clock.now() - retainMs).catch(this.warn);
+      this.keepPruning(retainMs);
+    };
+    this.stopPruning = this.clock.after(PRUNE_EVERY_MS, prune, { unref: true });
   }
 
   /** A write is made again until it works, which must not flood the log. */
@@ -47,9 +61,9 @@ export class Ledger {
   };
 
   /** Must be durable before a turn runs under it, or nobody could tell when that turn's owner is gone. */
-  async enrol(processRecord: ProcessRecord | null, id: string = randomUUID()): Promise<string> {
+  async enrol(processRecord: ProcessRecord | null, id: string = this.clock.uniqueId()): Promise<string> {
     this.ours.add(id);
-    await this.store.saveOwner({ id, process: ownProcess(), processRecord });
+    await this.store.saveOwner({ id, process: this.processes.own(), processRecord });
     return id;
   }
 
@@ -88,13 +102,13 @@ export class Ledger {
   }
 
   private async reap({ id, process, processRecord }: Owner): Promise<boolean> {
-    const processState = await processStateOf(process);
+    const processState = await this.processes.stateOf(process);
     if (processState !== "stopped") return processState === "running";
     // The agent of a dead `serve` works on. Every command of its gets the grace period.
     const agent =
       processRecord === null
         ? "unknown"
-        : await stopOrphan(processRecord as ProcessRecord, { busySince: 0, hurry: NO_HURRY });
+        : await this.processes.stopOrphan(processRecord as ProcessRecord, { busySince: 0, hurry: NO_HURRY });
     if (agent === "running") return true;
     const loss: Loss =
       processRecord === null
@@ -105,7 +119,7 @@ export class Ledger {
   }
 
   close(): Promise<void> {
-    clearInterval(this.pruning);
+    this.stopPruning();
     return this.store.close();
   }
 }

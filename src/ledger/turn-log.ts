@@ -1,6 +1,7 @@
 import type { Entry } from "../core/ledger.js";
 import type { Message } from "../rpc/link.js";
-import type { EntryId, LedgerStore } from "../store/ledger-store.js";
+import type { EntryId } from "../store/ledger-store.js";
+import type { Ledger } from "./ledger.js";
 import { FLUSH_CHARACTERS, FLUSH_MS, REWRITE_MS } from "./limits.js";
 
 /** One line of a turn's log: the agent's notification, its permission request, or its reply to the prompt. */
@@ -20,14 +21,13 @@ export class TurnLog {
   private gates: number[] = [];
   private ending: ((entry: Entry) => Entry) | null = null;
   private writing = false;
-  private timer: NodeJS.Timeout | undefined;
+  private callOffSave: (() => void) | null = null;
 
   constructor(
-    private readonly store: LedgerStore,
+    private readonly ledger: Ledger,
     private readonly id: EntryId,
     readonly name: string,
     private readonly onNews: () => void,
-    private readonly warn: (error: unknown) => void,
   ) {}
 
   get length(): number {
@@ -62,22 +62,22 @@ export class TurnLog {
   }
 
   private saveIn(ms: number): void {
-    this.timer ??= setTimeout(() => void this.save(), ms);
+    this.callOffSave ??= this.ledger.clock.after(ms, () => void this.save());
   }
 
   private async save(): Promise<void> {
-    clearTimeout(this.timer);
-    this.timer = undefined;
+    this.callOffSave?.();
+    this.callOffSave = null;
     if (this.writing || this.final !== null || (this.tail.length === 0 && this.ending === null)) return;
     const { ending } = this;
     const part = { log: this.name, from: this.saved, lines: [...this.tail] };
     this.writing = true;
     this.unsavedCharacters = 0;
     try {
-      if (ending === null) await this.store.append(part);
-      else this.final = await this.store.change(this.id, ending, part);
+      if (ending === null) await this.ledger.store.append(part);
+      else this.final = await this.ledger.store.change(this.id, ending, part);
     } catch (error) {
-      this.warn(error);
+      this.ledger.warn(error);
       this.saveIn(REWRITE_MS);
       return;
     } finally {

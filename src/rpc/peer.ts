@@ -1,4 +1,5 @@
 import { inspect } from "node:util";
+import { Calls } from "./calls.js";
 import { OPEN_REQUESTS } from "./limits.js";
 import type { Message } from "./link.js";
 
@@ -41,7 +42,7 @@ export class Peer {
   private lastId = 0;
   /** Not the size of `owed`, since the other side may use one id many times. */
   private answering = 0;
-  private readonly awaited = new Map<unknown, (reply: Reply) => void>();
+  private readonly calls = new Calls((request) => this.send(request));
   private readonly owed = new Map<unknown, AbortController>();
 
   constructor(
@@ -51,11 +52,7 @@ export class Peer {
 
   /** False if nothing was written. `onReply` runs before any later message is handled. */
   request(method: string, params: unknown, onReply: (reply: Reply) => void): boolean {
-    const id = ++this.lastId;
-    this.awaited.set(id, onReply);
-    const sent = this.send({ jsonrpc: "2.0", id, method, params });
-    if (!sent) this.awaited.delete(id);
-    return sent;
+    return this.calls.make({ id: ++this.lastId, method, params }, null, (reply) => onReply(replyIn(reply)));
   }
 
   notify(method: string, params: unknown): void {
@@ -72,12 +69,10 @@ export class Peer {
     else this.handlers.notification(method, params);
   }
 
-  private takeReply({ id, result, error }: Message): void {
-    const reply = error === undefined || error === null ? { result } : { error: rpcErrorOf(error) };
-    const onReply = this.awaited.get(id);
-    this.awaited.delete(id);
-    if (onReply !== undefined) onReply(reply);
-    else if (reply.error !== undefined) this.handlers.strayError(reply.error);
+  private takeReply(message: Message): void {
+    if (this.calls.take(message)) return;
+    const reply = replyIn(message);
+    if ("error" in reply) this.handlers.strayError(reply.error);
   }
 
   private async answer(id: unknown, method: string, params: unknown): Promise<void> {
@@ -95,6 +90,10 @@ export class Peer {
       if (this.owed.get(id) === withdrawal) this.owed.delete(id);
     }
   }
+}
+
+function replyIn({ result, error }: Message): Reply {
+  return error === undefined || error === null ? { result } : { error: rpcErrorOf(error) };
 }
 
 /** `String` throws on an object from the wire that has a field named `toString`. */

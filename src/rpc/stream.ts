@@ -3,9 +3,8 @@ import type { Stream } from "@agentclientprotocol/sdk";
 import { messageOf } from "../core/errors.js";
 import type { AgentLink, LinkEnd, LinkListener, Message } from "../core/link.js";
 import type { ProcessState, StopOptions } from "../core/process-state.js";
-import { waitAtMost } from "./bounded-wait.js";
 import { checkedFrames, MAX_NOISE_LENGTH, TOO_DEEP } from "./frames.js";
-import { failedLink, NO_COMMANDS } from "./link.js";
+import { failedLink, NO_COMMANDS, waitAtMost } from "./link.js";
 
 /** For each side to close. A peer need not answer our close with its own, so this is often spent in full. */
 const CLOSE_MS = 250;

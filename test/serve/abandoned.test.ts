@@ -4,9 +4,9 @@ import { assertHas, rig, until } from "../rig/rig.js";
 import { serve } from "../rig/serving.js";
 
 /** From the signal on, an hour passes at each look at the clock. */
-const HASTE = `const { now } = Date; let step = 0, ahead = 0;
+const HASTE = `const now = performance.now.bind(performance); let step = 0, ahead = 0;
   process.on("SIGUSR2", () => { step = 3_600_001; });
-  Date.now = () => now() + (ahead += step);`;
+  performance.now = () => now() + (ahead += step);`;
 
 describe("a turn that no client came back for is cancelled, and may go on", { concurrency: 3 }, () => {
   for (const [what, steps, grants, mayGoOn] of [

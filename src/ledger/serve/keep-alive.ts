@@ -9,7 +9,7 @@ import { fileURLToPath } from "node:url";
 import type { Stream } from "@agentclientprotocol/sdk";
 import { fingerprint } from "../../base/fingerprint.js";
 import { START_MS } from "../../core/limits.js";
-import type { AgentCommand } from "../../process/child.js";
+import type { AgentCommand } from "../../core/processes.js";
 import { StderrTail } from "../../process/stderr-tail.js";
 import { SOCKET_PATH_BYTES } from "../../rpc/address.js";
 import { connectTo, socketStream } from "../../rpc/socket.js";
@@ -57,9 +57,9 @@ async function startServer(path: string, ledger: string, agent: AgentCommand): P
     });
   }
   try {
-    for (const deadline = Date.now() + START_MS; ; await sleep(DIAL_EVERY_MS)) {
+    for (const deadline = performance.now() + START_MS; ; await sleep(DIAL_EVERY_MS)) {
       // Read before the try: a server that lost the address to another run's has ended, and that one answers.
-      const isLastTry = ended || Date.now() > deadline;
+      const isLastTry = ended || performance.now() > deadline;
       const socket = await connectTo(path).catch(() => null);
       if (socket !== null) return socket;
       if (isLastTry) throw new Error(`its server did not start: ${stderrTail.lines().join(" ")}`);

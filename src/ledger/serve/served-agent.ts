@@ -1,11 +1,11 @@
 import { type Fields, fieldsOf, metaIn, verdictError } from "../../acp/extension.js";
-import { seconds, systemClock, within } from "../../base/clock.js";
+import { seconds, within } from "../../base/clock.js";
 import type { Loss } from "../../core/ledger.js";
 import { CANCEL_MS, DRAIN_MS, START_MS } from "../../core/limits.js";
+import type { AgentLink, Message } from "../../core/link.js";
+import type { AgentCommand, ProcessRecord } from "../../core/processes.js";
 import type { Failure } from "../../core/verdicts.js";
-import { type AgentCommand, spawnLink } from "../../process/child.js";
-import { newProcessRecord, type ProcessRecord, stopOrphan } from "../../process/process-tree.js";
-import type { Link, Message } from "../../rpc/link.js";
+import { UNANSWERED } from "../agent-end.js";
 import type { ClientEnd } from "../client-end.js";
 import { Gateway } from "../gateway.js";
 import { type HostedTurn, isAboutTool } from "../hosted-turn.js";
@@ -31,7 +31,7 @@ export interface Surroundings {
 /** One start of the agent behind `serve`, shared by all clients. When it ends, so do their connections. */
 export class ServedAgent {
   readonly gateway: Gateway;
-  private readonly link: Link;
+  private readonly link: AgentLink;
   private readonly stuck = new Set<HostedTurn>();
   private greeting: Promise<Message> | null = null;
   private retirement: Promise<void> | null = null;
@@ -45,7 +45,7 @@ export class ServedAgent {
   static async start(around: Surroundings): Promise<ServedAgent> {
     // Old before new: the agent of a server that was killed may still be at work in one of the sessions.
     await around.ledger.sweep();
-    const processRecord = newProcessRecord();
+    const processRecord = around.ledger.processes.newRecord();
     return new ServedAgent(around, processRecord, await around.ledger.enrol(processRecord));
   }
 
@@ -74,7 +74,7 @@ export class ServedAgent {
         void this.retire(failure);
       },
     };
-    this.link = spawnLink(command, processRecord, listener, (grown) => {
+    this.link = ledger.processes.spawn(command, processRecord, listener, (grown) => {
       this.processRecord = grown;
       ledger.enrol(grown, owner).catch(ledger.warn);
     });
@@ -94,14 +94,14 @@ export class ServedAgent {
   private async initialize(params: Fields): Promise<Message> {
     const { agent } = this.gateway;
     const asked = agent.call({ method: "initialize", params }).then((reply) => ({ reply }));
-    const outcome = await within(systemClock, START_MS, Promise.race([this.down, asked]));
-    if (outcome !== undefined && "reply" in outcome && outcome.reply.result !== undefined) {
+    const outcome = await Promise.race([this.down, asked]);
+    if ("reply" in outcome && outcome.reply.result !== undefined) {
       return agent.greeted(outcome.reply, this.around.ledger.store.id);
     }
     const silence = { detail: `the agent did not answer initialize within ${seconds(START_MS)}` };
-    const { detail } = outcome === undefined || "reply" in outcome ? silence : outcome;
+    const { detail } = "reply" in outcome ? silence : outcome;
     await this.retire({ cause: "start-failed", detail });
-    if (outcome !== undefined && "reply" in outcome) return outcome.reply;
+    if ("reply" in outcome && outcome.reply !== UNANSWERED) return outcome.reply;
     const notSent = { verdict: "safe-to-resend", reason: "not-sent", cause: "start-failed" } as const;
     return { error: verdictError(detail, { ...notSent, transient: true, stderr: this.link.stderrTail() }) };
   }
@@ -121,12 +121,13 @@ export class ServedAgent {
   }
 
   private awaitCancel(turn: HostedTurn): void {
-    setTimeout(() => {
+    const giveUp = (): void => {
       if (turn.log.isEnding) return;
       this.stuck.add(turn);
       this.onTurnEnded();
       void this.retire(STUCK);
-    }, CANCEL_MS).unref();
+    };
+    this.around.ledger.clock.after(CANCEL_MS, giveUp, { unref: true });
   }
 
   private async drainAndStop(reason: Failure): Promise<void> {
@@ -134,7 +135,7 @@ export class ServedAgent {
     const { hurry, ledger, warn } = this.around;
     const drained = this.until(() => [...gateway.turns].every((turn) => this.stuck.has(turn)));
     const failure =
-      (await within(systemClock, DRAIN_MS, Promise.race([this.down, drained]), hurry)) ?? reason;
+      (await within(ledger.clock, DRAIN_MS, Promise.race([this.down, drained]), hurry)) ?? reason;
     this.stopped = true;
     for (const client of [...gateway.clients]) client.leave();
     gateway.agent.hangUp();
@@ -153,11 +154,13 @@ export class ServedAgent {
 
   /** If the server ends first, the turns stay `running`, and the next server looks for the process. */
   private async outlast(loss: Loss): Promise<void> {
-    const { hurry } = this.around;
+    const { hurry, ledger } = this.around;
     do {
-      await new Promise((resolve) => setTimeout(resolve, SURVIVOR_POLL_MS).unref());
+      await new Promise<void>((resolve) => ledger.clock.after(SURVIVOR_POLL_MS, resolve, { unref: true }));
       if (hurry.aborted) return;
-    } while ((await stopOrphan(this.processRecord, { busySince: null, hurry })) === "running");
+    } while (
+      (await ledger.processes.stopOrphan(this.processRecord, { busySince: null, hurry })) === "running"
+    );
     await this.interrupt(loss);
   }
 
@@ -167,7 +170,7 @@ export class ServedAgent {
     const { hurry, ledger } = this.around;
     gateway.lose(loss);
     await within(
-      systemClock,
+      ledger.clock,
       DRAIN_MS,
       this.until(() => gateway.turns.size === 0),
       hurry,

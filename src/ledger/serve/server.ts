@@ -1,6 +1,6 @@
 import type { Stream } from "@agentclientprotocol/sdk";
+import type { AgentCommand } from "../../core/processes.js";
 import type { Failure } from "../../core/verdicts.js";
-import type { AgentCommand } from "../../process/child.js";
 import type { Message } from "../../rpc/link.js";
 import { INVALID_REQUEST } from "../../rpc/peer.js";
 import { protocolIn } from "../agent-end.js";
@@ -28,7 +28,7 @@ export class Server {
   private readonly started = new Set<ServedAgent>();
   private readonly clients = new Set<ClientEnd>();
   private readonly hurrier = new AbortController();
-  private idleTimer: NodeJS.Timeout | undefined;
+  private callOffIdle: () => void = () => {};
   private closing: Promise<void> | null = null;
 
   constructor(private readonly options: ServerOptions) {
@@ -104,16 +104,17 @@ export class Server {
   }
 
   private watchIdle(): void {
-    const { idleMs, onIdle } = this.options;
-    clearTimeout(this.idleTimer);
+    const { idleMs, onIdle, ledger } = this.options;
+    this.callOffIdle();
     const busy = this.clients.size > 0 || [...this.started].some((agent) => agent.gateway.turns.size > 0);
-    if (idleMs !== null && !busy && this.closing === null) this.idleTimer = setTimeout(onIdle, idleMs);
+    if (idleMs !== null && !busy && this.closing === null)
+      this.callOffIdle = ledger.clock.after(idleMs, onIdle);
   }
 
   /** `gently` lets the running turns end first. */
   close(how: "gently" | "now"): Promise<void> {
     if (how === "now") this.hurrier.abort();
-    clearTimeout(this.idleTimer);
+    this.callOffIdle();
     this.closing ??= (async (): Promise<void> => {
       await Promise.allSettled(this.agents.values());
       await Promise.all([...this.started].map((agent) => agent.retire(STOPPED)));
