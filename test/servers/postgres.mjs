@@ -2,7 +2,16 @@
 import { execFile, execFileSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import {
+  chownSync,
+  existsSync,
+  mkdtempSync,
+  readdirSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { promisify } from "node:util";
@@ -33,7 +42,7 @@ function account() {
 }
 
 /**
- * Gives `url`, `port` and `password`, and `crash`, `start` and `stop`. `settings` are the server's. A test that
+ * Gives `url`, `port` and `password`, and `crash`, `standBy`, `start` and `stop`. `settings` are the server's. A test that
  * measures nothing can pass `{ fsync: "off" }`: what the server has written outlives its crash all the same.
  */
 export async function startPostgres(settings = {}) {
@@ -87,6 +96,37 @@ export async function startPostgres(settings = {}) {
     await server.ended;
   }
 
+  /** Copies the cluster as it is now. Gives a function that crashes the server, and starts the copy in its place. */
+  async function standBy() {
+    const copy = [
+      "-D",
+      "standby",
+      "-h",
+      "127.0.0.1",
+      "-p",
+      `${port}`,
+      "-U",
+      "acp",
+      "-c",
+      "fast",
+      "--no-sync",
+    ];
+    await promisify(execFile)(
+      join(realpathSync(join(postgresBin, "postgres")), "..", "pg_basebackup"),
+      copy,
+      {
+        ...as,
+        env: { PGPASSWORD: password },
+      },
+    );
+    return async () => {
+      await crash();
+      rmSync(join(folder, "data"), { recursive: true });
+      renameSync(join(folder, "standby"), join(folder, "data"));
+      await start();
+    };
+  }
+
   async function stop() {
     await crash();
     process.off("exit", quit);
@@ -104,6 +144,7 @@ export async function startPostgres(settings = {}) {
         password,
         start,
         crash,
+        standBy,
         stop,
       };
     } catch (error) {

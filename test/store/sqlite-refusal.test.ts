@@ -4,9 +4,10 @@ import { copyFileSync, mkdirSync, readdirSync, readFileSync, statSync, writeFile
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import Database from "better-sqlite3";
-import { openStore } from "../../src/store/open-store.js";
 import { OUTBOX } from "../../src/store/sqlite/migrations.js";
-import { newPath, openAt, prompts } from "./stores.js";
+import { SqliteFile } from "../../src/store/sqlite/sqlite-file.js";
+import { openFile, QUIET } from "./files.js";
+import { newPath } from "./stores.js";
 
 const WAL = "PRAGMA journal_mode = WAL;";
 const THEIRS = "CREATE TABLE orders (body); INSERT INTO orders VALUES ('theirs');";
@@ -37,7 +38,7 @@ async function refuse(make, message = /is not an acp-retry outbox/) {
   const path = newPath();
   make(path);
   const before = snapshot(dirname(path));
-  await assert.rejects(openStore(path, Date.now), { code: "store-refused", message });
+  await assert.rejects(SqliteFile.open(path, OUTBOX, QUIET), { code: "store-refused", message });
   return { before, after: snapshot(dirname(path)) };
 }
 
@@ -75,15 +76,16 @@ for (const [what, make] of [
   test(`${what} becomes an outbox`, async (t) => {
     const path = newPath();
     make(path);
-    const { store } = await openAt(t, path);
-    assert.deepEqual(await store.addPrompts(prompts("a1")), ["a1"]);
+    const { note, notes } = await openFile(t, path);
+    await note("a1");
+    assert.deepEqual(await notes(), ["a1"]);
   });
 }
 
 test("a path that cannot be created fails with its name", async () => {
   const file = newPath();
   writeFileSync(file, "");
-  await assert.rejects(openStore(join(file, "inner.db"), Date.now), {
+  await assert.rejects(SqliteFile.open(join(file, "inner.db"), OUTBOX, QUIET), {
     code: "store-failed",
     message: /inner\.db/,
   });

@@ -9,7 +9,7 @@ import { codeOf } from "./failures.js";
 const TELL_AFTER_MS = 3_000;
 const GIVE_UP_AFTER_MS = 30_000;
 const LONGEST_PAUSE_MS = 32;
-/** A pause that took longer than this was our own freeze, or a jump of the clock. */
+/** A pause that took longer than this was our own freeze. */
 const LONGEST_COUNTED_MS = 1_000;
 /** In WAL mode, the write lock is a POSIX lock on this byte of the -shm file. */
 const WRITE_LOCK_BYTE = 120;
@@ -37,9 +37,9 @@ export class LockWait {
         if (!codeOf(error).startsWith("SQLITE_BUSY")) throw error;
       }
       this.checkDeadline();
-      const before = clock.now();
+      const before = clock.monotonic();
       await sleep(clock, pause);
-      this.waitedMs += Math.min(Math.max(clock.now() - before, pause), LONGEST_COUNTED_MS);
+      this.waitedMs += Math.min(Math.max(clock.monotonic() - before, pause), LONGEST_COUNTED_MS);
     }
   }
 
