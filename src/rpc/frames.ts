@@ -1,4 +1,4 @@
-import { embeddedJson } from "./embedded-json.js";
+import { mayIntroduceQuote, objectsEnding } from "./embedded-json.js";
 import { MAX_LINE_BYTES, MAX_LINE_MIB, MAX_NESTING } from "./limits.js";
 import type { LinkEnd, LinkListener, Message } from "./link.js";
 import { isTextTooDeep, isTooDeep } from "./nesting.js";
@@ -24,6 +24,9 @@ export class FrameReader {
   #pieces: Buffer[] = [];
   #bytes = 0;
   #refused = false;
+  /** Once an agent has given a frame a line of its own, we know that it puts no banner in front of each. */
+  #writesCleanLines = false;
+  #lastFrame: { text: string; hadOwnLine: boolean; wasCopy: boolean } | null = null;
 
   /** `listener.down` is called only for a line that is too long or too deep. */
   constructor(listener: LinkListener) {
@@ -78,25 +81,38 @@ export class FrameReader {
     }
     const frames = framesIn(value);
     if (frames.length === 0) this.#reportNoise(line);
-    for (const frame of frames) this.#listener.message(frame);
+    else this.#deliver(frames, line.trim(), true);
   }
 
   #readMixedLine(line: string): void {
-    let reported = 0;
-    for (const { start, end } of embeddedJson(line)) {
+    const found: { text: string; frames: Message[] }[] = [];
+    let banner = line;
+    for (const { start, end } of objectsEnding(line)) {
       const text = line.slice(start, end);
-      if (!text.includes("jsonrpc")) continue;
+      if (!text.includes("jsonrpc")) break;
       if (isTextTooDeep(text)) {
         this.#refuse(TOO_DEEP);
         return;
       }
       const frames = framesIn(parse(text));
-      if (frames.length === 0) continue;
-      this.#reportNoise(line.slice(reported, start));
-      for (const frame of frames) this.#listener.message(frame);
-      reported = end;
+      if (frames.length === 0) break;
+      found.push({ text, frames });
+      banner = line.slice(0, start);
     }
-    this.#reportNoise(line.slice(reported));
+    // No agent asks before it has answered, so a request at the very start is a logged copy of our own.
+    const isEcho = this.#lastFrame === null && found.some(({ frames }) => frames.some(isRequest));
+    const isQuote = (this.#writesCleanLines || isEcho) && mayIntroduceQuote(banner);
+    this.#reportNoise(isQuote ? line : banner);
+    if (!isQuote) for (const { text, frames } of found.reverse()) this.#deliver(frames, text, false);
+  }
+
+  /** The same frame twice in a row, once behind text and once alone, is one frame and its log line. */
+  #deliver(frames: readonly Message[], text: string, hadOwnLine: boolean): void {
+    const last = this.#lastFrame;
+    const isCopy = last?.hadOwnLine === !hadOwnLine && !last.wasCopy && last.text === text;
+    this.#writesCleanLines ||= hadOwnLine;
+    this.#lastFrame = { text, hadOwnLine, wasCopy: isCopy };
+    if (!isCopy) for (const frame of frames) this.#listener.message(frame);
   }
 
   #reportNoise(text: string): void {
@@ -118,6 +134,10 @@ function framesIn(value: unknown): Message[] {
 
 function isFrame(value: unknown): value is Message {
   return typeof value === "object" && value !== null && "jsonrpc" in value && value.jsonrpc === "2.0";
+}
+
+function isRequest({ id, method }: Message): boolean {
+  return id !== undefined && method !== undefined;
 }
 
 function parse(text: string): unknown {

@@ -34,9 +34,13 @@ export function isTooDeep(value: unknown, room: number = MAX_NESTING): boolean {
 /** Where the string that opens at `start` closes, or the length of the text if it does not. */
 export function closingQuote(text: string, start: number): number {
   for (let at = text.indexOf('"', start + 1); at !== -1; at = text.indexOf('"', at + 1)) {
-    let backslashes = 0;
-    while (text.charCodeAt(at - backslashes - 1) === BACKSLASH) backslashes++;
-    if (backslashes % 2 === 0) return at;
+    if (!isEscaped(text, at)) return at;
   }
   return text.length;
+}
+
+export function isEscaped(text: string, at: number): boolean {
+  let backslashes = 0;
+  while (text.charCodeAt(at - backslashes - 1) === BACKSLASH) backslashes++;
+  return backslashes % 2 === 1;
 }

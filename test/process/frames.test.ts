@@ -31,8 +31,8 @@ test("keeps a character whole that is split over chunks", () => {
   assert.deepEqual(read(JSON.stringify(message), [1]).messages, [message]);
 });
 
-test("yields the frames of a batch, also behind a banner", () => {
-  assert.deepEqual(read(`[${A},7,${B}]\nready [${A},${B}]`).order, ["a", "b", "a", "b"]);
+test("yields the frames of a batch, and none of a batch that is logged", () => {
+  assert.deepEqual(read(`[${A},7,${B}]\nsent [${A},${B}]`).order, ["a", "b"]);
 });
 
 test("finds a frame behind any banner on its line", () => {
@@ -55,10 +55,47 @@ test("finds a frame behind any banner on its line", () => {
   }
 });
 
-test("reads several frames on a line, with text between and after them", () => {
-  const heard = read(`${A}${B} so {far ${A}\x1b[0m done}\n`);
+test("reads several frames on a line, with text in front of them", () => {
+  const heard = read(`so {far ${A}${B} ${A}\n`);
   assert.deepEqual(heard.order, ["a", "b", "a"]);
-  assert.deepEqual(heard.noises, ["so {far", "\x1b[0m done}"]);
+  assert.deepEqual(heard.noises, ["so {far"]);
+});
+
+test("takes no quoted frame for a frame, whether or not the real one is ever sent", () => {
+  const quotes = [
+    `[debug] sending ${A}`,
+    `2026-01-02T03:04:05Z DEBUG --> ${A}`,
+    `level=debug frame=${A}`,
+    `\x1b[90m[mcp]\x1b[0m${A}`,
+    `\x1b[90m${A}\x1b[0m`,
+    `wrote '${A}'`,
+    `${A} (sent in 2 ms)`,
+  ];
+  const heard = read([B, ...quotes, B].join("\n"));
+  assert.deepEqual(heard.order, ["b", "b"]);
+  assert.deepEqual(heard.noises, quotes);
+});
+
+test("delivers each frame once when all are logged, from the first on, before or after", () => {
+  const request = JSON.stringify({ ...frame("initialize"), id: 1 });
+  for (const log of ["[debug] sending ", "sending... ", "sending"]) {
+    for (const pair of [(text: string) => [log + text, text], (text: string) => [text, log + text]]) {
+      const lines = [`received ${request}`, ...[B, A, A, B].flatMap(pair)];
+      assert.deepEqual(read(lines.join("\n")).order, ["b", "a", "a", "b"], log);
+    }
+  }
+});
+
+test("finds a frame that progress output has run into, in mid-stream", () => {
+  for (const progress of [
+    "Loading...",
+    "Loading... ",
+    "42% ",
+    "| working \r",
+    "a \x1b[2K",
+    "\x1b]0;title\x07",
+  ])
+    assert.deepEqual(read(`${B}\n${progress}${A}\n`).order, ["b", "a"], progress);
 });
 
 test("takes no log line for a frame, even one that holds or quotes a frame", () => {
@@ -81,8 +118,8 @@ test("takes no log line for a frame, even one that holds or quotes a frame", () 
 // A reader that is quadratic in any of these would take hours.
 test("reads a 30 MB line, alone or behind a banner", () => {
   const text = "x".repeat(30_000_000);
-  const line = JSON.stringify(frame("big", text));
-  const heard = read(`${line}\nbanner {${line}\n`);
+  const [one, two] = [1, 2].map((id) => JSON.stringify({ ...frame("big", text), id }));
+  const heard = read(`${one}\nbanner {${two}\n`);
   assert.deepEqual(heard.order, ["big", "big"]);
   assert.ok(heard.messages.every((message) => message.params === text));
 });
@@ -119,13 +156,10 @@ test("delivers exactly the frames sent, under any chunking and any noise", () =>
     "é",
   );
   const noise = fc.array(fc.oneof(scrap, scrap, fc.string({ maxLength: 3 }))).map((parts) => parts.join(""));
-  // Text on both sides could wrap a frame into a log record, so what trails one starts like prose.
-  const trailer = fc.oneof(
-    fc.constant(""),
-    noise.map((text) => ` # ${text}`),
-  );
   const sent = fc.jsonValue({ stringUnit: "grapheme" }).map((params) => JSON.stringify(frame("m", params)));
-  const piece = fc.tuple(noise, sent, trailer, fc.constantFrom("\n", "\r\n", " # ", "\nlog\n"));
+  // A banner in front of every frame, as from an agent whose prompt or title is printed before each write.
+  const banner = noise.map((text) => `>${text}`);
+  const piece = fc.tuple(banner, sent, fc.constantFrom("\n", "\r\n", " \n", "\nlog\n"));
   const sizes = fc.array(fc.integer({ min: 1, max: 200 }), { minLength: 1 });
   fc.assert(
     fc.property(fc.array(piece), sizes, (pieces, chunking) => {
