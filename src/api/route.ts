@@ -2,6 +2,7 @@ import type { Route } from "../acp/target.js";
 import { shellWord } from "../base/shell-word.js";
 import { AcpRetryError } from "../core/errors.js";
 import { nameOf, parseAddress, TOKEN_VARIABLE } from "../rpc/address.js";
+import { dialerFor } from "../rpc/dial.js";
 import { IN_MEMORY } from "../store/open-store.js";
 import { isUrl } from "../store/postgres/address.js";
 import { DEFAULT_DB } from "./defaults.js";
@@ -24,7 +25,7 @@ export function routeOf(options: OutboxOptions): Route | null {
     if (others.length > 0) throw refusal("only an outbox can use several addresses; give one");
     const address = parseAddress(text);
     const token = options.token ?? (process.env[TOKEN_VARIABLE] || null);
-    return { name: nameOf(address), way: async () => (await import("../rpc/dial.js")).dial(address, token) };
+    return { name: nameOf(address), way: dialerFor(address, token) };
   }
   if (agent === undefined) return null;
   if (typeof agent === "function") return { name: "(a stream)", way: agent };
