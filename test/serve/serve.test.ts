@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { describe, it } from "node:test";
 import { WebSocket } from "ws";
 import { connectTo } from "../../src/rpc/socket.js";
@@ -22,6 +22,29 @@ describe("serve", { concurrency: 3 }, () => {
     first.child.kill("SIGKILL");
     await first.done;
     assert.equal((await runOn(r, await serve(r), prompts("a1"))).code, 0);
+  });
+
+  it("lets only one of two servers take over a stale socket", async (t) => {
+    const r = rig(t);
+    const dead = await serve(r);
+    dead.child.kill("SIGKILL");
+    await dead.done;
+    // This one stalls between finding the socket dead and removing it.
+    const stall = `import fs from "node:fs"; import { syncBuiltinESMExports } from "node:module";
+      const { rmSync } = fs;
+      fs.rmSync = (path, options) => {
+        if (String(path).endsWith("agent.sock")) {
+          fs.writeFileSync(path + ".found-dead", "");
+          Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 3000);
+        }
+        rmSync(path, options);
+      };
+      syncBuiltinESMExports();`;
+    const first = serve(r, { node: ["--import", `data:text/javascript,${encodeURIComponent(stall)}`] });
+    await until("the stall", () => existsSync(r.books.path("agent.sock.found-dead")));
+    const flags = ["--listen", "unix:agent.sock", "--db", "other.db", "--exit-when-idle", "0.1"];
+    assert.match((await r.cli("serve", ...flags, ...r.target)).stderr, /another server is listening/);
+    assert.equal((await runOn(r, await first, prompts("a1"))).code, 0);
   });
 
   it("does not put its socket in the place of another file", async (t) => {
