@@ -25,6 +25,8 @@ export interface ProcessRecord {
   processes: { pid: number; start: string }[];
   /** The real paths of the folders that it has been given to work in, the latest last. */
   folders?: string[];
+  /** The names of its pipes, where the system shows them. Whoever holds one was started by it. */
+  pipes?: string[];
 }
 
 export interface Processes {

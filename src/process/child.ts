@@ -19,10 +19,10 @@ export type { AgentCommand };
 const DRAIN_MS = 100;
 /** A dying process closes its pipes a moment before its exit is reported, and the exit says more. */
 const EXIT_NOTICE_MS = 500;
-/** Once every process is gone the pipes end at once. Generous, since running out costs the answer `gone`. */
+/** Once every process is gone the pipes end at once. Generous, since running out costs the answer `stopped`. */
 const PIPES_END_MS = 1000;
 
-/** Starts an agent. `onRecord` gets each trace that is worth storing, the first before this returns. */
+/** Starts an agent. `onRecord` gets each record that is worth storing, the first before this returns. */
 export function spawnLink(
   agent: AgentCommand,
   processRecord: ProcessRecord,
@@ -177,7 +177,8 @@ class ChildLink implements AgentLink {
     const { child, stdin, stdout, stderr, tree } = this.#spawned;
     tree.stopWatching();
     this.resume();
-    const processState = await stopTree(tree, this.#asOwnChild(), options);
+    const busySince = options.busySince === null ? null : tree.onCurrentClock(options.busySince);
+    const processState = await stopTree(tree, this.#asOwnChild(), { ...options, busySince });
     await waitAtMost(processState === "stopped" ? PIPES_END_MS : DRAIN_MS, this.#outputEnded);
     // Whoever still holds the agent's pipes was started by it, and slipped past us.
     const escaped = stdout.readable || stderr.readable;

@@ -11,6 +11,8 @@ const PS_ROUNDING_MS = 1000;
 
 const PS_COLUMNS = ["-o", "pid=,ppid=,pgid=,stat=,lstart=,command="];
 const PS_LINE = /^\s*(\d+)\s+(\d+)\s+(\d+)\s+(\S+)\s+(\w{3} \w{3} +\d+ \d\d:\d\d:\d\d \d{4})(.*)$/s;
+/** What macOS starts by itself all day, with no parent and a hidden environment. No command runs from there. */
+const SYSTEM_SERVICE = /^\s*\/(?:System|Library|Applications|usr\/libexec|usr\/sbin|sbin)\//;
 const POWERSHELL_FLAGS = ["-NoProfile", "-NonInteractive", "-Command"];
 const CIM_LINE = /^(\d+) (\d+) (\d+)\s*$/;
 
@@ -86,8 +88,8 @@ function runOptions(): ExecFileOptionsWithStringEncoding {
   };
 }
 
-function parsePsLine(line: string): ProcessRow | null {
-  const [, pid, parent, group, state, date, commandAndEnvironment] = PS_LINE.exec(line) ?? [];
+export function parsePsLine(line: string): ProcessRow | null {
+  const [, pid, parent, group, state, date, commandAndEnvironment = ""] = PS_LINE.exec(line) ?? [];
   if (date === undefined) return null;
   const start = Date.parse(`${date} UTC`);
   if (Number.isNaN(start)) return null;
@@ -99,6 +101,8 @@ function parsePsLine(line: string): ProcessRow | null {
     startedBy: start + PS_ROUNDING_MS,
     zombie: state?.startsWith("Z") === true,
     hasInEnvironment: (entry: string): boolean => `${commandAndEnvironment} `.includes(` ${entry} `),
+    // macOS prints no environment for its own programs, such as /bin/sh and /bin/zsh.
+    mayHideTag: !commandAndEnvironment.includes(" PATH=") && !SYSTEM_SERVICE.test(commandAndEnvironment),
   };
 }
 
@@ -123,5 +127,6 @@ function parseCimLine(line: string): ProcessRow | null {
     startedBy: Number(start) + 1,
     zombie: false,
     hasInEnvironment: (): boolean => false,
+    mayHideTag: true,
   };
 }

@@ -18,11 +18,21 @@ let start: string | undefined;
 
 /**
  * Names the place in which our pids and start times have a meaning:
- * `name/machine/boot/pid namespace/time namespace` on Linux, `name/machine` elsewhere.
+ * `name/machine/boot/pid namespace/time namespace` on Linux, `name/machine/boot` on macOS, and `name/machine` elsewhere.
  */
 export function ownHost(): string {
   host ??= [encodeURIComponent(hostname()), digest(machineId()), ...kernelIdentity()].join("/");
   return host;
+}
+
+/** Whether a process that was recorded under that name can be looked for here. */
+export function isOwnHost(other: string, own: string = ownHost()): boolean {
+  if (other === own) return true;
+  if (process.platform !== "darwin") return false;
+  const [name, machine, boot] = own.split("/");
+  const [otherName, otherMachine, otherBoot] = other.split("/");
+  // A Mac takes a new name from each network, and copies of a virtual Mac share their machine id.
+  return machine !== "" && machine === otherMachine && (name === otherName || (!!boot && boot === otherBoot));
 }
 
 export function ownProcess(): ProcessId {
@@ -31,7 +41,7 @@ export function ownProcess(): ProcessId {
 }
 
 export async function processStateOf(other: ProcessId): Promise<ProcessState> {
-  if (other.host !== ownHost()) return stateElsewhere(other.host);
+  if (!isOwnHost(other.host)) return stateElsewhere(other.host);
   if (!pidIsTaken(other.pid)) return "stopped";
   try {
     const [row] = systemTable().find([other.pid]);
@@ -43,7 +53,7 @@ export async function processStateOf(other: ProcessId): Promise<ProcessState> {
   }
 }
 
-/** The fate of all that ran on a host other than `ownHost()`: only an earlier boot of this machine is over. */
+/** The state of all that ran on a host other than `ownHost()`: only an earlier boot of this machine is over. */
 export function stateElsewhere(otherHost: string): ProcessState {
   const [name, machine, boot, namespace] = ownHost().split("/");
   const [otherName, otherMachine, otherBoot, otherNamespace] = otherHost.split("/");
@@ -54,6 +64,7 @@ export function stateElsewhere(otherHost: string): ProcessState {
 }
 
 function kernelIdentity(): string[] {
+  if (process.platform === "darwin") return [printedUuid("/usr/sbin/sysctl", ["-n", "kern.bootsessionuuid"])];
   // Elsewhere a start time is a date, which no later boot repeats.
   if (process.platform !== "linux") return [];
   const boot = orEmpty(() => readFileSync("/proc/sys/kernel/random/boot_id", "utf8"));

@@ -9,20 +9,20 @@ const JUST_SEEN_MS = 3000;
 export interface Census {
   /** Alive and provably the agent's, oldest first. */
   readonly members: readonly ProcessRow[];
-  /** Alive and perhaps the agent's. They are never signalled, and they bar the answer `gone`. */
+  /** Alive and perhaps the agent's. They are never signalled, and they bar the answer `stopped`. */
   readonly doubtful: readonly ProcessRow[];
 }
 
 /** Decides, from one listing after another, which processes belong to an agent. It does no I/O itself. */
 export class Membership {
-  readonly #isMarked: (row: ProcessRow) => boolean;
+  readonly #isTagged: (row: ProcessRow) => boolean;
   /** The start of each member by pid. A dead one stays for as long as others may be traced to it. */
   readonly #recorded = new Map<number, string>();
   /** When each session led by a member was last seen with a member in it. */
   readonly #sessions = new Map<number, number>();
 
-  constructor(recorded: readonly KnownProcess[], isMarked: (row: ProcessRow) => boolean) {
-    this.#isMarked = isMarked;
+  constructor(recorded: readonly KnownProcess[], isTagged: (row: ProcessRow) => boolean) {
+    this.#isTagged = isTagged;
     for (const { pid, start } of recorded) this.#recorded.set(pid, start);
   }
 
@@ -36,7 +36,7 @@ export class Membership {
   }
 
   /** `spared` are the pids that must never be signalled, whatever the evidence. `now` is monotonic. */
-  decideRecovery(rows: readonly ProcessRow[], spared: ReadonlySet<number>, now: number): Census {
+  takeCensus(rows: readonly ProcessRow[], spared: ReadonlySet<number>, now: number): Census {
     this.#forgetReusedPids(rows);
     for (const [leader, seenAt] of this.#sessions) {
       if (now - seenAt > JUST_SEEN_MS) this.#sessions.delete(leader);
@@ -47,7 +47,7 @@ export class Membership {
     );
     const others = rows.filter((row) => !row.zombie && !members.has(row.pid));
     const doubtful = others.filter(
-      (row) => this.#mayBeMember(row) || (spared.has(row.pid) && this.#isMarked(row)),
+      (row) => this.#mayBeMember(row) || (spared.has(row.pid) && this.#isTagged(row)),
     );
     const living = [...members.values()].filter((row) => !row.zombie).sort(byAge);
     this.#forgetTheDead([...members.values(), ...doubtful]);
@@ -56,7 +56,7 @@ export class Membership {
 
   #findMembers(rows: readonly ProcessRow[], now: number): Map<number, ProcessRow> {
     const members = new Map<number, ProcessRow>();
-    let found = rows.filter((row) => this.#recorded.get(row.pid) === row.start || this.#isMarked(row));
+    let found = rows.filter((row) => this.#recorded.get(row.pid) === row.start || this.#isTagged(row));
     do {
       for (const row of found) {
         members.set(row.pid, row);

@@ -50,6 +50,8 @@ export const procTable: ProcessTable = {
   },
 
   lastPid: (): number => Number(readFileSync("/proc/loadavg", "utf8").split(" ")[4]),
+
+  stdioOf: (pid: number): string[] => pipesAmong(pid, ["0", "1", "2"]),
 };
 
 /** A cheap look at whether our own child has died, before Node gets round to telling us. */
@@ -91,6 +93,7 @@ function readRow(pid: number, bootedAt: number): ProcessRow | null {
     hasInEnvironment: (entry: string): boolean =>
       `\0${readEntry(pid, "environ") ?? ""}`.includes(`\0${entry}\0`),
     folder: () => readLink(pid, "cwd"),
+    pipes: () => pipesAmong(pid, readFolder(pid, "fd")),
   };
 }
 
@@ -121,6 +124,10 @@ function awaitsRequest(pid: number): boolean {
       isInput(match[1]),
     );
   return readFolder(pid, "task").some(isReading) || readFolder(pid, "fd").some(isPolling);
+}
+
+function pipesAmong(pid: number, descriptors: readonly string[]): string[] {
+  return descriptors.map((fd) => readLink(pid, `fd/${fd}`) ?? "").filter((name) => PIPE.test(name));
 }
 
 function readFolder(pid: number, name: string): string[] {

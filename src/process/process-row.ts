@@ -16,6 +16,10 @@ export interface ProcessRow extends KnownProcess {
   hasInEnvironment(entry: string): boolean;
   /** Its working folder, where the system shows that. */
   folder?(): string | undefined;
+  /** The names of the pipes that it has open, where the system shows them. */
+  pipes?(): string[];
+  /** It could be an agent's command, and the system hides its environment, so the lack of a tag proves nothing. */
+  readonly mayHideTag?: boolean;
 }
 
 /** What costs more to read than a row, and is read only to tell commands from helpers. */
@@ -49,6 +53,8 @@ export interface ProcessTable {
   describe(pids: readonly number[]): Promise<Map<number, ProcessDetails>>;
   /** The pid that was given out last, where the system shows that. */
   lastPid?(): number;
+  /** The names of the pipes on its standard input and outputs, where the system shows them. */
+  stdioOf?(pid: number): string[];
 }
 
 export function errnoOf(error: unknown): string | undefined {

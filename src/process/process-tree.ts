@@ -3,7 +3,7 @@ import { existsSync, realpathSync } from "node:fs";
 import type { ProcessState, RunningCommand, StopOptions } from "../core/process-state.js";
 import type { ProcessRecord } from "../core/processes.js";
 import { commandsAmong } from "./background.js";
-import { ownHost, stateElsewhere } from "./host.js";
+import { isOwnHost, ownHost, stateElsewhere } from "./host.js";
 import { Membership } from "./membership.js";
 import type { KnownProcess, ProcessRow } from "./process-row.js";
 import { identify, systemTable } from "./process-table.js";
@@ -12,7 +12,7 @@ import { straysAmong } from "./strays.js";
 
 export type { ProcessRecord };
 
-/** Keeps a trace small when every prompt has a folder of its own. */
+/** Keeps a record small when every prompt has a folder of its own. */
 const FOLDERS_KEPT = 256;
 /** More than an agent has turns open. */
 const PROMPTS_KEPT = 1024;
@@ -22,11 +22,18 @@ const START_ROUNDING_MS = 25;
 const RECENT_PIDS = 1000;
 const NEVER = new AbortController().signal;
 
+/** When a prompt was written, on both clocks, and the last pid that had been given out by then. */
+interface WrittenPrompt {
+  readonly at: number;
+  readonly monotonic: number;
+  readonly lastPid: number;
+}
+
 export function newProcessRecord(): ProcessRecord {
   return { processTag: randomBytes(16).toString("hex"), host: ownHost(), processes: [] };
 }
 
-/** The mark is in the name, not the value, so that an agent under two of us carries both marks. */
+/** The tag is in the name, not the value, so that an agent under two of us carries both tags. */
 export function tagVariable(processRecord: ProcessRecord): string {
   return `ACP_RETRY_AGENT_${processRecord.processTag}`;
 }
@@ -34,7 +41,7 @@ export function tagVariable(processRecord: ProcessRecord): string {
 /** Stops an agent that an earlier run left behind. It never rejects. */
 export async function stopOrphan(processRecord: ProcessRecord, options: StopOptions): Promise<ProcessState> {
   try {
-    if (processRecord.host !== ownHost()) return stateElsewhere(processRecord.host);
+    if (!isOwnHost(processRecord.host)) return stateElsewhere(processRecord.host);
     return await stopTree(new ProcessTree(processRecord), null, options);
   } catch {
     return "unknown";
@@ -47,14 +54,13 @@ export class ProcessTree implements StoppableTree {
   #processRecord: ProcessRecord;
   readonly #membership: Membership;
   #onRecord: ((processRecord: ProcessRecord) => void) | undefined;
-  /** Nothing older can carry the mark, which spares us reading the environment of the whole machine. */
+  /** Nothing older can carry the tag, which spares us reading the environment of the whole machine. */
   #taggedSince = 0;
   #strangers: ReadonlySet<number> = new Set();
   #unrelated: ReadonlySet<number> = new Set();
   #lastLook: Promise<unknown> = Promise.resolve();
   #nextQuickLook: Promise<Sighting | null> | undefined;
-  /** When each recent prompt was written, and the last pid that had been given out by then. */
-  readonly #prompts: { at: number; lastPid: number }[] = [];
+  readonly #prompts: WrittenPrompt[] = [];
   #watch: NodeJS.Timeout | undefined;
 
   constructor(processRecord: ProcessRecord) {
@@ -67,7 +73,7 @@ export class ProcessTree implements StoppableTree {
   }
 
   /**
-   * Follows a child that was spawned in this very tick. A wrapper may drop the mark, and a command may
+   * Follows a child that was spawned in this very tick. A wrapper may drop the tag, and a command may
    * leave its session and outlive its parent: then only having seen it in time ties it to the agent.
    */
   static follow(
@@ -75,8 +81,9 @@ export class ProcessTree implements StoppableTree {
     blank: ProcessRecord,
     onRecord: (processRecord: ProcessRecord) => void,
   ): ProcessTree {
+    const pipes = systemTable().stdioOf?.(pid) ?? [];
     const root = identify(pid);
-    const processRecord = { ...blank, processes: [root] };
+    const processRecord = { ...blank, processes: [root], pipes };
     const tree = new ProcessTree(processRecord);
     tree.#onRecord = onRecord;
     tree.#taggedSince = Number(root.start);
@@ -95,13 +102,30 @@ export class ProcessTree implements StoppableTree {
     const real = existsSync(path) ? realpathSync(path) : path;
     if (folders.includes(real)) return;
     this.#processRecord = { ...this.#processRecord, folders: [...folders, real].slice(-FOLDERS_KEPT) };
-    this.#reportTrace();
+    this.#reportRecord();
   }
 
   /** Start times are too coarse to tell a server that started just before a prompt from a command just after it. */
   notePrompt(): void {
-    if (this.#prompts.push({ at: Date.now(), lastPid: this.#lastPid() }) > PROMPTS_KEPT)
+    if (
+      this.#prompts.push({ at: Date.now(), monotonic: performance.now(), lastPid: this.#lastPid() }) >
+      PROMPTS_KEPT
+    )
       this.#prompts.shift();
+  }
+
+  /**
+   * On Linux, start times move with the date. If that was set back since `time`, this gives `time` as today's clock
+   * would have shown it. Otherwise the commands of a turn would all seem older than the turn.
+   */
+  onCurrentClock(time: number): number {
+    const prompt = this.#promptAfter(time);
+    const setBack = prompt === undefined ? 0 : prompt.at + performance.now() - prompt.monotonic - Date.now();
+    return setBack > START_ROUNDING_MS ? time - setBack : time;
+  }
+
+  #promptAfter(time: number): WrittenPrompt | undefined {
+    return this.#prompts.find(({ at }) => at >= time);
   }
 
   async commandsSince(since: number): Promise<RunningCommand[]> {
@@ -139,9 +163,10 @@ export class ProcessTree implements StoppableTree {
   }
 
   #startedSince({ pid, startedBy }: ProcessRow, since: number): boolean {
-    if (startedBy < since) return false;
-    if (startedBy > since + START_ROUNDING_MS) return true;
-    const lastPid = this.#prompts.find(({ at }) => at >= since)?.lastPid ?? 0;
+    const began = this.onCurrentClock(since);
+    if (startedBy < began) return false;
+    if (startedBy > began + START_ROUNDING_MS) return true;
+    const lastPid = this.#promptAfter(since)?.lastPid ?? 0;
     return !(pid <= lastPid && pid > lastPid - RECENT_PIDS);
   }
 
@@ -197,20 +222,33 @@ export class ProcessTree implements StoppableTree {
     const { rows, skipped } = await this.#table.list(look === "quick" ? this.#strangers : new Set());
     const spared = ownLineage(rows);
     const before = new Map(this.#membership.recorded.map(({ pid, start }) => [pid, start]));
-    const census = this.#membership.decideRecovery(rows, spared, performance.now());
+    const census = this.#membership.takeCensus(rows, spared, performance.now());
     const known = new Set([...census.members, ...census.doubtful].map(({ pid }) => pid));
     const others = rows.filter(({ pid }) => !known.has(pid));
-    const strays = straysAmong(others, spared, Number(this.root?.start), this.#processRecord.folders ?? []);
-    const followed = new Set([...spared, ...known, ...strays.map(({ pid }) => pid)]);
+    const strays = straysAmong(
+      others,
+      spared,
+      Number(this.root?.start ?? 0),
+      this.#processRecord.folders ?? [],
+    );
+    const holders = others.filter((row) => !spared.has(row.pid) && this.#holdsPipe(row));
+    const followed = new Set([...spared, ...known, ...[...strays, ...holders].map(({ pid }) => pid)]);
     const unrelated = rows.map(({ pid }) => pid).filter((pid) => !followed.has(pid));
     // It takes two looks to make a stranger, since a process shows no environment while it starts a program.
     this.#strangers = new Set([...skipped, ...unrelated.filter((pid) => this.#unrelated.has(pid))]);
     this.#unrelated = new Set(unrelated);
-    if (census.members.some(({ pid, start }) => before.get(pid) !== start)) this.#reportTrace();
-    return { ...census, strays };
+    if (census.members.some(({ pid, start }) => before.get(pid) !== start)) this.#reportRecord();
+    return { members: census.members, doubtful: [...census.doubtful, ...holders], strays };
   }
 
-  #reportTrace(): void {
+  /** A pipe can be handed to a stranger, such as a terminal server, so this is no ground for a signal. */
+  #holdsPipe(row: ProcessRow): boolean {
+    const { pipes = [] } = this.#processRecord;
+    if (pipes.length === 0 || Number(row.start) < Number(this.root?.start)) return false;
+    return row.pipes?.().some((name) => pipes.includes(name)) ?? false;
+  }
+
+  #reportRecord(): void {
     const { root } = this;
     if (root === undefined) return;
     const others = this.#membership.recorded.filter(
@@ -220,7 +258,7 @@ export class ProcessTree implements StoppableTree {
   }
 }
 
-/** Ourselves and our ancestors, who carry the mark too if the old agent is what started this run. */
+/** Ourselves and our ancestors, who carry the tag too if the old agent is what started this run. */
 function ownLineage(rows: readonly ProcessRow[]): Set<number> {
   const byPid = new Map(rows.map((row) => [row.pid, row]));
   const lineage = new Set([process.pid]);

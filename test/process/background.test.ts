@@ -124,3 +124,15 @@ test("goes by names where the system does not show what a process waits for", ()
     lines.filter(([, , isCommand]) => isCommand).map(([, line]) => line),
   );
 });
+
+test("finds a turn's command after the date was set back", LINUX, async (t) => {
+  const { link, run } = start(t);
+  const since = Date.now();
+  await run(`spawn("sleep", ["60"]).pid`);
+  const { now } = Date;
+  t.mock.method(Date, "now", () => now() - 3_600_000);
+  assert.deepEqual(
+    (await link.commandsSince(since)).map(({ command }) => command),
+    ["sleep 60"],
+  );
+});

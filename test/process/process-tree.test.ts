@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { newProcessRecord, stopOrphan, tagVariable } from "../../src/process/process-tree.js";
@@ -105,6 +105,22 @@ describe("stopping an orphan", { ...LINUX, concurrency: true }, () => {
     await agent.heard.ended();
     assert.equal(await stopOrphan(JSON.parse(JSON.stringify(agent.traces.at(-1))), IDLE), "stopped");
     assert.ok(!isRunning(command));
+  });
+
+  test("does not rule out a process that is tied to the agent only by its pipes", async (t) => {
+    const [go, escapedPid] = ["go", "escaped"].map((name) => join(scratchFolder(t), name));
+    execFileSync("mkfifo", [go, escapedPid]);
+    const script = `cat ${go}; echo $(setsid sh -c 'sleep 60 >&2 & echo $!') >${escapedPid}`;
+    const agent = startAgent(t, script, ["env", "-i"]);
+    const stored = JSON.parse(JSON.stringify(agent.traces[0]));
+    // Both calls block, so the link gets no look at the tree until every other tie is cut.
+    writeFileSync(go, "");
+    const escaped = Number(readFileSync(escapedPid, "utf8"));
+    killAfter(t, escaped);
+    assert.equal(await stopOrphan(stored, HURRY), "unknown");
+    assert.ok(isRunning(escaped));
+    process.kill(escaped, "SIGKILL");
+    assert.equal(await stopOrphan(stored, IDLE), "stopped");
   });
 
   test("does not signal a process that has only reused a recorded pid", async (t) => {
