@@ -4,5 +4,3 @@ export const CANCEL_REQUEST = "$/cancel_request";
 export const REOPENS_SESSION: readonly unknown[] = ["session/load", "session/resume"];
 export const OPENS_SESSION: readonly unknown[] = ["session/new", "session/fork", ...REOPENS_SESSION];
 export const ENDS_SESSION: readonly unknown[] = ["session/close", "session/delete", "session/archive"];
-export const LOGS_IN: readonly unknown[] = ["authenticate", "auth/login"];
-export const LOGS_OUT: readonly unknown[] = ["logout", "auth/logout"];

@@ -7,17 +7,17 @@ import { Orphans } from "../delivery/orphans.js";
 import { Supervisor } from "../delivery/supervisor.js";
 import type { RelayedClient } from "./relayed-client.js";
 
-const CALLER_LEFT: Failure = { cause: "client-crashed", detail: "the client has left" };
+const EDITOR_LEFT: Failure = { cause: "client-crashed", detail: "the client has left" };
 
 /** A supervisor, until it gives up. */
-export interface Spell {
+export interface Supervision {
   readonly supervisor: Supervisor;
   readonly ender: AbortController;
   /** Why it gave up. */
   halt: Failure | null;
 }
 
-export function connectionOf(agent: Agent): RelayedClient {
+export function clientOf(agent: Agent): RelayedClient {
   return agent.client as RelayedClient;
 }
 
@@ -36,60 +36,65 @@ export function agentRecordsInMemory(): AgentRecords {
   };
 }
 
-/** Keeps an agent up for a caller. Where a run would end, the caller is told, and its next message tries again. */
+/** Keeps an agent up for an editor. Where a run would end, the editor is told, and its next message tries again. */
 export class Agents {
-  private spell: Spell;
-  private next: Promise<Spell> | null = null;
+  private supervision: Supervision;
+  private next: Promise<Supervision> | null = null;
   private closed = false;
   private readonly hurrier = new AbortController();
 
   constructor(private readonly context: Context) {
     setMaxListeners(0, this.hurrier.signal);
-    this.spell = this.begin();
+    this.supervision = this.begin();
+  }
+
+  /** The last agent that was started, whatever its state. */
+  get latest(): Agent | null {
+    return this.supervision.supervisor.agent;
   }
 
   /** The agent, if it is up just now. */
   get usable(): Agent | null {
-    const { agent } = this.spell.supervisor;
-    return agent?.usable && !this.spell.ender.signal.aborted ? agent : null;
+    const { agent } = this.supervision.supervisor;
+    return agent?.usable && !this.supervision.ender.signal.aborted ? agent : null;
   }
 
-  async current(): Promise<Spell> {
-    if (this.closed || !this.spell.ender.signal.aborted) return this.spell;
-    this.next ??= this.spell.supervisor.stop().then(() => {
-      if (!this.closed) this.spell = this.begin();
+  async current(): Promise<Supervision> {
+    if (this.closed || !this.supervision.ender.signal.aborted) return this.supervision;
+    this.next ??= this.supervision.supervisor.stop().then(() => {
+      if (!this.closed) this.supervision = this.begin();
       this.next = null;
-      return this.spell;
+      return this.supervision;
     });
     return this.next;
   }
 
-  private begin(): Spell {
+  private begin(): Supervision {
     const ender = new AbortController();
     const hurry = this.hurrier.signal;
     setMaxListeners(0, ender.signal);
     const halt = (failure: Failure): void => {
-      spell.halt ??= failure;
+      supervision.halt ??= failure;
       ender.abort();
     };
     const fail = (error: unknown): void =>
       halt({ cause: "client-crashed", detail: `acp-retry failed (${error})` });
     const control = { id: 1, ending: ender.signal, hurry, halt, fail };
-    const spell: Spell = {
+    const supervision: Supervision = {
       supervisor: new Supervisor(this.context, control, new Orphans(this.context, hurry)),
       ender,
       halt: null,
     };
-    return spell;
+    return supervision;
   }
 
   /** Nobody is left to wait for a turn, so none is drained. Commands still get their grace, unless `now`. */
   async close(how: "gently" | "now"): Promise<void> {
-    const { supervisor, ender } = this.spell;
+    const { supervisor, ender } = this.supervision;
     this.closed = true;
     ender.abort();
     if (how === "now") this.hurrier.abort();
-    for (const turn of supervisor.agent?.turns ?? []) turn.cut(CALLER_LEFT);
+    for (const turn of supervisor.agent?.turns ?? []) turn.cut(EDITOR_LEFT);
     await supervisor.stop();
   }
 }

@@ -1,12 +1,12 @@
-// How a failure is told to a caller: one plain sentence, and a verdict.
+// How a failure is told to the editor: one plain sentence, and a verdict.
 import { type ErrorData, type Fields, fieldsOf, VERDICT_ERROR, withVerdict } from "../acp/extension.js";
-import { AUTH_REQUIRED } from "../acp/verdict-of.js";
+import { AUTH_REQUIRED, verdictOf } from "../acp/verdict-of.js";
 import { mayHaveActed, type ToolCall } from "../core/journal.js";
 import { CAUSES, type Failure, type Reason, type Verdict, verdictFor } from "../core/verdicts.js";
-import { INTERNAL_ERROR } from "../rpc/peer.js";
+import { INTERNAL_ERROR, rpcErrorOf } from "../rpc/peer.js";
 
 export const REQUEST_CANCELLED = -32800;
-const DEEDS_NAMED = 3;
+const CALLS_NAMED = 3;
 
 const KNOWN: Readonly<Record<Verdict, string>> = {
   "safe-to-resend": "The agent did not take your message, so it is safe to send it again.",
@@ -21,7 +21,7 @@ export function sentence(clause: string): string {
 export function describeFailure(failure: Failure, reason: Reason, toolCalls: readonly ToolCall[]): string {
   const titles = toolCalls.filter(mayHaveActed).map(({ title }) => title);
   const next = failure.cause === "session-lost" ? "Start a new thread." : KNOWN[verdictFor(reason)];
-  const acted = titles.length === 0 ? "" : ` It may have run: ${titles.slice(-DEEDS_NAMED).join("; ")}.`;
+  const acted = titles.length === 0 ? "" : ` It may have run: ${titles.slice(-CALLS_NAMED).join("; ")}.`;
   const words =
     failure.cause === "start-failed" && failure.stderr?.length
       ? ` Its last words: ${failure.stderr.slice(-3).join(" ")}`
@@ -55,4 +55,10 @@ export function errorFor(
     { ...rest, code: keepsCode ? code : VERDICT_ERROR, message: describeFailure(failure, reason, toolCalls) },
     claim,
   );
+}
+
+/** The agent's error for a prompt that was only passed on, so that the error is all that we know. */
+export function withVerdictOnly(error: unknown): Fields {
+  const { reason, cause } = verdictOf(error);
+  return errorFor({ cause: cause ?? "agent-error", detail: rpcErrorOf(error).message }, reason, [], error);
 }

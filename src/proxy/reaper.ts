@@ -3,16 +3,16 @@
 import { createInterface } from "node:readline";
 import { type ProcessRecord, stopOrphan } from "../process/process-tree.js";
 
-const traces = new Map<string, ProcessRecord>();
+const records = new Map<string, ProcessRecord>();
 for await (const line of createInterface({ input: process.stdin })) {
   try {
     const processRecord = JSON.parse(line) as ProcessRecord;
-    traces.set(processRecord.processTag, processRecord);
+    records.set(processRecord.processTag, processRecord);
   } catch {
     // The proxy was killed in the middle of the line. The one before it still names the agent.
   }
 }
 const hurry = new AbortController().signal;
 await Promise.all(
-  [...traces.values()].map((processRecord) => stopOrphan(processRecord, { busySince: null, hurry })),
+  [...records.values()].map((processRecord) => stopOrphan(processRecord, { busySince: null, hurry })),
 );

@@ -11,45 +11,64 @@ import {
 import type { LiveTurn } from "../acp/live-turn.js";
 import { CANCEL_REQUEST, REOPENS_SESSION } from "../acp/methods.js";
 import type { Clock } from "../base/clock.js";
-import type { ProcessState, StopOptions } from "../core/process-state.js";
+import type { AgentLink, LinkListener, Message } from "../core/link.js";
+import type { ProcessState, RunningCommand, StopOptions } from "../core/process-state.js";
 import { Calls } from "../rpc/calls.js";
-import type { Link, LinkListener, Message } from "../rpc/link.js";
-import { AgentRequests } from "./agent-requests.js";
-import type { Caller, Thread } from "./caller.js";
+import { AgentRequests, type OpenTurns } from "./agent-requests.js";
+import type { Editor, EditorSession, Handshake } from "./editor.js";
+import type { EditorMessage } from "./editor-messages.js";
 import { sentence } from "./failure.js";
 
+/** What a relay needs to know of the client that delivery uses on the same link. */
+export interface RelayTurns extends OpenTurns {
+  turnIn(agentId: string | undefined): LiveTurn | undefined;
+  /** We have stopped reading from the agent until `resumed`, so its silence is not its own. */
+  paused(resumed: Promise<void>): void;
+}
+
+/** `isLost`: the link died first, and the reply is our own. */
+export type OnReply = (reply: Message, isLost: boolean) => void;
+
 /**
- * One link, shared by the caller and by our own recovery. To recovery it is the link itself. What recovery sends
- * is put in the caller's words, and what the agent says goes on to the caller, unless only recovery caused it.
+ * One link, shared by the editor and by our own delivery. To delivery it is the link itself. What delivery sends
+ * is put in the editor's words, and what the agent says goes on to the editor, unless only delivery caused it.
  */
-export class Relay implements Link {
-  /** The sessions that recovery is loading, by the agent's id. The caller has seen their history. */
-  readonly loading = new Set<string>();
-  /** The thread that recovery's next `session/new` is for. */
-  replacing: Thread | undefined;
-  turnIn: (params: unknown) => LiveTurn | undefined = () => undefined;
+export class Relay implements AgentLink {
+  /** The sessions that delivery is loading, by the agent's id. The editor has seen their history. */
+  readonly loading = new Set<string | undefined>();
+  readonly requests: AgentRequests;
+  /** The session that delivery's next `session/new` replaces. */
+  replacing: EditorSession | undefined;
+  /** Set while we wait for the editor to catch up. */
+  editorDrained: Promise<void> | null = null;
+  private agentDrained: Promise<void> | null = null;
   private sawNews = false;
-  private readonly link: Link;
+  /** How many of delivery's own calls are open, apart from prompts. */
+  private ownCalls = 0;
+  private readonly link: AgentLink;
   private readonly calls = new Calls((message) => this.link.send(message));
-  private readonly requests: AgentRequests;
-  /** The caller's own requests that are open, each with what to do if the link dies. */
-  private readonly passing = new Set<(reply: Message) => void>();
+  /** The editor's own requests that are open. */
+  private readonly passing = new Set<OnReply>();
 
   constructor(
-    private readonly caller: Caller,
-    openLink: (listener: LinkListener) => Link,
-    private readonly recovery: LinkListener,
+    private readonly editor: Editor,
+    openLink: (listener: LinkListener) => AgentLink,
+    private readonly delivery: LinkListener,
+    private readonly turns: RelayTurns,
     clock: Clock,
   ) {
-    this.requests = new AgentRequests(caller, (message) => void this.link.send(message), clock);
+    this.requests = new AgentRequests(editor, turns, (message) => void this.link.send(message), clock);
     this.link = openLink({
-      message: (message) => this.fromAgent(message),
-      noise: (text) => recovery.noise(text),
+      message: (message) => {
+        this.fromAgent(message);
+        this.keepPace();
+      },
+      noise: (text) => delivery.noise(text),
       down: (end) => {
         this.requests.withdrawAll();
         const error = { code: VERDICT_ERROR, message: sentence(`${end.detail} before it answered`) };
-        for (const fail of [...this.passing]) fail({ error });
-        recovery.down(end);
+        for (const fail of [...this.passing]) fail({ error }, true);
+        delivery.down(end);
       },
     });
   }
@@ -66,6 +85,30 @@ export class Relay implements Link {
     return this.link.stderrTail();
   }
 
+  commandsSince(since: number): Promise<RunningCommand[]> {
+    return this.link.commandsSince(since);
+  }
+
+  stopCommands(commands: readonly RunningCommand[]): Promise<ProcessState> {
+    return this.link.stopCommands(commands);
+  }
+
+  pause(): void {
+    this.link.pause();
+  }
+
+  resume(): void {
+    this.link.resume();
+  }
+
+  drained(): Promise<void> | null {
+    this.agentDrained ??=
+      this.link.drained()?.then(() => {
+        this.agentDrained = null;
+      }) ?? null;
+    return this.agentDrained;
+  }
+
   async stop(options: StopOptions): Promise<ProcessState> {
     const [processState, terminalsEnded] = await Promise.all([
       this.link.stop(options),
@@ -74,109 +117,150 @@ export class Relay implements Link {
     return processState === "stopped" && !terminalsEnded ? "unknown" : processState;
   }
 
-  /** How many of the caller's own requests the agent has yet to answer. */
+  /** How many of the editor's own requests the agent has yet to answer. */
   get owed(): number {
     return this.passing.size;
   }
 
-  /** Recovery is handling an update that the caller has not had. */
+  /** Delivery is handling an update that the editor has not had. */
   noteNews(): void {
     this.sawNews = true;
   }
 
-  /** A request or notification of the caller's. False if nothing was written. */
-  pass(message: Message, onReply: (reply: Message) => void): boolean {
-    if (message.method === CANCEL_REQUEST) {
-      const params = fieldsOf(message.params);
-      const requestId = this.calls.idOf(this.caller, params.requestId) ?? params.requestId;
-      return this.link.send({ ...message, params: { ...params, requestId } });
+  /** Passes on a request or a notification of the editor's. False if nothing was written. */
+  pass(message: EditorMessage, onReply: OnReply): boolean {
+    if (message.type === "cancel-request") {
+      const requestId = this.calls.idOf(this.editor, message.requestId) ?? message.requestId;
+      return this.link.send({ ...message.raw, params: { ...message.params, requestId } });
     }
-    if (message.method === undefined || message.id === undefined)
-      return this.link.send(this.caller.toAgent(message));
-    const once = (reply: Message): void => void (this.passing.delete(once) && onReply(reply));
-    const sent = this.calls.make(this.caller.toAgent(message), this.caller, once);
+    const renamed = this.editor.toAgent(message.raw);
+    if (message.id === undefined) return this.link.send(renamed);
+    const once: OnReply = (reply, isLost) => void (this.passing.delete(once) && onReply(reply, isLost));
+    const sent = this.calls.make(renamed, this.editor, (reply) => once(reply, false));
     if (sent) this.passing.add(once);
     return sent;
   }
 
-  /** From recovery. */
-  send({ id, ...message }: Message): boolean {
-    if (id === undefined) return this.link.send(message);
-    const { caller } = this;
-    const params = fieldsOf(message.params);
-    const thread = message.method === "session/new" ? this.replacing : caller.threadOfAgent(params);
-    const prompt = message.method === "session/prompt" ? thread?.prompt : undefined;
-    const request = prompt?.dress(params) ?? this.dress(message, params, thread);
-    const sent = this.calls.make(request, request.id === undefined ? this : caller, (reply) => {
-      const made = message.method === "session/new" ? sessionIdIn(reply.result) : undefined;
-      if (thread !== undefined && made !== undefined) caller.move(thread, made);
-      if (message.method === "initialize") this.greeted(reply);
-      const turn = this.turnIn(params);
-      this.recovery.message({ ...reply, id });
+  /** From delivery. */
+  send(message: Message): boolean {
+    const { id, ...request } = message;
+    if (id === undefined || typeof request.method !== "string") return this.link.send(message);
+    const answer = (reply: Message): void => this.delivery.message({ ...reply, id });
+    return request.method === "session/prompt"
+      ? this.sendPrompt(request, answer)
+      : this.call(request, answer);
+  }
+
+  private sendPrompt(ours: Message, answer: (reply: Message) => void): boolean {
+    const agentId = sessionIdIn(ours.params);
+    const session = this.editor.sessionOfAgent(agentId);
+    const prompt = session?.prompt;
+    const request = prompt?.requestWith(fieldsOf(ours.params)) ?? ours;
+    const sent = this.calls.make(request, this.editor, (reply) => {
+      const turn = this.turns.turnIn(agentId);
+      answer(reply);
       // After our deadline or a stop, the agent's answer is not the turn's true end.
       if (turn?.listener.isSpoiled === false || !("result" in reply))
         prompt?.replied(reply, turn?.isOver === true);
     });
-    if (sent && prompt && thread) {
-      thread.hasHistory = true;
+    if (sent && session && prompt) {
+      session.hasHistory = true;
       prompt.written();
     }
     return sent;
   }
 
-  private dress(message: Message, ours: Fields, thread: Thread | undefined): Message {
-    const { greeting } = this.caller;
-    if (message.method === "initialize" && greeting !== null)
-      return offering(greeting.request, greeting.answered);
-    if (
-      thread === undefined ||
-      !(message.method === "session/new" || REOPENS_SESSION.includes(message.method))
-    )
-      return message;
-    const { sessionId: _, replayFrom: __, ...theirs } = thread.params;
-    const { mcpServers, _meta, ...rest } = ours;
-    const params = { mcpServers, ...theirs, ...rest };
-    return { ...message, params: _meta === undefined ? params : withMeta(params, fieldsOf(metaIn(ours))) };
+  private call(ours: Message, answer: (reply: Message) => void): boolean {
+    const { editor } = this;
+    const { method, params } = ours;
+    const handshake = method === "initialize" ? editor.handshake : null;
+    const replaced = method === "session/new" ? this.replacing : undefined;
+    const reopened = REOPENS_SESSION.includes(method)
+      ? editor.sessionOfAgent(sessionIdIn(params))
+      : undefined;
+    const opened = replaced ?? reopened;
+    const request = handshake ? withExtension(handshake) : opened ? asOpenedBefore(ours, opened) : ours;
+    const sent = this.calls.make(request, request.id === undefined ? this : editor, (reply) => {
+      this.ownCalls--;
+      const newId = sessionIdIn(reply.result);
+      if (replaced !== undefined && newId !== undefined) editor.move(replaced, newId);
+      if (handshake?.isAnswered === false) this.greeted(handshake, reply);
+      answer(reply);
+    });
+    if (sent) this.ownCalls++;
+    this.link.resume();
+    return sent;
   }
 
-  private greeted(reply: Message): void {
-    const { greeting } = this.caller;
-    if (greeting === null || greeting.answered) return;
-    greeting.reply = reply;
-    greeting.answered = "result" in reply;
-    if (greeting.answered) this.caller.reply(greeting.request.id, reply);
+  private greeted(handshake: Handshake, reply: Message): void {
+    const { editor } = this;
+    handshake.reply = reply;
+    handshake.isAnswered = "result" in reply;
+    if (handshake.isAnswered)
+      editor.reply(handshake.request.id, { ...reply, result: editor.adaptGreeting(reply.result) });
+  }
+
+  /**
+   * Stops reading from the agent while the editor is behind. Not during a call or a load of our own, which have
+   * deadlines: a replay that we held up would look as if it had ended, and a prompt missing from it as safe.
+   */
+  private keepPace(): void {
+    const drained = this.editor.drained();
+    if (drained === null || this.ownCalls > 0 || this.loading.size > 0) return;
+    this.link.pause();
+    if (this.editorDrained !== null) return;
+    this.editorDrained = drained.then(() => {
+      this.editorDrained = null;
+      this.link.resume();
+    });
+    this.turns.paused(this.editorDrained);
   }
 
   private fromAgent(message: Message): void {
-    const { id, method, params } = message;
-    const { caller } = this;
+    const { id, method } = message;
     if (typeof method !== "string") {
-      if (!this.calls.take(message)) caller.send(message);
+      if (!this.calls.take(message)) this.editor.send(message);
     } else if (id !== undefined) {
-      // Nobody could answer a dead agent.
-      if (this.open) this.requests.take(message, this.turnIn(params));
-      else this.turnIn(params)?.listener.heard(true);
+      this.requests.take(message, this.open);
     } else if (method === CANCEL_REQUEST) {
       this.requests.cancel(message);
-    } else {
-      const prompt = caller.threadOfAgent(params)?.prompt;
-      const turn = prompt ? this.turnIn(params) : undefined;
-      this.sawNews = false;
-      this.recovery.message(message);
-      const isUpdate = method === "session/update";
-      if (isUpdate ? this.loading.has(sessionIdIn(params) ?? "") : method === ACCEPTED && turn) return;
-      if (isUpdate && turn?.isOver && turn.listener.isSpoiled) return;
-      if (isUpdate && turn && !prompt?.shows(fieldsOf(fieldsOf(params).update), this.sawNews, turn.isOver))
-        return;
-      caller.send(caller.fromAgent(message));
+    } else if (this.takeNotification(message)) {
+      this.editor.send(this.editor.fromAgent(message));
     }
+  }
+
+  /** Gives the notification to delivery, and says whether the editor is to see it too. */
+  private takeNotification(message: Message): boolean {
+    const { method, params } = message;
+    const agentId = sessionIdIn(params);
+    const session = this.editor.sessionOfAgent(agentId);
+    // A sub-agent's first message is the best moment to tell whose it is.
+    if (session === undefined && agentId !== undefined) this.turns.ownersOf(params);
+    const prompt = session?.prompt;
+    const turn = prompt ? this.turns.turnIn(agentId) : undefined;
+    this.sawNews = false;
+    this.delivery.message(message);
+    if (method !== "session/update") return method !== ACCEPTED || turn === undefined;
+    if (this.loading.has(agentId)) return false;
+    if (!prompt || turn === undefined) return true;
+    if (turn.isOver && turn.listener.isSpoiled) return false;
+    return prompt.shows(fieldsOf(fieldsOf(params).update), this.sawNews, turn.isOver);
   }
 }
 
-/** The caller's `initialize`, with the extension offered. */
-function offering({ id, ...request }: Message, isRepeat: boolean): Message {
-  const params = fieldsOf(request.params);
-  const field = Number(params.protocolVersion) >= 2 ? "capabilities" : "clientCapabilities";
+/** The editor's `initialize`, with the extension offered. */
+function withExtension({ request: { raw, params, protocol }, isAnswered }: Handshake): Message {
+  const { id, ...request } = raw;
+  const field = protocol === 2 ? "capabilities" : "clientCapabilities";
   const capabilities = withMeta(params[field], { version: EXTENSION_VERSION });
-  return { ...request, ...(!isRepeat && { id }), params: { ...params, [field]: capabilities } };
+  return { ...request, ...(!isAnswered && { id }), params: { ...params, [field]: capabilities } };
+}
+
+/** Our request to open a session, with the MCP servers and all else that the editor had opened it with. */
+function asOpenedBefore(request: Message, session: EditorSession): Message {
+  const { sessionId: _, replayFrom: __, cursorId: ___, ...theirs } = session.params;
+  const { mcpServers, _meta, ...ours } = fieldsOf(request.params);
+  const params: Fields = { mcpServers, ...theirs, ...ours };
+  const meta = metaIn(request.params);
+  return { ...request, params: meta === undefined ? params : withMeta(params, fieldsOf(meta)) };
 }

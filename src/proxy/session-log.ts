@@ -1,7 +1,7 @@
 // The records that delivery keeps about one of the editor's sessions. They are in memory, and end with the session.
 import { newPrompt } from "../core/admission.js";
-import { begin, withConversation } from "../core/change.js";
-import type { Block, Conversation, Decision, Prompt, Session, TimelineEvent } from "../core/model.js";
+import { begin, note, withConversation } from "../core/change.js";
+import type { Action, Block, Conversation, Decision, Prompt, Session, TimelineEvent } from "../core/model.js";
 import type { PromptView } from "../core/record.js";
 import { ClaimedPrompt } from "../delivery/claimed-prompt.js";
 import type { Context, ConversationLog, Exchange } from "../delivery/context.js";
@@ -81,6 +81,15 @@ export class SessionLog implements ConversationLog {
   changeSession(change: (session: Session) => Session): void {
     const { session } = this.conversation;
     this.conversation = { ...this.conversation, session: session && change(session), pauseReason: null };
+  }
+
+  /** An action outside any turn. It counts for a prompt that may yet get a follow-up, so that the guard knows it. */
+  noteLateAction(action: Action): void {
+    if (action.always) this.changeSession((session) => ({ ...session, modeChanged: true }));
+    for (const [key, { prompt }] of this.open) {
+      if (prompt.attempts.length > 0)
+        this.apply(key, (current) => note(begin(current), { type: "action", ...action }));
+    }
   }
 
   /** Keeps of the prompt only what a replay is matched against: its text, and the start of its answer. */

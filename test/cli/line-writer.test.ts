@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { Writable } from "node:stream";
 import { it } from "node:test";
-import { lineWriter } from "../../src/cli/line-writer.js";
+import { LineWriter } from "../../src/cli/line-writer.js";
 import { until } from "../rig/rig.js";
 
 it("gives a slow reader every line in order, in small writes, one at a time", async () => {
@@ -12,9 +12,9 @@ it("gives a slow reader every line in order, in small writes, one at a time", as
       setImmediate(done);
     },
   });
-  const write = lineWriter(output);
+  const writer = new LineWriter(output);
   for (let id = 0; id < 3_000; id++) {
-    write({ id });
+    writer.write({ id });
     if (id % 700 === 0) await new Promise(setImmediate);
   }
   const expected = Array.from({ length: 3_000 }, (_, id) => `{"id":${id}}\n`).join("");

@@ -3,13 +3,22 @@ import type { Writable } from "node:stream";
 import { fileURLToPath } from "node:url";
 import { type Command, Option } from "commander";
 import type { Route } from "../../acp/target.js";
+import { openProxy, type RetryOptions } from "../../api/open-proxy.js";
 import { routeOf } from "../../api/route.js";
-import { openProxy, type RetryOptions } from "../../proxy/open-proxy.js";
+import type { AgentLink } from "../../core/link.js";
+import type { ProcessRecord } from "../../core/processes.js";
+import { systemProcesses } from "../../process/system-processes.js";
 import { FrameReader } from "../../rpc/frames.js";
 import { addRecoveryFlags, addTargetFlags, requireTarget, type TargetFlags, targetFrom } from "../flags.js";
-import { lineWriter } from "../line-writer.js";
+import { LineWriter } from "../line-writer.js";
 import { onStopSignals } from "../signals.js";
 import { warn } from "../terminal.js";
+import {
+  dropTerminalLogins,
+  isTerminalLogin,
+  markTerminalLogins,
+  runTerminalLogin,
+} from "../terminal-login.js";
 import { verifyCommand } from "../verify-command.js";
 
 type ProxyFlags = TargetFlags & Omit<RetryOptions, "verify"> & { readonly verify?: string };
@@ -52,12 +61,30 @@ async function proxy(flags: ProxyFlags, target: readonly string[]): Promise<void
     verify,
     onWarning: warn,
   };
+  const route = routeOf(targetFrom(flags, target)) as Route;
+  const agent = typeof route.way === "function" ? null : route.way;
+  if (agent !== null && isTerminalLogin()) {
+    process.exitCode = await runTerminalLogin(agent);
+    return;
+  }
   let reaper: ChildProcessByStdio<Writable, null, null> | undefined;
-  const relay = await openProxy(routeOf(targetFrom(flags, target)) as Route, options, {
-    toCaller: lineWriter(process.stdout),
-    recordProcesses(processRecord: unknown): void {
-      reaper ??= startReaper();
-      reaper.stdin.write(`${JSON.stringify(processRecord)}\n`);
+  const relay = openProxy(route, options, {
+    output: new LineWriter(process.stdout),
+    adaptGreeting: agent === null ? dropTerminalLogins : markTerminalLogins,
+    processes: {
+      ...systemProcesses,
+      spawn(command, first, listener, onRecord): AgentLink {
+        const tellReaper = (record: ProcessRecord): void => {
+          reaper ??= startReaper();
+          reaper.stdin.write(`${JSON.stringify(record)}\n`);
+        };
+        // Before the agent exists, so that a kill at any moment leaves none behind.
+        tellReaper(first);
+        return systemProcesses.spawn(command, first, listener, (record) => {
+          tellReaper(record);
+          onRecord(record);
+        });
+      },
     },
   });
   let leave: (how: "gently" | "now") => void = () => {};
@@ -72,7 +99,12 @@ async function proxy(flags: ProxyFlags, target: readonly string[]): Promise<void
       leave("gently");
     },
   });
-  process.stdin.on("data", (chunk: Buffer) => frames.push(chunk)).on("error", () => leave("gently"));
+  process.stdin.on("data", (chunk: Buffer) => {
+    frames.push(chunk);
+    process.stdin.pause();
+    void relay.drained().then(() => process.stdin.resume());
+  });
+  process.stdin.on("error", () => leave("gently"));
   process.stdin.on("end", () => {
     frames.end();
     leave("gently");

@@ -1,11 +1,14 @@
 import type { Stream } from "@agentclientprotocol/sdk";
 import type { Route } from "../acp/target.js";
-import { checkOptions, type OutboxOptions } from "../api/options.js";
-import { routeOf } from "../api/route.js";
 import { AcpRetryError } from "../core/errors.js";
+import type { Message } from "../core/link.js";
 import { checkedFrames, TOO_DEEP } from "../rpc/frames.js";
-import type { Message } from "../rpc/link.js";
 import { checkRetryOptions, openProxy, type RetryOptions } from "./open-proxy.js";
+import { checkOptions, type OutboxOptions } from "./options.js";
+import { routeOf } from "./route.js";
+
+/** How many messages may wait for the client to read them before we stop reading from the agent. */
+const UNREAD_MESSAGES = 64;
 
 /**
  * A stream that goes where the SDK's went. It brings back a dead agent and its sessions, resends what is proven
@@ -21,29 +24,49 @@ export function withRetry(
   checkRetryOptions(options);
   const route = routeOf({ ...target, token: options.token }) as Route;
   let output: ReadableStreamDefaultController<Message> | null = null;
-  const proxy = openProxy(route, options, { toCaller: (message) => output?.enqueue(message) });
+  let pulled: Promise<void> | null = null;
+  let onPull: () => void = () => {};
+  const drained = (): Promise<void> | null => {
+    if ((output?.desiredSize ?? 1) > 0) return null;
+    pulled ??= new Promise((resolve) => {
+      onPull = resolve;
+    });
+    return pulled;
+  };
+  const pull = (): void => {
+    pulled = null;
+    onPull();
+  };
+  const proxy = openProxy(route, options, {
+    output: { write: (message) => output?.enqueue(message), drained },
+  });
   let closed: Promise<void> | undefined;
   const close = (): Promise<void> => {
-    closed ??= proxy.then((open) => open.close("gently")).then(() => output?.close());
+    closed ??= proxy.close("gently").then(() => output?.close());
     return closed;
   };
-  const readable = new ReadableStream<Message>({
-    start(controller: ReadableStreamDefaultController<Message>): void {
-      output = controller;
+  const readable = new ReadableStream<Message>(
+    {
+      start(controller: ReadableStreamDefaultController<Message>): void {
+        output = controller;
+      },
+      pull,
+      cancel(): Promise<void> {
+        output = null;
+        pull();
+        return close();
+      },
     },
-    cancel(): Promise<void> {
-      output = null;
-      return close();
-    },
-  });
+    { highWaterMark: UNREAD_MESSAGES },
+  );
   const write = async (value: Message): Promise<void> => {
     const frames = checkedFrames(value);
     if (frames === null) {
       await close();
       throw new AcpRetryError("bad-input", TOO_DEEP.detail.replace("the agent", "the client"));
     }
-    const open = await proxy;
-    for (const frame of frames) open.receive(frame);
+    for (const frame of frames) proxy.receive(frame);
+    await proxy.drained();
   };
   return {
     readable,
