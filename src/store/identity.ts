@@ -58,7 +58,7 @@ export function ledgerWasRestored(name: string): string {
 export function replacedWhileOpen(kind: StoreKind, name: string): AcpRetryError {
   return new AcpRetryError(
     "store-refused",
-    `the ${kind} in ${name} was replaced or migrated while this process had it open. Start it again.`,
+    `the ${kind} in ${name} was replaced or migrated, or marked as restored, while this process had it open. Start it again.`,
   );
 }
 

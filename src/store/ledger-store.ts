@@ -1,3 +1,4 @@
+import type { AcpRetryError } from "../core/errors.js";
 import type { Entry, Loss } from "../core/ledger.js";
 import type { Run } from "./store.js";
 
@@ -32,6 +33,8 @@ export interface KeyedSession {
 /** Where a ledger keeps its records. Every write is one transaction, and resolves once it is durable. */
 export interface LedgerStore {
   readonly id: string;
+  /** Resolves if the store has lost commits or was replaced. Only a process that opens it anew can write then. */
+  readonly refused: Promise<AcpRetryError>;
   /**
    * Reads, decides and writes in one step, together with `part`. `rivals` are the other turns that are running
    * in the session. An entry that loses its recording loses its log.

@@ -4,7 +4,8 @@ import { fence } from "../../src/core/ledger.js";
 import { openLedgerStore } from "../../src/store/open-store.js";
 import { OUTBOX_SCHEMA } from "../../src/store/postgres/migrations.js";
 import { openSchema } from "../../src/store/postgres/open-schema.js";
-import { cluster, newUrl, skip } from "./cluster.js";
+import { until } from "../rig/rig.js";
+import { cluster, newUrl, query, skip } from "./cluster.js";
 
 const LOST = { code: "store-refused", message: /has lost commits/ };
 const idOf = (key) => ({ caller: "", sessionId: "s", key });
@@ -43,6 +44,7 @@ describe("a failover of Postgres", { skip }, () => {
     await assert.rejects(bystander.note("after"), { code: "store-refused" });
     await assert.rejects(reader.db.read("SELECT FROM @.settings"), LOST);
     await assert.rejects(ledger.read(idOf("k")), LOST);
+    assert.match((await ledger.refused).message, LOST.message);
     await unharmed.note("after");
 
     const isMarked = async (url) =>
@@ -52,4 +54,20 @@ describe("a failover of Postgres", { skip }, () => {
     await again.close();
     assert.notEqual(again.id, ledger.id);
   });
+});
+
+it("a listener is told that it may have missed news in an outage, and then hears again", {
+  skip,
+}, async (t) => {
+  const [postgres, url] = [await cluster(), await newUrl()];
+  const { db } = await openOutbox(t, url);
+  const heard = [];
+  db.listen((payload) => heard.push(payload));
+  await until("the listener", () => heard.length === 1);
+  await postgres.crash();
+  await postgres.start();
+  await until("the listener's return", () => heard.length === 2);
+  await query(url, "SELECT pg_notify($1, 'work')", [db.channel]);
+  await until("the news", () => heard.length === 3);
+  assert.deepEqual(heard, [null, null, "work"]);
 });

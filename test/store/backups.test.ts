@@ -107,6 +107,7 @@ for (const [name, { skip, newDb, restore, open }] of Object.entries(BACK_ENDS)) 
         ledger.change(idOf("k"), (entry) => fence(entry, 1)),
         { code: "store-refused" },
       );
+      assert.match((await ledger.refused).message, /Start it again/);
     });
   });
 }
@@ -124,6 +125,18 @@ it("a plain copy of a ledger's file that is put back gets a new id", async () =>
   assert.equal(await idAfterWriting("late"), id);
   copyFileSync(copy, db);
   assert.notEqual(await idAfterWriting("later"), id);
+});
+
+it("a backup that is copied over a crashed outbox is not mixed with the log that the crash left", async (t) => {
+  const [live, crashed] = [newPath(), newPath()];
+  const { note } = await openFile(t, live);
+  await note("early");
+  const backup = await backUp(live, newPath(), QUIET);
+  await note("late");
+  for (const part of ["-wal", "-shm"]) execFileSync("cp", [live + part, crashed + part]);
+  copyFileSync(backup.path, crashed);
+  const { file, notes } = await openFile(t, crashed);
+  assert.deepEqual([await notes(), file.identity.restoredAt === null], [["early"], false]);
 });
 
 it("upkeep of Postgres is not taken for a restore", { skip }, async (t) => {

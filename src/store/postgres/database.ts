@@ -50,6 +50,9 @@ interface Findings extends Marker {
 export class Database {
   /** The name under which `listen` hears what `pg_notify` sends. */
   readonly channel: string;
+  /** Resolves if the schema can no longer be trusted. Every later write rejects. */
+  readonly refused: Promise<AcpRetryError>;
+  private announceRefusal: (error: AcpRetryError) => void = () => {};
   private readonly freeWriters: Writer[] = [];
   private readonly schema: string;
   private latest: Receipt[] = [];
@@ -62,6 +65,9 @@ export class Database {
   ) {
     this.schema = connections.address.schema;
     this.channel = this.schema;
+    this.refused = new Promise((resolve) => {
+      this.announceRefusal = resolve;
+    });
   }
 
   async currentIdentity(): Promise<Identity> {
@@ -193,11 +199,14 @@ export class Database {
       ? "a dump was loaded into it"
       : "a write that it had confirmed is gone, as after a restore or a failover to a standby that lagged";
     this.loss ??= lostCommits(this.marker.kind, this.connections.address.shown, finding);
+    this.announceRefusal(this.loss);
     throw this.loss;
   }
 
   private replaced(): AcpRetryError {
-    return replacedWhileOpen(this.marker.kind, this.connections.address.shown);
+    const error = replacedWhileOpen(this.marker.kind, this.connections.address.shown);
+    this.announceRefusal(error);
+    return error;
   }
 
   async close(): Promise<void> {

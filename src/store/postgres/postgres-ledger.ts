@@ -19,6 +19,7 @@ type EntryRow = Place & { readonly body: string };
 /** A schema is one ledger with one id, however many hosts write to it: a fence binds them all. */
 export class PostgresLedger implements LedgerStore {
   readonly id: string;
+  readonly refused: LedgerStore["refused"];
   private readonly order = new AsyncLock({ maxPending: Number.POSITIVE_INFINITY });
   private readonly underWay = new Set<Promise<unknown>>();
   private lastRead = Number.NEGATIVE_INFINITY;
@@ -43,6 +44,7 @@ export class PostgresLedger implements LedgerStore {
 
   private constructor(private readonly db: Database) {
     this.id = db.marker.id;
+    this.refused = db.refused;
   }
 
   change(

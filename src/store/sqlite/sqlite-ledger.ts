@@ -13,6 +13,7 @@ const ENTRY_COLUMNS = "caller, session_id AS sessionId, key, body";
 
 export class SqliteLedger implements LedgerStore {
   readonly id: string;
+  readonly refused: LedgerStore["refused"];
   private readonly sql: SqliteFile["sql"];
 
   static async open(path: string, context: StoreContext): Promise<LedgerStore> {
@@ -24,6 +25,7 @@ export class SqliteLedger implements LedgerStore {
     private readonly clock: StoreContext["clock"],
   ) {
     this.id = file.identity.id;
+    this.refused = file.refused;
     this.sql = file.sql;
   }
 
