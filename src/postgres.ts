@@ -1,5 +1,6 @@
 // The entry `acp-retry/postgres`. An outbox or a ledger in Postgres needs only a `postgres://` db.
 import { resolve } from "node:path";
+import AsyncLock from "async-lock";
 import * as z from "zod";
 import type { PromptInput } from "./api/open-outbox.js";
 import { warnerOf } from "./base/callbacks.js";
@@ -9,7 +10,6 @@ import { submissionOf } from "./delivery/submission.js";
 import { parseEntry } from "./inbox/entry.js";
 import { checkSchemaName } from "./store/postgres/address.js";
 import { addArrival } from "./store/postgres/intake.js";
-import { Lanes } from "./store/postgres/lanes.js";
 import { OUTBOX_SCHEMA } from "./store/postgres/migrations.js";
 import { inspect } from "./store/postgres/open-schema.js";
 import { type Queryable, sqlOn } from "./store/postgres/sql.js";
@@ -28,7 +28,7 @@ const optionsSchema = z
   .partial();
 
 /** Sends on one client keep their order, also when they are not awaited one by one. */
-const lanes = new WeakMap<Queryable, Lanes>();
+const locks = new WeakMap<Queryable, AsyncLock>();
 
 /**
  * Stores a prompt inside the transaction that `client` has open. It is delivered once that commits, and never
@@ -47,9 +47,9 @@ export async function send(client: Queryable, input: PromptInput, options: SendO
   const cwd = options.cwd === undefined ? null : resolve(options.cwd);
   const submission = submissionOf(parseEntry(input, warnerOf(options)), cwd, "");
   const sql = sqlOn(client, schema);
-  const own = lanes.get(client) ?? new Lanes();
-  lanes.set(client, own);
-  await own.run(["send"], async () => {
+  const own = locks.get(client) ?? new AsyncLock({ maxPending: Number.POSITIVE_INFINITY });
+  locks.set(client, own);
+  await own.acquire("send", async () => {
     const found = await inspect(sql, schema, OUTBOX_SCHEMA);
     if (typeof found !== "object" || found.format !== OUTBOX_SCHEMA.migrations.length) {
       throw new AcpRetryError(
@@ -57,6 +57,6 @@ export async function send(client: Queryable, input: PromptInput, options: SendO
         `this database has no up-to-date outbox in the schema ${schema}. Open it once with openOutbox first.`,
       );
     }
-    await addArrival(sql, submission);
+    await addArrival(sql, schema, submission);
   });
 }

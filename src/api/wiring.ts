@@ -45,13 +45,13 @@ export async function wireOutbox(options: OutboxOptions, wiring: Wiring = {}): P
   const delivery = deliveryOf({ ...options, db }, defaultCwd ?? process.cwd(), warn, clock, processes);
   const onChange = options.onChange && guarded("onChange", options.onChange, warn);
   return new Outbox({
-    store: wiring.store ?? (await openStore(db, () => clock.now(), warn)),
+    store: wiring.store ?? (await openStore(db, { clock, warn })),
     clock,
     defaultCwd,
     // Another machine may have folders that this one lacks.
     isFolder: isLocal ? isFolder : () => true,
     warn,
-    delivery: delivery && { ...delivery, filter },
+    delivery: delivery && { ...delivery, filter, processes },
     onChange: onChange === undefined ? null : (view) => onChange(recordOf(view)),
   });
 }
@@ -70,7 +70,7 @@ function deliveryOf(
   warn: Warn,
   clock: Clock,
   processes: Processes,
-): Delivery | null {
+): Omit<Delivery, "processes"> | null {
   const { mode } = options;
   const routes = routesOf(options);
   const policy = policyOf(options, cwd, warn, clock);

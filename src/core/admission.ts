@@ -1,4 +1,5 @@
 // Decisions about a prompt that is handed to the outbox.
+import { sends } from "./change.js";
 import { AcpRetryError } from "./errors.js";
 import type { Block, Conversation, Prompt } from "./model.js";
 
@@ -15,6 +16,20 @@ export interface Submission {
   readonly fallbackCwd: string;
   /** Goes in front of an error, such as "inbox.jsonl, line 2: ". */
   readonly origin: string;
+  /** It is a line of an inbox that is run again, so it may replace a waiting prompt that was never sent. */
+  readonly corrects?: boolean;
+  /** The folder that it names is known not to be there. */
+  readonly lacksFolder?: boolean;
+  /** It has to be stored, even if one of its names is in use in another Unicode form. */
+  readonly anySpelling?: boolean;
+}
+
+/** A name that Unicode may be able to write in another way, with the prefix of a conversation's id. */
+export interface Spelling {
+  readonly of: "key" | "conversation";
+  readonly written: string;
+  /** Equal for all forms of the name. */
+  readonly normal: string;
 }
 
 /** The prefixes keep a conversation named "a" apart from a lone prompt with the key "a". */
@@ -22,23 +37,66 @@ export function conversationIdOf({ key, conversation }: Pick<Submission, "key" |
   return conversation === null ? `k:${key}` : `c:${conversation}`;
 }
 
-export function checkRepeat(submission: Submission, known: Pick<Prompt, "fingerprint">): void {
-  if (known.fingerprint === submission.fingerprint) return;
-  throw new AcpRetryError(
+export function keyConflict(submission: Submission, advice: string = ""): AcpRetryError {
+  return new AcpRetryError(
     "key-conflict",
     `${submission.origin}the key ${submission.key} is already used for other content ` +
-      "(prompt, conversation or cwd). Give the new prompt a key of its own.",
+      `(prompt, conversation or cwd). Give the new prompt a key of its own${advice}.`,
   );
 }
 
-export function newPrompt(submission: Submission, position: number, now: number): Prompt {
+/**
+ * Throws unless the submission may take the place of a prompt with other content. Only one that was never sent can
+ * be replaced. If it still waits, somebody was promised its delivery, and a second `send` under its key is more
+ * likely a clash of keys than a correction.
+ */
+export function checkCorrection(submission: Submission, known: Prompt): void {
+  const isOpen = known.state === "queued" || known.state === "rejected";
+  if (!isOpen || known.pruned || sends(known.attempts) > 0) throw keyConflict(submission);
+  if (known.state === "queued" && submission.corrects !== true)
+    throw keyConflict(submission, ", or run it as a line of an inbox to replace the unsent one");
+}
+
+export function checkFolder({ lacksFolder, origin, cwd }: Submission): void {
+  if (lacksFolder) throw new AcpRetryError("bad-input", `${origin}cwd: ${cwd} is not a folder`);
+}
+
+const NOT_ASCII = /\P{ASCII}/u;
+
+/** Names are stored and fingerprinted as written. The first form of a name is its only one in an outbox. */
+export function spellingsOf({ key, conversation }: Pick<Submission, "key" | "conversation">): Spelling[] {
+  const spellings: Spelling[] = [];
+  const note = (of: Spelling["of"], written: string): void => {
+    spellings.push({ of, written, normal: written.normalize("NFC") });
+  };
+  if (NOT_ASCII.test(key)) note("key", `k:${key}`);
+  if (conversation !== null && NOT_ASCII.test(conversation)) note("conversation", `c:${conversation}`);
+  return spellings;
+}
+
+export function spelledTwice(submission: Submission, { of }: Spelling): AcpRetryError {
+  return new AcpRetryError(
+    of === "key" ? "key-conflict" : "bad-input",
+    `${submission.origin}the ${of} ${submission[of]} is already used in another Unicode form, which looks the ` +
+      'same (as "é" can be one character or two). Write it as it was first written, or choose another.',
+  );
+}
+
+const NO_ATTEMPTS: Prompt["attempts"] = [];
+
+/** The stores leave out a field that still has the value that it is given here, so these can never change. */
+export function newPrompt(
+  submission: Pick<Submission, "key" | "conversation" | "fingerprint">,
+  position: number,
+  now: number,
+): Prompt {
   return {
     key: submission.key,
     position,
     conversationId: conversationIdOf(submission),
     fingerprint: submission.fingerprint,
     state: "queued",
-    attempts: [],
+    attempts: NO_ATTEMPTS,
     forgiven: 0,
     continuing: false,
     unguarded: 0,
@@ -71,11 +129,30 @@ export function join(submission: Submission, known: Conversation | null): Conver
   }
   if (cwd === null) return known;
   const present = folderOf(known, submission.fallbackCwd);
-  if (cwd === present) return { ...known, folder: { path: cwd, pinned: true } };
-  throw new AcpRetryError(
+  if (cwd !== present) throw otherFolder(submission, known.name, present);
+  return known.folder?.pinned && known.folder.path === cwd
+    ? known
+    : { ...known, folder: { path: cwd, pinned: true } };
+}
+
+export function otherFolder(
+  { origin, key, cwd }: Submission,
+  name: string | null,
+  present: string,
+): AcpRetryError {
+  return new AcpRetryError(
     "bad-input",
-    `${submission.origin}the conversation ${known.name} runs in ${present}, so ${submission.key} cannot run in ${cwd}`,
+    `${origin}the conversation ${name} runs in ${present}, so ${key} cannot run in ${cwd}`,
   );
+}
+
+/** The conversation of a prompt that is corrected. Until it has a session, its folder can be corrected too. */
+export function afterCorrection(submission: Submission, known: Conversation): Conversation {
+  if (known.name === null) return { ...join(submission, null), openTurn: known.openTurn };
+  const { cwd } = submission;
+  const moves = cwd !== null && known.session === null;
+  const placed = moves ? { ...known, folder: { path: cwd, pinned: true } } : join(submission, known);
+  return { ...rejoin(submission, placed), pausedBy: null };
 }
 
 /** Sending a prompt again with another `cwd` option corrects the folder, until a session exists. */

@@ -68,7 +68,8 @@ async function letGo(store: Store, claimed: ClaimedPrompt, { agent }: Supervisor
     const isIdle =
       isOver &&
       canClose &&
-      (claimed.conversation.name === null || (canReopen && (await store.head(id)) === null));
+      (claimed.conversation.name === null ||
+        (canReopen && (await store.list({ conversationId: id, only: "heads" }, 1)).length === 0));
     if (isIdle || (!isShared && openTurn === null)) return closeSession(store, claimed, agent, id);
     agent.sessions.delete(id);
     agent.client.leaveSession?.(session.id);

@@ -26,7 +26,7 @@ export function idleConversation(
  * would be missing from our agent's copy.
  */
 export async function closeSession(
-  store: Store,
+  store: Pick<Store, "release">,
   claimed: ClaimedPrompt,
   agent: Agent,
   conversationId: string,

@@ -1,19 +1,22 @@
-import type { Clock } from "../base/clock.js";
+import { type Clock, within } from "../base/clock.js";
 import type { Submission } from "../core/admission.js";
 import { AcpRetryError, hasCode } from "../core/errors.js";
-import { PAGE_SIZE } from "../core/limits.js";
+import { POLL_MS } from "../core/limits.js";
 import type { Block, Decision, Resolution, TimelineEvent } from "../core/model.js";
 import { cancel, resolve } from "../core/orders.js";
-import type { PromptView } from "../core/record.js";
+import { isSettled, type PromptView } from "../core/record.js";
 import type { State } from "../core/states.js";
 import type { InboxEntry } from "../inbox/entry.js";
+import { contentOfKey, firstView, storedPrompts, timelineOfKey, wholeView } from "../store/reads.js";
+import { unknownKey } from "../store/rules.js";
 import type { Store } from "../store/store.js";
-import { Courier, type Delivery } from "./courier.js";
-import type { RunEnd } from "./run.js";
+import type { WorkerContext } from "./stored-records.js";
 import { submissionOf } from "./submission.js";
-import type { Waiter } from "./waiters.js";
+import { type Waiter, Waiters } from "./waiters.js";
+import { Worker, type WorkerEnd } from "./worker.js";
 
-export type { Delivery };
+/** What a worker needs beyond the store. An outbox that only stores has none. */
+export type Delivery = Pick<WorkerContext, "target" | "policy" | "warn" | "filter" | "processes">;
 
 export interface Arrival {
   readonly entry: InboxEntry;
@@ -35,63 +38,170 @@ export interface OutboxParts {
   readonly onChange: ((view: PromptView) => void) | null;
 }
 
-/** An open outbox. The library and the command are both thin layers over it. */
+/**
+ * An open outbox. It keeps a worker going, and tells those who wait for a prompt when it has settled. The library
+ * and the command are both thin layers over it.
+ */
 export class Outbox {
+  /** Why there is no worker, if there is none and none is coming. */
+  stopped: WorkerEnd | null = null;
   private readonly store: Store;
-  private readonly courier: Courier;
+  private readonly waiters: Waiters;
+  private worker: Worker | null = null;
+  private life: Promise<void> = Promise.resolve();
+  private leaving: "no" | "gently" | "now" = "no";
   private readonly requests = new Set<Promise<unknown>>();
   private isShut = false;
   private closed: Promise<void> | null = null;
 
   constructor(private readonly parts: OutboxParts) {
     this.store = parts.store;
-    this.courier = new Courier(parts.store, parts.clock, parts.delivery, parts.onChange ?? (() => {}));
+    this.waiters = new Waiters(parts.store, (view) =>
+      isSettled(view, parts.delivery === null ? null : (this.worker?.id ?? Number.POSITIVE_INFINITY)),
+    );
+    void parts.store.refused?.then((error) => this.worker?.fail(error));
   }
 
   /** Joins as a worker, stores `first`, and then delivers. Throws if the outbox belongs to another target. */
   async start(first?: Iterable<Arrival>): Promise<void> {
-    await this.courier.start();
-    if (first !== undefined) await this.add(first);
+    const { delivery } = this.parts;
+    // Nothing is claimed until `first` is stored, or a prompt that it corrects could go out in its old form.
+    const storeFirst = first && (() => this.add(first));
+    if (delivery === null) await storeFirst?.();
+    else this.life = this.follow(delivery, await this.join(delivery, storeFirst));
   }
 
-  get stopped(): RunEnd | null {
-    return this.courier.stopped;
+  private async join(delivery: Delivery, prepare?: () => Promise<void>): Promise<Worker> {
+    const { store, clock } = this.parts;
+    // A lease reports each change through `saved`, once it is durable.
+    const reports = { changed: (): void => {}, saved: this.saved };
+    this.worker = await Worker.join({ ...delivery, ...reports, store, clock }, prepare);
+    this.passOnLeave();
+    return this.worker;
   }
 
+  private async follow(delivery: Delivery, first: Worker | null): Promise<void> {
+    let end: WorkerEnd;
+    try {
+      end = await (first ?? (await this.join(delivery))).done;
+      while (end.type === "evicted" && this.leaving === "no") {
+        delivery.warn("this process was out of touch for too long, and another run took over its turns");
+        end = await (await this.join(delivery)).done;
+      }
+    } catch (error) {
+      end = { type: "failed", error };
+    }
+    this.worker = null;
+    await this.stop(end);
+  }
+
+  private async stop(end: WorkerEnd): Promise<void> {
+    this.stopped = end;
+    if (end.type === "failed") this.waiters.failAll(end.error);
+    else await this.look(this.waiters.keys);
+  }
+
+  private readonly saved = (before: PromptView, after: PromptView): void => {
+    const id = this.worker?.id;
+    const isNewlyPaused = after.conversation.pausedBy === id && before.conversation.pausedBy !== id;
+    if (before.prompt.state !== after.prompt.state || (isNewlyPaused && after.prompt.state === "queued"))
+      this.parts.onChange?.(after);
+    this.waiters.offer(after);
+    if (isNewlyPaused) void this.waiters.lookBehind(after);
+  };
+
+  /** After a halt, tries again: a person has acted, or there is a new prompt to try with. */
   resume(): void {
-    this.courier.resume();
+    const { delivery } = this.parts;
+    if (delivery === null || this.stopped?.type !== "halted" || this.leaving !== "no") return;
+    this.stopped = null;
+    this.life = this.life.then(() => this.follow(delivery, null));
   }
 
   wake(): void {
-    this.courier.wake();
+    this.worker?.scheduler.wake();
   }
 
-  settled(key: string, signal?: AbortSignal): Promise<PromptView> {
-    return this.courier.settled(key, signal);
+  /** Resolves when our worker has nothing left to do, or cannot go on. */
+  async idle(): Promise<void> {
+    while (this.stopped === null && this.parts.delivery !== null) {
+      const { worker } = this;
+      if (worker !== null && (await Promise.race([worker.scheduler.idle(), worker.done])) === undefined)
+        return;
+      // An evicted worker is followed by another.
+      await within(this.parts.clock, POLL_MS, this.life);
+    }
   }
 
-  watch(keys: readonly string[], waiter: Waiter): void {
-    this.courier.watch(keys, waiter);
-  }
-
-  idle(): Promise<void> {
-    return this.courier.idle();
-  }
-
+  /** Resolves when there is no worker and none is coming. */
   ended(): Promise<void> {
-    return this.courier.ended();
+    return this.life;
   }
 
-  leave(how: "gently" | "now"): Promise<void> {
-    return this.courier.leave(how);
+  async leave(how: "gently" | "now"): Promise<void> {
+    if (this.leaving !== "now") this.leaving = how;
+    this.passOnLeave();
+    await this.life;
+    await this.stop(this.stopped ?? { type: "closed" });
+  }
+
+  private passOnLeave(): void {
+    if (this.leaving === "now") this.worker?.abort();
+    else if (this.leaving === "gently") this.worker?.close();
+  }
+
+  async settled(key: string, signal?: AbortSignal): Promise<PromptView> {
+    signal?.throwIfAborted();
+    let onAbort = (): void => {};
+    return new Promise<PromptView>((settle, fail) => {
+      const waiter = { settle, fail };
+      onAbort = (): void => {
+        this.waiters.remove(key, waiter);
+        fail(signal?.reason);
+      };
+      signal?.addEventListener("abort", onAbort);
+      this.waiters.add([key], waiter);
+      void this.look([key]);
+    }).finally(() => signal?.removeEventListener("abort", onAbort));
+  }
+
+  /** `settled` for many keys, which must all be stored. */
+  watch(keys: readonly string[], waiter: Waiter): void {
+    this.waiters.add(keys, waiter);
+    void (this.stopped === null ? this.waiters.lookAtRest(keys) : this.look(keys));
+  }
+
+  /** Once there is no worker, a prompt is as settled as it is going to be. */
+  private look(keys: readonly string[]): Promise<void> {
+    const { stopped, waiters } = this;
+    return waiters.lookAtEach(keys, (view) => {
+      if (stopped?.type === "failed") waiters.fail([view.prompt.key], stopped.error);
+      else if (stopped !== null) waiters.settle(view);
+    });
   }
 
   get(key: string): Promise<PromptView | null> {
-    return this.store.read(key);
+    return firstView(this.store, { keys: [key] });
   }
 
+  async read(key: string): Promise<PromptView> {
+    const view = await this.get(key);
+    if (view === null) throw unknownKey(key);
+    return view;
+  }
+
+  /** The prompt that the conversation is at: the one under way or held, or else the first that is queued. */
   head(conversationId: string): Promise<PromptView | null> {
-    return this.store.head(conversationId);
+    return firstView(this.store, { conversationId, only: "heads" });
+  }
+
+  /** In the order stored, with no more than one long text in memory at a time. */
+  async *list(
+    states: readonly State[] | null,
+    { texts = true }: { readonly texts?: boolean } = {},
+  ): AsyncGenerator<PromptView> {
+    for await (const stored of storedPrompts(this.store, { states, texts }))
+      yield wholeView(this.store, stored);
   }
 
   count(): Promise<Partial<Record<State, number>>> {
@@ -99,38 +209,29 @@ export class Outbox {
   }
 
   content(key: string): Promise<Block[] | null> {
-    return this.store.content(key);
+    return contentOfKey(this.store, key);
   }
 
   timeline(key: string): Promise<TimelineEvent[]> {
-    return this.store.timeline(key);
+    return timelineOfKey(this.store, key);
   }
 
   /** Stores all of them or none. */
   async add(arrivals: Iterable<Arrival>): Promise<void> {
-    const { defaultCwd, onChange } = this.parts;
+    const { defaultCwd, onChange, isFolder, warn } = this.parts;
+    const folders = new Map<string, boolean>();
     function* submissions(): Generator<Submission> {
-      for (const { entry, origin } of arrivals) yield submissionOf(entry, defaultCwd, origin);
+      for (const { entry, origin, corrects } of arrivals) {
+        const submission = submissionOf(entry, defaultCwd, origin);
+        const { cwd } = submission;
+        if (cwd !== null && !folders.has(cwd)) folders.set(cwd, isFolder?.(cwd) ?? true);
+        yield Object.assign(submission, { corrects, lacksFolder: cwd !== null && !folders.get(cwd) });
+      }
     }
-    const fresh = await this.written(this.store.addPrompts(submissions()));
-    if (onChange !== null) for (const key of fresh) onChange(await this.read(key));
-    this.courier.wake();
-  }
-
-  async read(key: string): Promise<PromptView> {
-    const view = await this.store.read(key);
-    if (view === null) throw new AcpRetryError("unknown-key", `no prompt has the key ${key}`);
-    return view;
-  }
-
-  /** In the order stored, a page at a time. */
-  async *list(states: readonly State[] | null, _options: { readonly texts?: boolean } = {}): AsyncGenerator<PromptView> {
-    for (let after = 0; ; ) {
-      const page = await this.store.list(states, after, PAGE_SIZE);
-      yield* page;
-      if (page.length < PAGE_SIZE) return;
-      after = (page.at(-1) as PromptView).prompt.position;
-    }
+    const { fresh, corrected } = await this.written(this.store.add(submissions()));
+    for (const key of corrected) warn?.(`${key} was never sent, and now has the new content`);
+    if (onChange !== null) for (const key of [...fresh, ...corrected]) onChange(await this.read(key));
+    this.wake();
   }
 
   resolve(key: string, resolution: Resolution): Promise<PromptView> {
@@ -143,24 +244,27 @@ export class Outbox {
 
   async order(key: string, decide: Decision): Promise<PromptView> {
     let before: State | undefined;
-    const after = await this.written(
-      this.store.change(key, null, (current, isNext) => {
+    const stored = await this.written(
+      this.store.change(key, (current, isNext) => {
         before = current.prompt.state;
         return decide(current, isNext);
       }),
     );
+    const after = await wholeView(this.store, stored);
     if (after.prompt.state !== before) this.parts.onChange?.(after);
-    await this.courier.notice([key]);
+    await this.worker?.takeOrders();
+    this.waiters.offer(after);
     return after;
   }
 
-  /** A commit that is reported as failed may be on disk, and no poll looks for our own writes. */
+  /** A commit that is reported as failed may be on disk, and the store tells us only of others' writes. */
   private async written<T>(write: Promise<T>): Promise<T> {
     try {
       return await write;
     } catch (error) {
       // The caller needs the write's error, and not that of the look.
-      if (hasCode(error, "store-failed")) await this.courier.notice().catch(() => {});
+      if (hasCode(error, "store-failed"))
+        await Promise.allSettled([this.worker?.takeOrders(), this.waiters.lookAtAll()]);
       throw error;
     }
   }
@@ -178,7 +282,7 @@ export class Outbox {
   }
 
   close(): Promise<void> {
-    this.closed ??= this.courier.leave("gently").finally(async () => {
+    this.closed ??= this.leave("gently").finally(async () => {
       this.isShut = true;
       await Promise.allSettled(this.requests);
       await this.store.close();

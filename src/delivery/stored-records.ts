@@ -1,50 +1,57 @@
 // Delivery's records, kept in the outbox's store.
-import { statesIn } from "../core/states.js";
-import type { Claim, Store } from "../store/store.js";
+import type { Assumption } from "../core/assumptions.js";
+import type { Processes } from "../core/processes.js";
+import type { PromptView } from "../core/record.js";
+import { storedPrompts, wholeView } from "../store/reads.js";
+import { checkTarget, UNDER_WAY } from "../store/rules.js";
+import type { Store } from "../store/store.js";
 import type { ClaimFilter } from "./claim-filter.js";
-import type { AgentRecords, Context, ConversationLog } from "./context.js";
+import type { AgentRecords, Context } from "./context.js";
 
 export interface WorkerContext extends Context {
   readonly store: Store;
+  readonly processes: Pick<Processes, "own" | "stateOf">;
   /** Without one, the worker delivers all that is open. */
   readonly filter?: ClaimFilter | undefined;
+  /** Hears of each change once it is durable. */
+  readonly saved: (before: PromptView, after: PromptView) => void;
 }
 
-/** For each phase, so that many held prompts hide none in flight. It bounds the search for an orphan's oldest turn. */
-const SEARCH_LIMIT = 10_000;
-const PHASES = ["in-flight", "held"] as const;
-
-export function logOf(store: Store, { lease, view }: Claim): ConversationLog {
+export function agentRecordsIn(store: Store, worker: number): AgentRecords {
+  const refutedIn = (setting: string | null): Assumption[] => JSON.parse(setting ?? "[]") as Assumption[];
   return {
-    worker: lease.run,
-    change: (key, decide, deferred) => store.change(key, lease, decide, deferred),
-    content: (key) => store.content(key),
-    timeline: (key) => store.timeline(key),
-    exchanges: () => store.exchanges(view.conversation.id),
-  };
-}
-
-export function agentRecordsIn(store: Store, run: number): AgentRecords {
-  return {
-    saveAgent: (agent) => store.saveAgent({ ...agent, run }),
+    saveAgent: (agent) => store.saveAgent({ ...agent, worker }),
     removeAgent: (processTag) => store.removeAgent(processTag),
     findAgent: async (tag) => (await store.agents()).find(({ processTag }) => processTag === tag) ?? null,
     async orphans() {
       // In this order: a worker joins before it starts an agent, so no live worker's agent can look like an orphan.
       const agents = await store.agents();
-      const live = new Set((await store.runs()).map(({ id }) => id));
-      const orphans = agents.filter((agent) => !live.has(agent.run));
+      const live = new Set((await store.workers()).map(({ id }) => id));
+      const orphans = agents.filter((agent) => !live.has(agent.worker));
       if (orphans.length === 0) return [];
-      // Held ones too: what an earlier worker could not see stop may still be at work.
-      const lists = await Promise.all(PHASES.map((phase) => store.list(statesIn(phase), 0, SEARCH_LIMIT)));
-      const turns = lists.flat().flatMap(({ conversation }) => conversation.openTurn ?? []);
-      return orphans.map((orphan) => {
-        const times = turns.filter((turn) => turn.agent === orphan.processTag).map((turn) => turn.since);
-        return { ...orphan, busySince: times.length === 0 ? null : Math.min(...times) };
-      });
+      const oldest = await oldestOpenTurns(store);
+      return orphans.map((orphan) => ({ ...orphan, busySince: oldest.get(orphan.processTag) ?? null }));
     },
-    bindTarget: (target) => store.bindTarget(target),
-    refuted: () => store.refuted(),
-    refute: (assumption) => store.refute(assumption),
+    amend: async (key, decide) => wholeView(store, await store.change(key, decide)),
+    bindTarget: (target) =>
+      store.updateSetting("target", (bound) => {
+        checkTarget(bound, target);
+        return target;
+      }),
+    refuted: async () => refutedIn(await store.setting("refuted")),
+    refute: (assumption) =>
+      store.updateSetting("refuted", (known) =>
+        JSON.stringify([...new Set([...refutedIn(known), assumption])]),
+      ),
   };
+}
+
+/** By agent. Held prompts count too: what an earlier worker could not see stop may still be at work. */
+async function oldestOpenTurns(store: Store): Promise<Map<string | null, number>> {
+  const oldest = new Map<string | null, number>();
+  for await (const { view } of storedPrompts(store, { states: UNDER_WAY })) {
+    const turn = view.conversation.openTurn;
+    if (turn !== null) oldest.set(turn.agent, Math.min(turn.since, oldest.get(turn.agent) ?? turn.since));
+  }
+  return oldest;
 }

@@ -51,8 +51,7 @@ export class SessionLog implements ConversationLog {
   add(content: readonly Block[]): string {
     const { clock } = this.context;
     const key = clock.uniqueId();
-    const place = { conversation: this.conversation.name, cwd: null, defaultCwd: null, fallbackCwd: "" };
-    const queued = newPrompt({ key, fingerprint: key, content, origin: "", ...place }, 0, clock.now());
+    const queued = newPrompt({ key, fingerprint: key, conversation: this.conversation.name }, 0, clock.now());
     const prompt = { ...queued, conversationId: this.conversation.id };
     this.open.set(key, { prompt, text: null, content, timeline: [] });
     return key;

@@ -1,6 +1,6 @@
 import type { AcpRetryError } from "../core/errors.js";
 import type { Entry, Loss } from "../core/ledger.js";
-import type { Run } from "./store.js";
+import type { WorkerProcess } from "./store.js";
 
 /** A key is scoped to its session, and to its caller where there is one. */
 export interface EntryId {
@@ -12,7 +12,7 @@ export interface EntryId {
 /** Whoever runs turns: a process and, for `serve`, the agent that it started. */
 export interface Owner {
   readonly id: string;
-  readonly process: Run["process"];
+  readonly process: WorkerProcess;
   /** Only the link layer reads it. */
   readonly processRecord: unknown;
 }

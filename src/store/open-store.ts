@@ -1,11 +1,10 @@
 import { existsSync } from "node:fs";
 import { systemClock } from "../base/clock.js";
 import { AcpRetryError } from "../core/errors.js";
+import type { StoreContext } from "./identity.js";
 import type { LedgerStore } from "./ledger-store.js";
-import { LocalStore } from "./local-store.js";
-import { MemoryTables } from "./memory-tables.js";
+import { MemoryStore } from "./memory-store.js";
 import { isUrl } from "./postgres/address.js";
-import { OUTBOX } from "./sqlite/migrations.js";
 import type { Store } from "./store.js";
 
 export const DEFAULT_DB = ".acp-retry/outbox.db";
@@ -22,13 +21,11 @@ export async function outboxExists(db: string): Promise<boolean> {
   return schemaExists(db, OUTBOX_SCHEMA);
 }
 
-export async function openStore(db: string, now: () => number, warn: Warn = () => {}): Promise<Store> {
-  if (isUrl(db)) return (await import("./postgres/postgres-store.js")).PostgresStore.open(db, now, warn);
-  if (db === IN_MEMORY) return new LocalStore(new MemoryTables(), now);
+export async function openStore(db: string, context: StoreContext): Promise<Store> {
+  if (isUrl(db)) return (await import("./postgres/postgres-store.js")).PostgresStore.open(db, context);
+  if (db === IN_MEMORY) return new MemoryStore(context.clock);
   // Imported here, so that a program with no file store never needs the native module.
-  const { openDatabase } = await import("./sqlite/open-database.js");
-  const { SqliteTables } = await import("./sqlite/sqlite-tables.js");
-  return new LocalStore(new SqliteTables(await openDatabase(db, OUTBOX)), now);
+  return (await import("./sqlite/sqlite-store.js")).SqliteStore.open(db, context);
 }
 
 export async function openLedgerStore(db: string, warn: Warn = () => {}): Promise<LedgerStore> {

@@ -1,111 +1,163 @@
+// The outbox's port. A worker claims a conversation, keeps it in memory, and appends what it decides. Every write to
+// a conversation raises its version, and an append names the version that it rests on. So when a user's `cancel`
+// lands first, the worker's next append fails, and the worker reads and decides again.
 import type { Submission } from "../core/admission.js";
-import type { Assumption } from "../core/assumptions.js";
-import type { Block, Decision, Prompt, TimelineEvent } from "../core/model.js";
+import type { Block, Conversation, Decision, Prompt, TimelineEvent } from "../core/model.js";
 import type { PromptView } from "../core/record.js";
 import type { State } from "../core/states.js";
-import type { Failure } from "../core/verdicts.js";
+import type { Identity } from "./identity.js";
 
-/** The right to write for one conversation. It lapses when its run is evicted or lets go. */
-export interface Lease {
-  readonly run: number;
-  readonly epoch: number;
+/** The keys that a batch stored for the first time, and those whose unsent prompts it replaced. */
+export interface Added {
+  readonly fresh: string[];
+  readonly corrected: string[];
 }
 
-/** A conversation's next prompt, and the lease under which to work on it. */
-export interface Claim {
-  readonly lease: Lease;
+/** Each field narrows the result, which is in the order stored. */
+export interface Query {
+  readonly keys?: readonly string[];
+  readonly conversationId?: string;
+  readonly states?: readonly State[] | null;
+  /** `heads`: the prompt that a conversation is at. `at-rest`: final, or in a paused conversation. */
+  readonly only?: "heads" | "at-rest";
+  /** A position. */
+  readonly after?: number;
+  readonly texts?: boolean;
+  readonly contents?: boolean;
+}
+
+/** Only short texts and contents come with a page, so that a page is never large. */
+export interface StoredPrompt {
   readonly view: PromptView;
+  /** Its text was asked for, and is not in the view. `text` gives it. */
+  readonly hasLongText: boolean;
+  /** Null unless it was asked for and is short. */
+  readonly content: readonly Block[] | null;
+  /** Of its conversation. */
+  readonly version: number;
+  readonly isHead: boolean;
+}
+
+export interface ClaimRequest {
+  readonly worker: number;
+  readonly limit: number;
+  readonly except: readonly string[];
+  /** Without it, any conversation will do. */
+  readonly among?: readonly string[] | undefined;
+}
+
+/** A conversation that the worker now owns. */
+export interface Claim {
+  readonly conversation: Conversation;
+  readonly version: number;
+  /**
+   * Its head, and behind a queued head some of the next queued prompts, as far as they are older than every
+   * conversation that was left waiting. `content` is null unless it is short.
+   */
+  readonly prompts: readonly { readonly prompt: Prompt; readonly content: readonly Block[] | null }[];
+}
+
+export interface Claims {
+  readonly claims: readonly Claim[];
+  /** If there were fewer than asked for: when to ask again, for what is not yet due. */
+  readonly nextDue: number | null;
+}
+
+export interface PromptWrite {
+  readonly prompt: Prompt;
+  readonly events: readonly TimelineEvent[];
+  /** Null as `whole` removes the text. */
+  readonly text?: { readonly whole: string | null } | { readonly more: string } | undefined;
+}
+
+export interface Append {
+  readonly conversation: Conversation;
+  /** The version that the decisions rest on. It goes up by one. */
+  readonly version: number;
+  readonly prompts: readonly PromptWrite[];
+  /** The position of the prompt that a pause is about. With any other head, the conversation is not paused. */
+  readonly pausedAt: number | null;
+}
+
+export interface WorkerProcess {
+  readonly host: string;
+  readonly pid: number;
+  readonly start: string;
 }
 
 /** A process that delivers prompts. One heartbeat renews all of its leases. */
-export interface Run {
+export interface WorkerRow {
   readonly id: number;
-  readonly process: { readonly host: string; readonly pid: number; readonly start: string };
+  readonly process: WorkerProcess;
   readonly target: string;
+  /** Changes with each heartbeat. */
+  readonly heartbeat: string;
+  /** By the store's clock, which may have jumped. */
   readonly expired: boolean;
 }
 
-/** An agent that a run started, until it is known to be gone. Only the link layer reads `processRecord`. */
+/** An agent that a worker started, until it is known to have stopped. */
 export interface AgentRow {
   readonly processTag: string;
-  readonly run: number;
+  readonly worker: number;
   readonly processRecord: unknown;
 }
 
-/** A prompt that has been tried, with what was said. */
-export interface Exchange {
-  readonly view: PromptView;
-  readonly content: Block[] | null;
-}
+/** `halt`: why the last worker could not go on. `refuted`: broken assumptions. `note`: where it was last used. */
+export type Setting = "target" | "halt" | "refuted" | "note";
 
-/** Lets a run start on a conversation's next prompt while the end of the last one is being committed. */
-export interface Lookahead {
-  /** The conversation's oldest queued prompt after that position. */
-  nextQueued(
-    conversationId: string,
-    after: number,
-  ): Promise<{ prompt: Prompt; content: Block[] | null } | null>;
-  /** The position of the oldest prompt that `claimNext` could give, now or later. */
-  oldestWaiting(run: number, busy: readonly string[]): Promise<number | null>;
-}
+/**
+ * What another process may have done: left work to claim, given an order, joined or left as a worker, or brought a
+ * prompt to rest.
+ */
+export type News = "work" | "orders" | "workers" | "results";
 
 /** Every write is one transaction, and resolves only once it is durable. */
 export interface Store {
-  /** Stores all of them or none. A repeat of a known key stores nothing. Gives the keys that were new. */
-  addPrompts(submissions: Iterable<Submission>): Promise<string[]>;
-  /**
-   * Reads, decides and writes in one step. With a lease, throws `lease-lost` unless it still holds. A `deferred`
-   * change may wait a few milliseconds to share a commit, and still lands before any that is made after it.
-   */
-  change(key: string, lease: Lease | null, decide: Decision, deferred?: boolean): Promise<PromptView>;
+  /** Stores all of them or none. A repeat of a known key stores nothing. */
+  add(submissions: Iterable<Submission>): Promise<Added>;
+  /** Reads, decides and writes in one step, and needs no lease. For a user's orders. */
+  change(key: string, decide: Decision): Promise<StoredPrompt>;
   /** Drops the content of prompts that were final by `before`. Gives how many. */
   prune(before: number): Promise<number>;
 
-  read(key: string): Promise<PromptView | null>;
-  /** Those of the keys that are final or in a parked conversation: the only ones that can be settled. */
-  readAtRest(keys: readonly string[]): Promise<PromptView[]>;
-  /** Those of the keys for which a cancel was asked. */
-  cancelsAmong(keys: readonly string[]): Promise<string[]>;
-  /** In the order stored, from after that position. */
-  list(states: readonly State[] | null, after: number, limit: number): Promise<PromptView[]>;
-  count(): Promise<Partial<Record<State, number>>>;
-  content(key: string): Promise<Block[] | null>;
-  timeline(key: string): Promise<TimelineEvent[]>;
-  /** The prompt that the conversation is at: the one under way or held, or else the first that is queued. */
-  head(conversationId: string): Promise<PromptView | null>;
-  exchanges(conversationId: string): Promise<Exchange[]>;
-  /** Whether another process has written since the last call. */
-  changedElsewhere(): Promise<boolean>;
-
   /**
-   * Takes the oldest due prompt among the conversations that this run may work on, less the `busy` ones.
-   * With `only`, it looks at no others.
+   * Takes the conversations with the oldest due heads, and after them those that an earlier worker has paused.
+   * Throws `lease-lost` if the worker has been evicted.
    */
-  claimNext(run: number, busy: readonly string[], only?: readonly string[]): Promise<Claim | null>;
-  /** When `claimNext` will next have something, if ever. */
-  nextDue(run: number, busy: readonly string[], only?: readonly string[]): Promise<number | null>;
-  /** Only where changes land in the order made, whatever their keys. */
-  readonly lookahead?: Lookahead;
-  /** Lets go of one conversation, or with null of all. */
-  release(run: number, conversationId: string | null): Promise<void>;
+  claim(request: ClaimRequest): Promise<Claims>;
+  /** False, with nothing written, unless the worker owns the conversation and the version is still the same. */
+  append(worker: number, append: Append): Promise<boolean>;
+  release(worker: number, conversationId: string): Promise<void>;
 
-  /** Refuses a target other than the outbox's own, unless `retarget`, and other than a live run's. */
-  joinRun(process: Run["process"], target: string, retarget: boolean, leaseMs: number): Promise<number>;
-  /** False if the run has been evicted. */
-  renewRun(run: number, leaseMs: number): Promise<boolean>;
-  runs(): Promise<Run[]>;
-  /** Ends a run's leases. With `onlyIfExpired`, a heartbeat that came in meanwhile saves it. */
-  evictRun(run: number, onlyIfExpired: boolean): Promise<void>;
-  /** Ties the outbox to the first target that answers. */
-  bindTarget(target: string): Promise<void>;
-  setHalt(halt: Failure | null): Promise<void>;
-  /** The assumptions that the target has been seen to break. A new target starts with none. */
-  refuted(): Promise<Assumption[]>;
-  refute(assumption: Assumption): Promise<void>;
+  list(query: Query, limit: number): Promise<StoredPrompt[]>;
+  count(): Promise<Partial<Record<State, number>>>;
+  /** These three go by a prompt's position. */
+  content(position: number): Promise<Block[] | null>;
+  text(position: number): Promise<string | null>;
+  timeline(position: number): Promise<TimelineEvent[]>;
+  /** It may tell too much, never too little. Gives a function that ends the watch. */
+  watch(news: News, hear: () => void): () => void;
+
+  /** Refuses a target other than the outbox's own, unless `retarget`, and other than another worker's. */
+  join(process: WorkerProcess, target: string, retarget: boolean, leaseMs: number): Promise<number>;
+  /** False if the worker has been evicted. */
+  renew(worker: number, leaseMs: number): Promise<boolean>;
+  workers(): Promise<WorkerRow[]>;
+  /** Ends a worker's leases. Given its last `heartbeat`, a newer one saves it. */
+  evict(worker: number, heartbeat?: string): Promise<void>;
 
   saveAgent(agent: AgentRow): Promise<void>;
   removeAgent(processTag: string): Promise<void>;
   agents(): Promise<AgentRow[]>;
 
+  setting(name: Setting): Promise<string | null>;
+  updateSetting(name: Setting, update: (value: string | null) => string | null): Promise<void>;
+
+  /** Resolves if the store can no longer be trusted. Every later call rejects with that error. */
+  readonly refused?: Promise<unknown>;
+  identity(): Promise<Identity>;
+  /** A file tells its count of commits after each write of a prompt, before that write resolves. */
+  onCommit?(listener: (commits: number) => void): void;
   close(): Promise<void>;
 }

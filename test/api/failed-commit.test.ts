@@ -4,14 +4,12 @@ import { systemClock } from "../../src/base/clock.js";
 import { AcpRetryError } from "../../src/core/errors.js";
 import { Outbox } from "../../src/delivery/outbox.js";
 import { parseEntry } from "../../src/inbox/entry.js";
-import { LocalStore } from "../../src/store/local-store.js";
-import { MemoryTables } from "../../src/store/memory-tables.js";
+import { MemoryStore } from "../../src/store/memory-store.js";
 
 test("a wait ends when a cancel reaches the disk and is reported as failed", {
   timeout: 5_000,
 }, async (t) => {
-  const tables = new MemoryTables();
-  const store = new LocalStore(tables, Date.now);
+  const store = new MemoryStore(systemClock);
   const engine = new Outbox({ store, clock: systemClock, delivery: null, defaultCwd: null, onChange: null });
   t.after(() => engine.close());
   await engine.add([
@@ -20,7 +18,7 @@ test("a wait ends when a cancel reaches the disk and is reported as failed", {
   const settled = engine.settled("refund", undefined);
   await new Promise(setImmediate);
 
-  tables.write = async (work) => {
+  store.commit = async (work) => {
     work();
     throw new AcpRetryError("store-failed", "the disk failed");
   };

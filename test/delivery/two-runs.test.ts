@@ -49,7 +49,7 @@ describe("two runs on one outbox", { concurrency: 3 }, () => {
     // Frozen while we hold the write lock, so that it is not frozen with the lock in hand.
     db.transaction(() => {
       first.child.kill("SIGSTOP");
-      db.exec("UPDATE runs SET expires_at = 0");
+      db.exec("UPDATE workers SET expires_at = 0");
     }).immediate();
     r.mark("frozen");
     assertHas((await r.run(prompts("a1", "a2"), "--approve-all")).a1, { state: "interrupted" });

@@ -135,7 +135,7 @@ describe("a crash of Postgres", { skip }, () => {
     const url = await newUrl();
     const { store } = await openAt(t, url);
     await store.renewRun(await joinRun(store), 20 * LEASE_MS);
-    await query(url, "UPDATE runs SET renewed_at = now() - interval '1 hour'");
+    await query(url, "UPDATE workers SET renewed_at = now() - interval '1 hour'");
     assert.equal((await store.runs())[0].expired, false);
   });
 });

@@ -51,7 +51,7 @@ describe("many workers on Postgres", { skip, concurrency: true }, () => {
       const frozen = freezeAt(proxy, pattern, () => old.child);
       const old = run(proxy.url);
       await frozen;
-      await query(url, "UPDATE runs SET lease_ms = 0");
+      await query(url, "UPDATE workers SET lease_ms = 0");
       const heir = await run(url).done;
       assert.equal(heir.code, 0, heir.stderr);
       old.child.kill("SIGCONT");

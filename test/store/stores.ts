@@ -30,7 +30,7 @@ export async function openAt(t, db) {
     now: 1_000,
     /** Leases in Postgres go by the database's clock, which a test cannot move. */
     async ageLeases(ms) {
-      if (db.startsWith("postgres:")) await query(db, "UPDATE runs SET lease_ms = lease_ms - $1", [ms]);
+      if (db.startsWith("postgres:")) await query(db, "UPDATE workers SET lease_ms = lease_ms - $1", [ms]);
       else clock.now += ms;
     },
   };

@@ -113,14 +113,14 @@ export class Connections {
   }
 
   /** Listens until the function that it gives is called. An outage is for the reads and writes to report. */
-  listen(channel: string, hear: (payload: string | null) => void): () => void {
+  listen(channels: readonly string[], hear: (payload: string | null) => void): () => void {
     const stopping = new AbortController();
     const signal = AbortSignal.any([stopping.signal, this.closing.signal]);
     const listenUntilLost = async (): Promise<void> => {
       const client = await this.pools.news.connect();
       try {
         client.on("notification", ({ payload }) => hear(payload ?? ""));
-        await client.query(`LISTEN "${channel}"`);
+        await client.query(channels.map((channel) => `LISTEN "${channel}"`).join("; "));
         signal.throwIfAborted();
         hear(null);
         await once(client, "end", { signal });

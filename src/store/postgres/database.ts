@@ -91,8 +91,8 @@ export class Database {
   }
 
   /** `hear` gets null after each connect, since news may have been missed. Gives a function that ends it. */
-  listen(hear: (payload: string | null) => void): () => void {
-    return this.connections.listen(this.channel, hear);
+  listen(hear: (payload: string | null) => void, others: readonly string[] = []): () => void {
+    return this.connections.listen([this.channel, ...others], hear);
   }
 
   /** One statement, which sees one consistent view. */

@@ -1,155 +1,154 @@
+import AsyncLock from "async-lock";
 import type { Submission } from "../../core/admission.js";
-import type { Block, Decision, Prompt, TimelineEvent } from "../../core/model.js";
-import type { PromptView } from "../../core/record.js";
+import type { Block, Decision, TimelineEvent } from "../../core/model.js";
 import type { State } from "../../core/states.js";
-import { checkLease, decideOn, PRUNE_BATCH, pruned, unknownKey } from "../rules.js";
-import type { Claim, Exchange, Lease, Store } from "../store.js";
+import type { Identity, StoreContext } from "../identity.js";
+import { contentFrom, timelineFrom } from "../rows.js";
+import { appendFor, evicted, settingsOnJoin, unknownKey } from "../rules.js";
+import type {
+  Added,
+  AgentRow,
+  Append,
+  ClaimRequest,
+  Claims,
+  News,
+  Query,
+  Setting,
+  Store,
+  StoredPrompt,
+  WorkerProcess,
+  WorkerRow,
+} from "../store.js";
+import type { Database } from "./database.js";
 import { addPrompts, place } from "./intake.js";
-import { SLOW_WRITE_MS } from "./limits.js";
 import { OUTBOX_SCHEMA } from "./migrations.js";
+import { NewsLine } from "./news.js";
 import { openSchema } from "./open-schema.js";
-import { PostgresRuns } from "./postgres-runs.js";
-import {
-  addEvents,
-  conversationFrom,
-  STANDINGS,
-  type StandingColumns,
-  saveAnswer,
-  savePrompts,
-  saveWithHeads,
-  standingColumns,
-  standingFrom,
-} from "./rows.js";
+import { listPrompts, pruneSome, readText, saveAppends } from "./rows.js";
 import { digest, parse, type Sql } from "./sql.js";
+import { WorkerWrites } from "./worker-writes.js";
 
 /** How many conversations get their arrivals in one transaction. */
 const ARRIVAL_BATCH = 200;
-const POSITION = "(SELECT position FROM @.prompts WHERE key = $1)";
+/** Nobody could renew while the database was down, so a restart counts as a heartbeat of every worker. */
+const LAST_HEARD = "greatest(renewed_at, pg_postmaster_start_time())";
+const HEARTBEAT = "extract(epoch FROM renewed_at) || ' ' || extract(epoch FROM pg_postmaster_start_time())";
 
-/** An outbox that many hosts share. Writes in different conversations do not wait for each other. */
-export class PostgresStore extends PostgresRuns implements Store {
-  private snapshot = "";
+/** An outbox that many hosts share. A conversation that is locked holds up no other. */
+export class PostgresStore implements Store {
+  private readonly news: NewsLine;
+  private readonly workerWrites: WorkerWrites;
+  /** Keeps the calls about one thing in the order made, as a file does for all of them. */
+  private readonly order = new AsyncLock({ maxPending: Number.POSITIVE_INFINITY });
+  private readonly underWay = new Set<Promise<unknown>>();
 
-  static async open(url: string, now: () => number, warn: (message: string) => void): Promise<Store> {
-    return new PostgresStore(await openSchema(url, OUTBOX_SCHEMA, warn), now);
+  static async open(url: string, { clock, warn }: StoreContext): Promise<PostgresStore> {
+    return new PostgresStore(await openSchema(url, OUTBOX_SCHEMA, warn), clock);
   }
 
-  addPrompts(given: Iterable<Submission>): Promise<string[]> {
+  private constructor(
+    private readonly db: Database,
+    private readonly clock: StoreContext["clock"],
+  ) {
+    this.news = new NewsLine(db, clock);
+    this.workerWrites = new WorkerWrites(db, this.news, () => clock.now());
+  }
+
+  private inOrder<T>(name: string, work: () => Promise<T>): Promise<T> {
+    const result = this.order.acquire(name, work);
+    this.underWay.add(result);
+    return result.finally(() => this.underWay.delete(result));
+  }
+
+  private write<T>(name: string, work: (sql: Sql) => Promise<T>): Promise<T> {
+    return this.inOrder(name, () => this.db.write(work));
+  }
+
+  add(given: Iterable<Submission>): Promise<Added> {
     const submissions = [...given];
-    const lanes = ["intake", ...submissions.map(({ key }) => `key ${key}`)];
-    return this.lanes.run(lanes, () => this.db.write((sql) => addPrompts(sql, submissions, this.now())));
+    return this.write("intake", async (sql) => {
+      const added = await addPrompts(sql, submissions, this.clock.now());
+      if (added.fresh.length + added.corrected.length > 0) await this.news.tell(sql, "work");
+      return added;
+    });
   }
 
-  /** Brings in what callers' transactions have committed. Whoever looks first does it. */
-  private async placeArrivals(): Promise<void> {
-    for (;;) {
+  /** Brings in what callers' transactions have committed. Whoever looks first does it. Gives whether there was any. */
+  private async placeArrivals(): Promise<boolean> {
+    for (let total = 0; ; ) {
       const rows = await this.db.read<{ conversation: string }>(
         `SELECT conversation FROM @.arrivals ORDER BY number LIMIT ${ARRIVAL_BATCH}`,
       );
       const ids = rows.map(({ conversation }) => conversation);
-      if (ids.length > 0) await this.db.write((sql) => place(sql, ids, [], this.now()));
-      if (ids.length < ARRIVAL_BATCH) return;
+      if (ids.length > 0) await this.db.write((sql) => place(sql, ids, [], this.clock.now()));
+      total += ids.length;
+      if (ids.length < ARRIVAL_BATCH) return total > 0;
     }
   }
 
-  /** A key that is not found may be among the arrivals. */
-  private async orArrived<T>(find: () => Promise<T | undefined>): Promise<T | undefined> {
-    return (await find()) ?? this.placeArrivals().then(find);
-  }
-
-  change(key: string, lease: Lease | null, decide: Decision): Promise<PromptView> {
-    return this.lanes.run(lease === null ? [`key ${key}`] : [`key ${key}`, `leased ${key}`], async () => {
-      const asked = performance.now();
-      const view = await this.orArrived(() => this.db.write((sql) => this.apply(sql, key, lease, decide)));
-      if (view === undefined) throw unknownKey(key);
-      // Our caller takes the answer as leave to send or grant. After a freeze or an outage it may be stale.
-      if (lease !== null && performance.now() - asked > SLOW_WRITE_MS) {
-        checkLease(
-          key,
-          conversationFrom((await standingColumns(this.db.read, key)) as StandingColumns),
-          lease,
-        );
-      }
-      return view;
+  change(key: string, decide: Decision): Promise<StoredPrompt> {
+    const attempt = (): Promise<StoredPrompt | undefined> =>
+      this.db.write((sql) => this.apply(sql, key, decide));
+    return this.inOrder(`key ${key}`, async () => {
+      // A key that is not found may be on its way in.
+      const stored =
+        (await attempt()) ?? (await this.inOrder("intake", () => this.placeArrivals()).then(attempt));
+      if (stored === undefined) throw unknownKey(key);
+      return stored;
     });
   }
 
-  private async apply(
-    sql: Sql,
-    key: string,
-    lease: Lease | null,
-    decide: Decision,
-  ): Promise<PromptView | undefined> {
-    const locked = await sql(
-      "SELECT FROM @.conversations WHERE id = (SELECT conversation FROM @.prompts WHERE key = $1) FOR UPDATE",
+  private async apply(sql: Sql, key: string, decide: Decision): Promise<StoredPrompt | undefined> {
+    const [locked] = await sql<{ id: string; head: number | null }>(
+      `SELECT id, head FROM @.conversations
+       WHERE id = (SELECT conversation FROM @.prompts WHERE key = $1) FOR UPDATE`,
       digest(key),
     );
-    if (locked.length === 0) return undefined;
+    if (locked === undefined) return undefined;
     // A statement of its own: one that waited for the lock would still see the prompt as it was before.
-    const columns = (await standingColumns(sql, key)) as StandingColumns;
-    const before = parse<Prompt>(columns.prompt);
-    const row = conversationFrom(columns);
-    const at = this.now();
-    const { prompt, conversation, events, text, touched } = decideOn(before, row, lease, decide, at);
-    if (prompt !== before) await savePrompts(sql, [prompt]);
-    if (text !== undefined) {
-      columns.answer = text === null ? null : JSON.stringify(text);
-      await saveAnswer(sql, prompt.position, columns.answer);
-    }
-    await addEvents(
-      sql,
-      events.map((event) => [prompt.position, { ...event, at }]),
-    );
-    const [after] = touched ? await saveWithHeads(sql, [conversation], () => row) : [row];
-    return standingFrom(columns, prompt, after);
+    const [stored] = (await listPrompts(sql, { keys: [key], texts: true }, 1)) as [StoredPrompt];
+    // A correction has moved it to another conversation meanwhile.
+    if (digest(stored.view.conversation.id) !== locked.id) return this.apply(sql, key, decide);
+    const append = appendFor(stored, locked.head, decide, this.clock.now());
+    if (append === null) return stored;
+    await saveAppends(sql, [append]);
+    await this.news.tell(sql, "orders", "results");
+    return (await listPrompts(sql, { keys: [key], texts: true }, 1))[0];
   }
 
   async prune(before: number): Promise<number> {
     for (let total = 0; ; ) {
       const count = await this.db.write((sql) => pruneSome(sql, before));
-      total += count ?? 0;
       if (count === null) return total;
+      total += count;
     }
   }
 
-  async read(key: string): Promise<PromptView | null> {
-    const columns = await this.orArrived(() => standingColumns(this.db.read, key));
-    return columns === undefined ? null : standingFrom(columns);
-  }
-
-  private async standings(where: string, ...values: unknown[]): Promise<PromptView[]> {
-    const rows = await this.db.read<StandingColumns>(`SELECT ${STANDINGS} WHERE ${where}`, ...values);
-    return rows.map((columns) => standingFrom(columns));
-  }
-
-  async readAtRest(keys: readonly string[]): Promise<PromptView[]> {
-    if (keys.length === 0) return [];
-    return this.standings(
-      "p.key = ANY($1) AND (p.rank IS NULL OR c.parked_by IS NOT NULL) ORDER BY p.position",
-      keys.map((key) => digest(key)),
-    );
-  }
-
-  async cancelsAmong(keys: readonly string[]): Promise<string[]> {
-    if (keys.length === 0) return [];
-    // The pattern only keeps the answer small. A cast to json would fail on a NUL.
-    const rows = await this.db.read<{ body: string }>(
-      `SELECT body FROM @.prompts WHERE key = ANY($1) AND body LIKE '%"cancelRequested":true%'`,
-      keys.map((key) => digest(key)),
-    );
-    return rows
-      .map(({ body }) => parse<Prompt>(body))
-      .flatMap(({ key, cancelRequested }) => (cancelRequested ? [key] : []));
-  }
-
-  async list(states: readonly State[] | null, after: number, limit: number): Promise<PromptView[]> {
+  async claim(request: ClaimRequest): Promise<Claims> {
+    const found = await this.workerWrites.claim(request);
+    if (found === null) throw evicted();
+    const { claims, nextDue, hasArrivals } = found;
+    if (!hasArrivals) return { claims, nextDue };
     await this.placeArrivals();
-    return this.standings(
-      "($1::text[] IS NULL OR p.state = ANY($1)) AND p.position > $2 ORDER BY p.position LIMIT $3",
-      states,
-      after,
-      limit,
-    );
+    return claims.length === 0 ? this.claim(request) : { claims, nextDue: this.clock.now() };
+  }
+
+  append(worker: number, append: Append): Promise<boolean> {
+    return this.workerWrites.write(worker, append.conversation.id, append);
+  }
+
+  async release(worker: number, conversationId: string): Promise<void> {
+    await this.workerWrites.write(worker, conversationId);
+  }
+
+  async list(query: Query, limit: number): Promise<StoredPrompt[]> {
+    const { keys, only } = query;
+    const read = (): Promise<StoredPrompt[]> => listPrompts(this.db.read, query, limit);
+    if (only === "at-rest") return read();
+    const found = keys === undefined ? null : await read();
+    if (found !== null && found.length >= Math.min(limit, keys?.length ?? 0)) return found;
+    await this.placeArrivals();
+    return read();
   }
 
   async count(): Promise<Partial<Record<State, number>>> {
@@ -160,87 +159,140 @@ export class PostgresStore extends PostgresRuns implements Store {
     return Object.fromEntries(rows.map(({ state, count }) => [state, count]));
   }
 
-  async content(key: string): Promise<Block[] | null> {
+  async content(position: number): Promise<Block[] | null> {
     const [row] = await this.db.read<{ blocks: string }>(
-      `SELECT blocks FROM @.contents WHERE position = ${POSITION}`,
-      digest(key),
+      "SELECT blocks FROM @.contents WHERE position = $1",
+      position,
     );
-    return row === undefined ? null : parse(row.blocks);
+    return contentFrom(row?.blocks);
   }
 
-  async timeline(key: string): Promise<TimelineEvent[]> {
-    // A decision on the journal must see every line that this process has handed in.
-    await this.lanes.run([`key ${key}`], async () => {});
-    const rows = await this.db.read<{ event: string }>(
-      `SELECT event FROM @.timeline WHERE position = ${POSITION} ORDER BY number`,
-      digest(key),
+  text(position: number): Promise<string | null> {
+    return readText(this.db.read, position);
+  }
+
+  async timeline(position: number): Promise<TimelineEvent[]> {
+    const rows = await this.db.read<{ created_at: number; pruned: boolean; events: string | null }>(
+      `SELECT created_at, pruned, events FROM @.prompts LEFT JOIN @.timeline USING (position)
+       WHERE position = $1 ORDER BY number`,
+      position,
     );
-    return rows.map(({ event }) => parse(event));
-  }
-
-  async head(conversationId: string): Promise<PromptView | null> {
-    await this.placeArrivals();
-    return (await this.standings("c.id = $1 AND p.position = c.head", digest(conversationId)))[0] ?? null;
-  }
-
-  async exchanges(conversationId: string): Promise<Exchange[]> {
-    const rows = await this.db.read<StandingColumns & { blocks: string | null }>(
-      `SELECT (SELECT blocks FROM @.contents WHERE position = p.position), ${STANDINGS}
-       WHERE p.conversation = $1 ORDER BY p.position`,
-      digest(conversationId),
+    const storedAt = rows[0]?.pruned ? undefined : rows[0]?.created_at;
+    return timelineFrom(
+      storedAt,
+      rows.flatMap(({ events }) => events ?? []),
     );
-    return rows
-      .map((row) => ({ view: standingFrom(row), content: parse<Block[] | null>(row.blocks ?? "null") }))
-      .filter(({ view }) => view.prompt.attempts.length > 0);
   }
 
-  /**
-   * Any commit on the server changes its snapshot, so this errs only toward true. A counter would be a row that
-   * every writer waits for, and NOTIFY takes a lock of the whole server at each commit.
-   */
-  async changedElsewhere(): Promise<boolean> {
-    const before = this.snapshot;
-    const [row] = await this.db.read<{ snapshot: string }>("SELECT pg_current_snapshot()::text AS snapshot");
-    this.snapshot = row?.snapshot ?? "";
-    return this.snapshot !== before;
+  watch(news: News, hear: () => void): () => void {
+    return this.news.watch(news, hear);
   }
 
-  override async claimNext(
-    run: number,
-    busy: readonly string[],
-    only?: readonly string[],
-  ): Promise<Claim | null> {
-    await this.placeArrivals();
-    return super.claimNext(run, busy, only);
+  join(process: WorkerProcess, target: string, retarget: boolean, leaseMs: number): Promise<number> {
+    return this.write("setting target", async (sql) => {
+      // The lock on the target also makes workers join one at a time, so a later one has a higher id.
+      const bound = await lockSetting(sql, "target");
+      for (const [name, value] of settingsOnJoin(bound, await workersIn(sql), target, retarget))
+        await saveSetting(sql, name, value);
+      const text =
+        "INSERT INTO @.workers (body, renewed_at, lease_ms) VALUES ($1, clock_timestamp(), $2) RETURNING id";
+      const [{ id }] = (await sql(text, JSON.stringify({ process, target }), leaseMs)) as [{ id: number }];
+      await this.news.tell(sql, "workers");
+      return id;
+    });
+  }
+
+  async renew(worker: number, leaseMs: number): Promise<boolean> {
+    const text =
+      "UPDATE @.workers SET renewed_at = clock_timestamp(), lease_ms = $2 WHERE id = $1 RETURNING id";
+    return (await this.db.repeatable("heartbeat", text, worker, leaseMs)).length === 1;
+  }
+
+  workers(): Promise<WorkerRow[]> {
+    return workersIn(this.db.read);
+  }
+
+  async evict(worker: number, heartbeat?: string): Promise<void> {
+    // A change that was made under the lease must land before the lease goes.
+    await this.workerWrites.ended();
+    await this.write(`worker ${worker}`, async (sql) => {
+      const text = `DELETE FROM @.workers WHERE id = $1 AND coalesce(${HEARTBEAT} = $2, true) RETURNING id`;
+      if ((await sql(text, worker, heartbeat ?? null)).length === 0) return;
+      // Locks in the order that a batch of prompts does, so that neither waits for the other in a ring.
+      await sql(
+        `UPDATE @.conversations SET owner = NULL
+         WHERE id IN (SELECT id FROM @.conversations WHERE owner = $1 ORDER BY id FOR UPDATE)`,
+        worker,
+      );
+      await this.news.tell(sql, "workers", "work");
+    });
+  }
+
+  saveAgent(agent: AgentRow): Promise<void> {
+    return this.write(`agent ${agent.processTag}`, async (sql) => {
+      const text = "INSERT INTO @.agents VALUES ($1, $2) ON CONFLICT (process_tag) DO UPDATE SET body = $2";
+      await sql(text, agent.processTag, JSON.stringify(agent));
+    });
+  }
+
+  removeAgent(processTag: string): Promise<void> {
+    return this.write(`agent ${processTag}`, async (sql) => {
+      await sql("DELETE FROM @.agents WHERE process_tag = $1", processTag);
+    });
+  }
+
+  async agents(): Promise<AgentRow[]> {
+    return (await this.db.read<{ body: string }>("SELECT body FROM @.agents")).map(({ body }) => parse(body));
+  }
+
+  setting(name: Setting): Promise<string | null> {
+    return this.inOrder(`setting ${name}`, async () => {
+      const [row] = await this.db.read<{ value: string | null }>(
+        "SELECT value FROM @.settings WHERE name = $1",
+        name,
+      );
+      return row?.value ?? null;
+    });
+  }
+
+  updateSetting(name: Setting, update: (value: string | null) => string | null): Promise<void> {
+    return this.write(`setting ${name}`, async (sql) =>
+      saveSetting(sql, name, update(await lockSetting(sql, name))),
+    );
+  }
+
+  get refused(): Promise<unknown> {
+    return this.db.refused;
+  }
+
+  identity(): Promise<Identity> {
+    return this.db.currentIdentity();
   }
 
   async close(): Promise<void> {
-    await this.lanes.ended();
+    await Promise.allSettled([...this.underWay, this.workerWrites.ended()]);
+    await this.news.close();
     await this.db.close();
   }
 }
 
-/** Gives how many it pruned, or null if there was none to look at. */
-async function pruneSome(sql: Sql, before: number): Promise<number | null> {
-  const prunable = "FROM @.prompts WHERE rank IS NULL AND NOT pruned AND updated_at <= $1";
-  const locked = await sql<{ id: string }>(
-    `SELECT id FROM @.conversations WHERE id IN (SELECT conversation ${prunable} LIMIT ${PRUNE_BATCH}) ORDER BY id FOR UPDATE`,
-    before,
+async function lockSetting(sql: Sql, name: Setting): Promise<string | null> {
+  const [row] = await sql<{ value: string | null }>(
+    "INSERT INTO @.settings AS s (name) VALUES ($1) ON CONFLICT (name) DO UPDATE SET value = s.value RETURNING value",
+    name,
   );
-  if (locked.length === 0) return null;
-  // Looked up again under the locks, since a rejected prompt may have been queued again.
-  const rows = await sql<{ body: string }>(
-    `SELECT body ${prunable} AND conversation = ANY($2) LIMIT ${PRUNE_BATCH}`,
-    before,
-    locked.map(({ id }) => id),
+  return row?.value ?? null;
+}
+
+async function saveSetting(sql: Sql, name: Setting, value: string | null): Promise<void> {
+  await sql("UPDATE @.settings SET value = $2 WHERE name = $1", name, value);
+}
+
+async function workersIn(sql: Sql): Promise<WorkerRow[]> {
+  const rows = await sql<Pick<WorkerRow, "id" | "heartbeat" | "expired"> & { body: string }>(
+    `SELECT id, body, ${HEARTBEAT} AS heartbeat,
+       ${LAST_HEARD} + lease_ms * interval '1 ms' <= clock_timestamp() AS expired
+     FROM @.workers ORDER BY id`,
   );
-  const prompts = rows.map(({ body }) => pruned(parse(body)));
-  await savePrompts(sql, prompts);
-  for (const table of ["contents", "answers", "timeline"]) {
-    await sql(
-      `DELETE FROM @.${table} WHERE position = ANY($1)`,
-      prompts.map(({ position }) => position),
-    );
-  }
-  return prompts.length;
+  return rows.map(({ body, ...row }) => ({ ...row, ...parse<Pick<WorkerRow, "process" | "target">>(body) }));
 }

@@ -1,120 +1,178 @@
-// Between the outbox's model and its columns. What a query filters on has a column; `body` has the whole.
-import type { Conversation, Prompt, TimelineEvent } from "../../core/model.js";
-import type { PromptView } from "../../core/record.js";
-import { UNDER_WAY, viewOf, withHead } from "../rules.js";
-import type { ConversationRow } from "../tables.js";
+// The statements on prompts and conversations. Whoever writes holds the locks on the conversations' rows.
+import { MAX_TEXT } from "../../core/limits.js";
+import type { Conversation, Prompt } from "../../core/model.js";
+import { statesIn } from "../../core/states.js";
+import { type ListedColumns, promptColumns, promptFrom, promptJson, sqlList, storedFrom } from "../rows.js";
+import { LONGEST_TEXT_BYTES, PRUNE_BATCH, pruned, SHORT_BYTES, TEXT_CUT, UNDER_WAY } from "../rules.js";
+import type { Append, PromptWrite, Query, StoredPrompt } from "../store.js";
 import { digest, inColumns, parse, type Sql } from "./sql.js";
 
-export interface ConversationColumns {
-  body: string;
-  owner: number | null;
-  epoch: number;
+/** For a prompt `p`. */
+export const SHORT_CONTENT = `(SELECT blocks FROM @.contents
+  WHERE position = p.position AND octet_length(blocks) <= ${SHORT_BYTES})`;
+const TEXT_BYTES = "(SELECT sum(octet_length(piece)) FROM @.texts WHERE position = p.position)";
+const SHORT_PIECES = `CASE WHEN ${TEXT_BYTES} <= ${SHORT_BYTES}
+  THEN (SELECT string_agg(piece, ',' ORDER BY number) FROM @.texts WHERE position = p.position) END`;
+
+/** Orders the candidates for a conversation's head. */
+export function rankOf({ state }: Prompt): number | null {
+  return UNDER_WAY.includes(state) ? 0 : state === "queued" ? 1 : null;
 }
 
-export interface StandingColumns extends ConversationColumns {
-  prompt: string;
-  answer: string | null;
-  halt: string | null;
-}
-
-/** Goes after SELECT. The prompt is `p` and its conversation `c`. */
-export const STANDINGS = `p.body AS prompt, c.body, c.owner, c.epoch,
-    (SELECT answer FROM @.answers WHERE position = p.position) AS answer,
-    (SELECT value FROM @.settings WHERE name = 'halt') AS halt
-  FROM @.prompts p JOIN @.conversations c ON c.id = p.conversation`;
-
-export function conversationFrom({ body, owner, epoch }: ConversationColumns): ConversationRow {
-  return { ...parse<Pick<ConversationRow, "conversation" | "head">>(body), owner, epoch };
-}
-
-export function standingFrom(
-  columns: StandingColumns,
-  prompt: Prompt = parse(columns.prompt),
-  row: ConversationRow = conversationFrom(columns),
-): PromptView {
-  const { halt, answer } = columns;
-  return viewOf(
-    prompt,
-    row,
-    () => halt,
-    () => (answer === null ? null : parse<string>(answer)),
+export async function listPrompts(sql: Sql, query: Query, limit: number): Promise<StoredPrompt[]> {
+  const { keys, conversationId, states, only, after = 0, texts, contents } = query;
+  const values: unknown[] = [];
+  const given = (value: unknown): string => `$${values.push(value)}`;
+  const conditions = [
+    `p.position > ${given(after)}`,
+    keys && `p.key = ANY(${given(keys.map((key) => digest(key)))})`,
+    conversationId !== undefined && `c.id = ${given(digest(conversationId))}`,
+    states && `p.state IN ${sqlList(states)}`,
+    only === "heads" && "p.position = c.head",
+    only === "at-rest" && "(p.rank IS NULL OR c.paused_by > 0)",
+  ];
+  const rows = await sql<ListedColumns & { pieces: string | null }>(
+    `SELECT p.body AS prompt, c.body AS conversation, c.paused_by, c.owner, c.version, c.head,
+       (SELECT body FROM @.prompts WHERE position = c.head AND state IN ${sqlList(statesIn("held"))}) AS held,
+       (SELECT value FROM @.settings WHERE name = 'halt') AS halt,
+       ${contents ? SHORT_CONTENT : "NULL"} AS content,
+       ${texts ? TEXT_BYTES : "NULL"} AS text_bytes, ${texts ? SHORT_PIECES : "NULL"} AS pieces
+     FROM @.prompts p JOIN @.conversations c ON c.id = p.conversation
+     WHERE ${conditions.filter(Boolean).join(" AND ")} ORDER BY p.position LIMIT ${given(limit)}`,
+    ...values,
+  );
+  return rows.map((row) =>
+    storedFrom(row, row.pieces === null ? null : parse<string[]>(`[${row.pieces}]`).join("")),
   );
 }
 
-export async function standingColumns(sql: Sql, key: string): Promise<StandingColumns | undefined> {
-  return (await sql<StandingColumns>(`SELECT ${STANDINGS} WHERE p.key = $1`, digest(key)))[0];
+export async function readText(sql: Sql, position: number): Promise<string | null> {
+  const rows = await sql<{ piece: string; whole: boolean }>(
+    `SELECT whole, CASE WHEN whole THEN piece ELSE substr(piece, 1, ${MAX_TEXT}) END AS piece
+     FROM @.texts, LATERAL (SELECT octet_length(piece) <= ${LONGEST_TEXT_BYTES} AS whole) size
+     WHERE position = $1 ORDER BY number`,
+    position,
+  );
+  const pieces = rows.map(({ piece, whole }) => (whole ? parse<string>(piece) : startOf(piece) + TEXT_CUT));
+  return pieces.length === 0 ? null : pieces.join("");
 }
 
-export async function savePrompts(sql: Sql, prompts: readonly Prompt[]): Promise<void> {
-  const rows = prompts.map((prompt) => {
-    const { position, key, conversationId, state, pruned, updatedAt } = prompt;
-    const rank = UNDER_WAY.includes(state) ? 0 : state === "queued" ? 1 : null;
-    const names = [digest(key), digest(conversationId)];
-    return [position, ...names, state, rank, pruned, updatedAt, JSON.stringify(prompt)];
+/** Reads a JSON string that was cut short, perhaps in the middle of an escape such as `\u0000`. */
+function startOf(json: string): string {
+  let end = json.length;
+  const backslash = json.lastIndexOf("\\");
+  if (backslash > end - "\\u0000".length) for (end = backslash; json[end - 1] === "\\"; ) end--;
+  return parse(`${json.slice(0, end)}"`);
+}
+
+/** No two of them may be for one conversation. */
+export async function saveAppends(sql: Sql, appends: readonly Append[]): Promise<void> {
+  await savePrompts(
+    sql,
+    appends.flatMap(({ prompts }) => prompts),
+  );
+  await saveConversations(
+    sql,
+    appends.map(({ conversation, pausedAt }) => ({ conversation, pausedAt, raise: 1 })),
+  );
+}
+
+export async function savePrompts(sql: Sql, writes: readonly PromptWrite[]): Promise<void> {
+  const rows = writes.map(({ prompt, events, text }) => {
+    const piece = text === undefined ? null : "whole" in text ? text.whole : text.more;
+    return [
+      prompt.position,
+      rankOf(prompt),
+      ...promptColumns(prompt),
+      events.length === 0 ? null : JSON.stringify(events),
+      piece === null ? null : JSON.stringify(piece),
+      text !== undefined && "whole" in text,
+    ];
+  });
+  for (const columns of inColumns(rows)) {
+    // All parts of one statement see the same rows, so the new piece is numbered behind those that it replaces.
+    await sql(
+      `WITH n AS (SELECT * FROM unnest($1::bigint[], $2::smallint[], $3::text[], $4::float8[], $5::float8[],
+           $6::float8[], $7::text[], $8::text[], $9::text[], $10::text[], $11::boolean[])
+           n (position, rank, state, due_at, updated_at, settled_at, cause, body, events, piece, whole)),
+         noted AS (INSERT INTO @.timeline (position, events) SELECT position, events FROM n WHERE events IS NOT NULL),
+         dropped AS (DELETE FROM @.texts WHERE position = ANY(ARRAY(SELECT position FROM n WHERE whole))),
+         said AS (INSERT INTO @.texts (position, number, piece)
+           SELECT position, (SELECT coalesce(max(number), 0) + 1 FROM @.texts WHERE position = n.position), piece
+           FROM n WHERE piece IS NOT NULL)
+       UPDATE @.prompts p SET rank = n.rank, state = n.state, due_at = n.due_at, updated_at = n.updated_at,
+         settled_at = n.settled_at, cause = n.cause, body = n.body
+       FROM n WHERE p.position = n.position AND p.position = ANY($1)`,
+      ...columns,
+    );
+  }
+}
+
+export interface ConversationWrite {
+  readonly conversation: Conversation;
+  readonly pausedAt: number | null;
+  /** What to add to its version. */
+  readonly raise: number;
+}
+
+/** Finds each one's head anew. Its prompts have been written. */
+export async function saveConversations(sql: Sql, writes: readonly ConversationWrite[]): Promise<void> {
+  const rows = writes.map(({ conversation, pausedAt, raise }) => {
+    return [
+      digest(conversation.id),
+      JSON.stringify(conversation),
+      conversation.pausedBy ?? 0,
+      pausedAt,
+      raise,
+    ];
   });
   for (const columns of inColumns(rows)) {
     await sql(
-      `INSERT INTO @.prompts SELECT * FROM unnest(
-         $1::bigint[], $2::text[], $3::text[], $4::text[], $5::smallint[], $6::boolean[], $7::float8[], $8::text[])
-       ON CONFLICT (position) DO UPDATE SET state = excluded.state, rank = excluded.rank,
-         pruned = excluded.pruned, updated_at = excluded.updated_at, body = excluded.body`,
+      `UPDATE @.conversations c SET body = n.body, version = c.version + n.raise,
+         head = h.position, priority = coalesce(h.priority, 0),
+         paused_by = CASE WHEN h.position = n.paused_at THEN n.paused_by ELSE 0 END
+       FROM unnest($1::text[], $2::text[], $3::bigint[], $4::bigint[], $5::integer[])
+         n (id, body, paused_by, paused_at, raise)
+       LEFT JOIN LATERAL (SELECT position, priority FROM @.prompts
+         WHERE conversation = n.id AND rank IS NOT NULL ORDER BY rank, position LIMIT 1) h ON true
+       WHERE c.id = n.id AND c.id = ANY($1)`,
       ...columns,
     );
   }
 }
 
-export async function saveAnswer(sql: Sql, position: number, answer: string | null): Promise<void> {
-  if (answer === null) await sql("DELETE FROM @.answers WHERE position = $1", position);
-  else
-    await sql(
-      "INSERT INTO @.answers VALUES ($1, $2) ON CONFLICT (position) DO UPDATE SET answer = $2",
-      position,
-      answer,
-    );
+/** Drops all that is kept beside these prompts. */
+export async function erase(sql: Sql, positions: readonly number[]): Promise<void> {
+  for (const table of ["contents", "texts", "timeline", "transcripts", "approvals"])
+    await sql(`DELETE FROM @.${table} WHERE position = ANY($1)`, positions);
 }
 
-export async function addEvents(
-  sql: Sql,
-  events: readonly (readonly [number, TimelineEvent])[],
-): Promise<void> {
-  for (const columns of inColumns(events.map(([position, event]) => [position, JSON.stringify(event)]))) {
-    await sql(
-      "INSERT INTO @.timeline (position, event) SELECT * FROM unnest($1::bigint[], $2::text[])",
-      ...columns,
-    );
-  }
-}
-
-/** Finds each conversation's head anew, and saves it. The caller holds the locks on their rows. */
-export async function saveWithHeads(
-  sql: Sql,
-  conversations: readonly Conversation[],
-  old: (id: string) => ConversationRow | null,
-): Promise<ConversationRow[]> {
-  const heads = await sql<{ body: string | null }>(
-    `SELECT (SELECT body FROM @.prompts WHERE conversation = c.id AND rank IS NOT NULL ORDER BY rank, position LIMIT 1)
-     FROM unnest($1::text[]) WITH ORDINALITY c (id, number) ORDER BY number`,
-    conversations.map(({ id }) => digest(id)),
+/** Gives how many it pruned, or null if there was none to look at. */
+export async function pruneSome(sql: Sql, before: number): Promise<number | null> {
+  const prunable = "FROM @.prompts WHERE rank IS NULL AND NOT pruned AND settled_at <= $1";
+  const locked = await sql<{ id: string }>(
+    `UPDATE @.conversations SET version = version + 1 WHERE id IN (SELECT id FROM @.conversations
+       WHERE id IN (SELECT conversation ${prunable} LIMIT ${PRUNE_BATCH}) ORDER BY id FOR UPDATE) RETURNING id`,
+    before,
   );
-  const rows = conversations.map((each, index) =>
-    withHead(each, old(each.id), parse<Prompt | null>(heads[index]?.body ?? "null")),
+  if (locked.length === 0) return null;
+  // Looked up again under the locks, since a rejected prompt may have been queued again.
+  const rows = await sql<{ body: string }>(
+    `SELECT body ${prunable} AND conversation = ANY($2) LIMIT ${PRUNE_BATCH}`,
+    before,
+    locked.map(({ id }) => id),
   );
-  const bodyOf = (row: ConversationRow | null): string =>
-    JSON.stringify({ conversation: row?.conversation, head: row?.head });
-  const changed = rows
-    .filter((row) => bodyOf(row) !== bodyOf(old(row.conversation.id)))
-    .map((row) => {
-      const { conversation, head } = row;
-      return [digest(conversation.id), head?.position, head?.dueAt, conversation.pausedBy, bodyOf(row)];
-    });
-  for (const columns of inColumns(changed)) {
+  const prompts = rows.map(({ body }) => pruned(promptFrom(body)));
+  for (const columns of inColumns(prompts.map((prompt) => [prompt.position, promptJson(prompt)]))) {
     await sql(
-      `INSERT INTO @.conversations (id, head, due_at, parked_by, body)
-       SELECT * FROM unnest($1::text[], $2::bigint[], $3::float8[], $4::bigint[], $5::text[])
-       ON CONFLICT (id) DO UPDATE
-       SET head = excluded.head, due_at = excluded.due_at, parked_by = excluded.parked_by, body = excluded.body`,
+      `UPDATE @.prompts p SET pruned = true, body = n.body
+       FROM unnest($1::bigint[], $2::text[]) n (position, body) WHERE p.position = n.position`,
       ...columns,
     );
   }
-  return rows;
+  await erase(
+    sql,
+    prompts.map(({ position }) => position),
+  );
+  return prompts.length;
 }

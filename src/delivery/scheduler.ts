@@ -1,0 +1,168 @@
+// Hands out a worker's slots: one prompt at a time in a conversation, and the oldest first.
+import { within } from "../base/clock.js";
+import { begin, withConversation } from "../core/change.js";
+import { phaseOf } from "../core/states.js";
+import type { Claim, Claims } from "../store/store.js";
+import type { AgentPool } from "./agent-pool.js";
+import { ClaimedPrompt } from "./claimed-prompt.js";
+import { deliver } from "./deliver.js";
+import { closeSession, idleConversation } from "./idle-sessions.js";
+import { Lease, type LeaseHolder } from "./lease.js";
+import { recover } from "./recover.js";
+import type { WorkerContext } from "./stored-records.js";
+import type { Supervisor } from "./supervisor.js";
+
+/** For this long a conversation may go from one prompt to its next without asking the store what else is due. */
+const CLAIM_FRESH_MS = 1_000;
+/** A timer does not follow the clock when that jumps, so a long wait is taken in parts. */
+const LONGEST_WAIT_MS = 60_000;
+
+export class Scheduler {
+  /** The work of each conversation that has a slot. */
+  private readonly slots = new Map<string, Promise<void>>();
+  private readonly holder: LeaseHolder;
+  private onIdle: (() => void)[] = [];
+  private claiming: Promise<unknown> | null = null;
+  /** Counts the wake-ups. A claim that is older than the last one may have missed something. */
+  private news = 0;
+  private ring: () => void = () => {};
+
+  constructor(
+    private readonly context: WorkerContext,
+    private readonly pool: AgentPool,
+    /** Whether work is about to fall to this worker, so that it is not idle. */
+    private readonly expectsWork: () => boolean,
+  ) {
+    const { id, ending, fail } = pool.run;
+    this.holder = { id, fail, store: context.store, clock: context.clock, changed: context.saved };
+    ending.addEventListener("abort", () => this.wake());
+  }
+
+  /** Something may have become due. */
+  wake(): void {
+    this.news++;
+    this.ring();
+  }
+
+  /** Resolves when there is nothing that this worker is doing or waiting to do. */
+  idle(): Promise<void> {
+    return new Promise((resolve) => {
+      this.onIdle.push(resolve);
+      this.ring();
+    });
+  }
+
+  /** Resolves when the worker is ending. Its last turns may still be going. */
+  async work(): Promise<void> {
+    const { clock } = this.context;
+    while (!this.pool.run.ending.aborted) {
+      // Made before we look, so that a wake-up during the look is not lost.
+      let hasRung = false;
+      const bell = new Promise<void>((resolve) => {
+        this.ring = (): void => {
+          hasRung = true;
+          resolve();
+        };
+      });
+      const filling = this.fillSlots();
+      this.claiming = filling;
+      const nextDue = await filling.finally(() => {
+        this.claiming = null;
+      });
+      if (nextDue === null && this.slots.size === 0 && !hasRung && !this.expectsWork())
+        for (const tell of this.onIdle.splice(0)) tell();
+      if (nextDue === null) await bell;
+      else await within(clock, Math.min(Math.max(1, nextDue - clock.now()), LONGEST_WAIT_MS), bell);
+    }
+  }
+
+  async drained(): Promise<void> {
+    while (this.slots.size > 0) await Promise.all(this.slots.values());
+  }
+
+  /** Gives when more will be due, if a slot is left for it. */
+  private async fillSlots(): Promise<number | null> {
+    // Conversations whose last set-up failed come last, so that they cannot starve the others.
+    const { stumbled } = this.pool;
+    if (stumbled.length > 0) await this.claim(stumbled);
+    return (await this.claim([])).nextDue;
+  }
+
+  private async claim(passedOver: readonly string[]): Promise<Claims> {
+    const { store, clock, policy, filter } = this.context;
+    const limit = policy.concurrency - this.slots.size;
+    if (limit <= 0) return { claims: [], nextDue: null };
+    const [news, askedAt] = [this.news, clock.monotonic()];
+    const isFresh = (): boolean => this.news === news && clock.monotonic() - askedAt < CLAIM_FRESH_MS;
+    const except = [...this.slots.keys(), ...passedOver];
+    const found = await store.claim({ worker: this.holder.id, limit, except, among: filter?.conversations });
+    for (const claim of found.claims) this.occupy(claim.conversation.id, this.workOn(claim, isFresh));
+    return found;
+  }
+
+  private occupy(id: string, work: Promise<void>): void {
+    const slot = work.catch(this.pool.run.fail).finally(() => {
+      this.slots.delete(id);
+      this.ring();
+    });
+    this.slots.set(id, slot);
+  }
+
+  private async workOn(claim: Claim, isFresh: () => boolean): Promise<void> {
+    // A worker that delivers on demand lets go of the conversation after each prompt.
+    const prompts = this.context.filter === undefined ? claim.prompts : claim.prompts.slice(0, 1);
+    const lease = new Lease(this.holder, { ...claim, prompts });
+    try {
+      for (let view = await lease.next(); view !== null; view = isFresh() ? await lease.next() : null) {
+        await this.step(new ClaimedPrompt(this.context, lease, view));
+      }
+    } finally {
+      await lease.save();
+    }
+  }
+
+  private async step(claimed: ClaimedPrompt): Promise<void> {
+    const { store, filter } = this.context;
+    const work = (): Promise<Supervisor> =>
+      this.pool.work(claimed, (supervisor) => advance(claimed, supervisor));
+    if (filter !== undefined) return filter.step(store, claimed, work);
+    const { agent } = await work();
+    const findIdle = (): string | null =>
+      agent?.usable ? idleConversation(claimed, agent, (id) => this.slots.has(id)) : null;
+    if (agent === null || findIdle() === null) return;
+    // A claim that is on its way could be for the very conversation that we are about to let go.
+    while (this.claiming !== null && claimed.conversation.name !== null) await this.claiming;
+    const idle = findIdle();
+    if (idle === null) return;
+    if (idle !== claimed.conversation.id) return this.occupy(idle, closeSession(store, claimed, agent, idle));
+    return closeSession(
+      claimed.prompt.state === "completed" ? this.withNextClaim : store,
+      claimed,
+      agent,
+      idle,
+    );
+  }
+
+  /** Nobody can claim a lone prompt that is completed, so its release may share the next claim's commit. */
+  private readonly withNextClaim = {
+    release: async (worker: number, id: string): Promise<void> => {
+      this.context.store.release(worker, id).catch(this.pool.run.fail);
+    },
+  };
+}
+
+async function advance(claimed: ClaimedPrompt, supervisor: Supervisor): Promise<void> {
+  // Only a queued prompt is ever sent. One found in flight was left by a worker that died.
+  if (claimed.prompt.state !== "queued") return recover(claimed, supervisor);
+  const attempts = claimed.prompt.attempts.length;
+  await deliver(claimed, supervisor);
+  const { prompt, conversation } = claimed;
+  if (phaseOf(prompt.state) !== "held" || prompt.attempts.length > attempts || conversation.pausedBy !== null)
+    return;
+  // Its follow-up could not be sent. That uses up no attempt, so recovery would queue it again without end.
+  await claimed.change((current) =>
+    phaseOf(current.prompt.state) === "held"
+      ? withConversation(begin(current), { pausedBy: claimed.log.worker })
+      : begin(current),
+  );
+}

@@ -1,0 +1,370 @@
+import type { Clock } from "../base/clock.js";
+import type { Submission } from "../core/admission.js";
+import type { Block, Conversation, Decision, Prompt, TimelineEvent } from "../core/model.js";
+import { phaseOf, type State } from "../core/states.js";
+import type { Failure } from "../core/verdicts.js";
+import { Batch } from "./batch.js";
+import type { Identity } from "./identity.js";
+import { firstOf } from "./rows.js";
+import {
+  appendFor,
+  CLAIMED_PROMPTS,
+  evicted,
+  pruned,
+  settingsOnJoin,
+  UNDER_WAY,
+  unknownKey,
+} from "./rules.js";
+import type {
+  Added,
+  AgentRow,
+  Append,
+  Claim,
+  ClaimRequest,
+  Claims,
+  News,
+  Query,
+  Setting,
+  Store,
+  StoredPrompt,
+  WorkerProcess,
+  WorkerRow,
+} from "./store.js";
+
+interface PromptRow {
+  prompt: Prompt;
+  /** As JSON, so that a caller who changes its blocks later changes nothing here. */
+  content: string | null;
+  text: string | null;
+  timeline: TimelineEvent[];
+}
+
+interface ConversationRow {
+  conversation: Conversation;
+  version: number;
+  owner: number | null;
+  /** The positions of its prompts that are not final, in order. */
+  open: number[];
+  head: Prompt | null;
+}
+
+/** An outbox that ends with its process. */
+export class MemoryStore implements Store {
+  /** The prompt at position N is at index N - 1. */
+  readonly prompts: PromptRow[] = [];
+  private readonly positions = new Map<string, number>();
+  private readonly conversations = new Map<string, ConversationRow>();
+  /** The conversations that have a head. */
+  private readonly waiting = new Set<ConversationRow>();
+  private readonly spellings = new Map<string, string>();
+  private readonly workerRows = new Map<
+    number,
+    Omit<WorkerRow, "expired" | "heartbeat"> & { expiresAt: number }
+  >();
+  private lastWorker = 0;
+  private readonly agentRows = new Map<string, string>();
+  private readonly settings = new Map<Setting, string | null>();
+  private readonly id: string;
+
+  constructor(private readonly clock: Clock) {
+    this.id = clock.uniqueId();
+  }
+
+  /** Every write goes through here. One that refuses does so before it has changed anything. */
+  async commit<T>(work: () => T): Promise<T> {
+    return work();
+  }
+
+  add(submissions: Iterable<Submission>): Promise<Added> {
+    return this.commit(() => {
+      let position = this.prompts.length;
+      const batch = new Batch(
+        {
+          prompt: (key) => this.rowOf(key)?.prompt ?? null,
+          conversation: (id) => this.conversations.get(id)?.conversation ?? null,
+          hasOtherSpelling: ({ normal, written }) => (this.spellings.get(normal) ?? written) !== written,
+          nextPosition: () => ++position,
+        },
+        this.clock.now(),
+      );
+      for (const submission of submissions) batch.admit(submission);
+      const { prompts, conversations, spellings } = batch.writes;
+      for (const [normal, written] of spellings) this.spellings.set(normal, written);
+      for (const [id, { conversation, isChanged }] of conversations) {
+        const row = this.conversations.get(id) ?? {
+          conversation,
+          version: 0,
+          owner: null,
+          open: [],
+          head: null,
+        };
+        this.conversations.set(
+          id,
+          Object.assign(row, { conversation, version: row.version + Number(isChanged) }),
+        );
+      }
+      for (const { prompt, content, replaces } of prompts.values()) {
+        if (replaces) this.setOpen(this.at(prompt.position).prompt, false);
+        const timeline: TimelineEvent[] = [{ type: "stored", at: prompt.updatedAt }];
+        this.prompts[prompt.position - 1] = {
+          prompt,
+          content: JSON.stringify(content),
+          text: null,
+          timeline,
+        };
+        this.positions.set(prompt.key, prompt.position);
+        this.setOpen(prompt, true);
+      }
+      for (const id of conversations.keys()) {
+        const row = this.conversations.get(id) as ConversationRow;
+        this.findHead(row, row.head?.position ?? null, []);
+      }
+      return batch.added;
+    });
+  }
+
+  change(key: string, decide: Decision): Promise<StoredPrompt> {
+    return this.commit(() => {
+      const row = this.rowOf(key);
+      if (row === undefined) throw unknownKey(key);
+      const head = this.conversationOf(row.prompt).head?.position ?? null;
+      const append = appendFor(this.stored(row, {}), head, decide, this.clock.now());
+      if (append !== null) this.write(append);
+      return this.stored(row, { texts: true });
+    });
+  }
+
+  prune(before: number): Promise<number> {
+    return this.commit(() => {
+      const rows = this.prompts.filter(
+        ({ prompt }) => phaseOf(prompt.state) === "final" && !prompt.pruned && prompt.updatedAt <= before,
+      );
+      for (const row of rows) {
+        Object.assign(row, { prompt: pruned(row.prompt), content: null, text: null, timeline: [] });
+        this.conversationOf(row.prompt).version++;
+      }
+      return rows.length;
+    });
+  }
+
+  claim({ worker, limit, except, among }: ClaimRequest): Promise<Claims> {
+    return this.commit(() => {
+      if (!this.workerRows.has(worker)) throw evicted();
+      const now = this.clock.now();
+      const [barred, wanted] = [new Set(except), among && new Set(among)];
+      const candidates = [];
+      let nextDue: number | null = null;
+      for (const row of this.waiting) {
+        const { id, pausedBy } = row.conversation;
+        const { position, dueAt, updatedAt } = row.head as Prompt;
+        const isOurs = (row.owner ?? worker) === worker && (pausedBy ?? 0) < worker;
+        if (!isOurs || barred.has(id) || wanted?.has(id) === false) continue;
+        if (dueAt <= now || updatedAt > now)
+          candidates.push({ head: position, paused_by: pausedBy ?? 0, row });
+        else nextDue = Math.min(nextDue ?? dueAt, dueAt);
+      }
+      candidates.sort((a, b) => a.paused_by - b.paused_by || a.head - b.head);
+      const { chosen, before } = firstOf(candidates, limit);
+      return { claims: chosen.map(({ row }) => this.take(worker, row, before)), nextDue };
+    });
+  }
+
+  private take(worker: number, row: ConversationRow, before: number): Claim {
+    if (row.owner !== worker) Object.assign(row, { owner: worker, version: row.version + 1 });
+    const head = row.head as Prompt;
+    const positions =
+      head.state === "queued"
+        ? row.open.slice(0, CLAIMED_PROMPTS).filter((each) => each < before || each === head.position)
+        : [head.position];
+    const prompts = positions.map((each) => ({
+      prompt: this.at(each).prompt,
+      content: this.contentAt(each),
+    }));
+    return { conversation: row.conversation, version: row.version, prompts };
+  }
+
+  append(worker: number, append: Append): Promise<boolean> {
+    return this.commit(() => {
+      const row = this.conversations.get(append.conversation.id);
+      if (row?.owner !== worker || row.version !== append.version) return false;
+      this.write(append);
+      return true;
+    });
+  }
+
+  private write({ conversation, version, prompts, pausedAt }: Append): void {
+    for (const { prompt, events, text } of prompts) {
+      const row = this.at(prompt.position);
+      row.prompt = prompt;
+      row.timeline.push(...events);
+      if (text !== undefined) row.text = "whole" in text ? text.whole : row.text + text.more;
+      this.setOpen(prompt, phaseOf(prompt.state) !== "final");
+    }
+    const row = this.conversations.get(conversation.id) as ConversationRow;
+    Object.assign(row, { conversation, version: version + 1 });
+    this.findHead(
+      row,
+      pausedAt,
+      prompts.map(({ prompt }) => prompt),
+    );
+  }
+
+  private setOpen(prompt: Prompt, isOpen: boolean): void {
+    const { open } = this.conversationOf(prompt);
+    const isLast = (open.at(-1) ?? 0) < prompt.position;
+    const index = isLast ? open.length : open.findIndex((each) => each >= prompt.position);
+    const wasOpen = open[index] === prompt.position;
+    if (isOpen && !wasOpen) open.splice(index, 0, prompt.position);
+    if (!isOpen && wasOpen) open.splice(index, 1);
+  }
+
+  private findHead(row: ConversationRow, pausedAt: number | null, written: readonly Prompt[]): void {
+    const last = row.head === null ? [] : [this.at(row.head.position).prompt];
+    const first = row.open[0] === undefined ? null : this.at(row.open[0]).prompt;
+    row.head = [...last, ...written].find(({ state }) => UNDER_WAY.includes(state)) ?? first;
+    if (row.head?.position !== pausedAt) row.conversation = { ...row.conversation, pausedBy: null };
+    if (row.head === null) this.waiting.delete(row);
+    else this.waiting.add(row);
+  }
+
+  release(worker: number, conversationId: string): Promise<void> {
+    return this.commit(() => {
+      const row = this.conversations.get(conversationId);
+      if (row?.owner === worker) row.owner = null;
+    });
+  }
+
+  async list(query: Query, limit: number): Promise<StoredPrompt[]> {
+    const { keys, conversationId, states, only, after = 0 } = query;
+    const named = keys && [...new Set(keys)].flatMap((key) => this.rowOf(key) ?? []);
+    const found: StoredPrompt[] = [];
+    for (const row of named?.sort((a, b) => a.prompt.position - b.prompt.position) ?? this.prompts) {
+      const { prompt } = row;
+      if (prompt.position <= after || (conversationId ?? prompt.conversationId) !== prompt.conversationId)
+        continue;
+      if (states?.includes(prompt.state) === false) continue;
+      const { head, conversation } = this.conversationOf(prompt);
+      if (only === "heads" && head?.position !== prompt.position) continue;
+      if (only === "at-rest" && phaseOf(prompt.state) !== "final" && conversation.pausedBy === null) continue;
+      if (found.push(this.stored(row, query)) === limit) break;
+    }
+    return found;
+  }
+
+  private stored({ prompt, text }: PromptRow, { texts, contents }: Query): StoredPrompt {
+    const { conversation, owner, version, head } = this.conversationOf(prompt);
+    const halt = prompt.state === "queued" ? this.settings.get("halt") : null;
+    return {
+      view: {
+        prompt,
+        conversation,
+        heldKey: head !== null && phaseOf(head.state) === "held" ? head.key : null,
+        owner,
+        halt: halt ? (JSON.parse(halt) as Failure) : null,
+        text: texts ? text : null,
+      },
+      hasLongText: false,
+      content: contents ? this.contentAt(prompt.position) : null,
+      version,
+      isHead: head?.position === prompt.position,
+    };
+  }
+
+  async count(): Promise<Partial<Record<State, number>>> {
+    const counts: Partial<Record<State, number>> = {};
+    for (const { prompt } of this.prompts) counts[prompt.state] = (counts[prompt.state] ?? 0) + 1;
+    return counts;
+  }
+
+  async content(position: number): Promise<Block[] | null> {
+    return this.contentAt(position);
+  }
+
+  async text(position: number): Promise<string | null> {
+    return this.at(position).text;
+  }
+
+  async timeline(position: number): Promise<TimelineEvent[]> {
+    return [...this.at(position).timeline];
+  }
+
+  /** No other process can reach it. */
+  watch(_news: News, _hear: () => void): () => void {
+    return () => {};
+  }
+
+  join(process: WorkerProcess, target: string, retarget: boolean, leaseMs: number): Promise<number> {
+    return this.commit(() => {
+      const bound = this.settings.get("target") ?? null;
+      for (const [name, value] of settingsOnJoin(bound, [...this.workerRows.values()], target, retarget))
+        this.settings.set(name, value);
+      const id = ++this.lastWorker;
+      this.workerRows.set(id, { id, process, target, expiresAt: this.clock.now() + leaseMs });
+      return id;
+    });
+  }
+
+  renew(worker: number, leaseMs: number): Promise<boolean> {
+    return this.commit(() => {
+      const row = this.workerRows.get(worker);
+      if (row !== undefined) row.expiresAt = this.clock.now() + leaseMs;
+      return row !== undefined;
+    });
+  }
+
+  async workers(): Promise<WorkerRow[]> {
+    return [...this.workerRows.values()].map(({ expiresAt, ...row }) => {
+      return { ...row, heartbeat: String(expiresAt), expired: expiresAt <= this.clock.now() };
+    });
+  }
+
+  evict(worker: number, heartbeat?: string): Promise<void> {
+    return this.commit(() => {
+      if (heartbeat !== undefined && heartbeat !== String(this.workerRows.get(worker)?.expiresAt)) return;
+      this.workerRows.delete(worker);
+      for (const row of this.conversations.values()) if (row.owner === worker) row.owner = null;
+    });
+  }
+
+  saveAgent(agent: AgentRow): Promise<void> {
+    return this.commit(() => void this.agentRows.set(agent.processTag, JSON.stringify(agent)));
+  }
+
+  removeAgent(processTag: string): Promise<void> {
+    return this.commit(() => void this.agentRows.delete(processTag));
+  }
+
+  async agents(): Promise<AgentRow[]> {
+    return [...this.agentRows.values()].map((json) => JSON.parse(json) as AgentRow);
+  }
+
+  async setting(name: Setting): Promise<string | null> {
+    return this.settings.get(name) ?? null;
+  }
+
+  updateSetting(name: Setting, update: (value: string | null) => string | null): Promise<void> {
+    return this.commit(() => void this.settings.set(name, update(this.settings.get(name) ?? null)));
+  }
+
+  async identity(): Promise<Identity> {
+    return { id: this.id, restoredAt: null, commits: null };
+  }
+
+  async close(): Promise<void> {}
+
+  private at(position: number): PromptRow {
+    return this.prompts[position - 1] as PromptRow;
+  }
+
+  private rowOf(key: string): PromptRow | undefined {
+    return this.prompts[(this.positions.get(key) ?? 0) - 1];
+  }
+
+  private conversationOf({ conversationId }: Prompt): ConversationRow {
+    return this.conversations.get(conversationId) as ConversationRow;
+  }
+
+  private contentAt(position: number): Block[] | null {
+    return JSON.parse(this.at(position).content ?? "null") as Block[] | null;
+  }
+}
