@@ -66,6 +66,7 @@ export class Connection {
   /** The stamp as this connection last read or wrote it. */
   stamp: Stamp;
   readonly inodes: Readonly<Record<Part, number | undefined>>;
+  private readonly firstStamp: Stamp;
   private readonly statements = new Map<string, Statement>();
   /** The main file when it was last seen to be ours. */
   private verified: { readonly at: number; readonly stamp: Stamp | null };
@@ -79,6 +80,7 @@ export class Connection {
     readonly main: MainFile,
   ) {
     this.stamp = this.readStamp();
+    this.firstStamp = this.stamp;
     const { ino, mtimeMs } = fstatSync(main.descriptor);
     this.inodes = { "": ino, "-wal": this.inodeAt("-wal"), "-shm": this.inodeAt("-shm") };
     this.verified = { at: mtimeMs, stamp: this.stampInMainFile() };
@@ -151,10 +153,15 @@ export class Connection {
     const { mtimeMs } = fstatSync(this.main.descriptor);
     if (mtimeMs === this.verified.at) return false;
     const before = this.verified.stamp;
-    const least = before !== null && isSameStore(before, this.stamp) ? before.commits : 0;
-    const isOurs = (found: Stamp | null): boolean =>
-      JSON.stringify(found) === JSON.stringify(before) ||
-      (found !== null && isSameStore(found, this.stamp) && found.commits >= least);
+    const isOurs = (found: Stamp | null): boolean => {
+      if (found === null) return before === null;
+      if (before !== null && isSameStore(before, this.stamp))
+        return isSameStore(found, before) && found.commits >= before.commits;
+      // After a write-back, the main file may still be catching up with the blank store that we wrote into.
+      return [this.stamp, this.firstStamp, before].some(
+        (known) => known !== null && isSameStore(found, known),
+      );
+    };
     let stamp = this.stampInMainFile();
     // The first read may have met another process's checkpoint halfway through the page.
     if (!isOurs(stamp)) stamp = this.stampInMainFile();

@@ -27,6 +27,8 @@ import { LockWait } from "./lock-wait.js";
 
 /** If the file that a store moved to is lost too, those who have that one open get this long to write it back. */
 const SUCCESSOR_TRIES = 50;
+/** Whatever deleted the files may still be at work, and take the new ones as we open them. */
+const MOST_FAILURES = 5;
 const PAUSE_MS = 100;
 
 /** The folders on the way to a store, from the top, with their modes. */
@@ -46,22 +48,27 @@ export async function writeBack(
   const { path, kind } = old;
   const lock = new LockWait(path, context);
   if (old.isOverwritten()) throw await giveUpOverwritten(old, context);
-  for (let tries = 1; ; tries++) {
+  for (let tries = 1, failures = 0; ; tries++) {
     await lock.whenFree(() => old.transaction("IMMEDIATE", () => clearAway(old)));
-    makeFolders(folders);
-    const next = await openOccupant(old, context);
+    let next: Connection | undefined;
     try {
-      const outcome = await lock.whenFree(() => moveInto(next, old, tries >= SUCCESSOR_TRIES, context));
+      makeFolders(folders);
+      const occupant = await openOccupant(old, context);
+      next = occupant;
+      const outcome = await lock.whenFree(() => moveInto(occupant, old, tries >= SUCCESSOR_TRIES, context));
       if (outcome === "stale") throw lostCommits(kind.noun, path, "its newest file was deleted");
       if (outcome === "moved") {
         for (const part of PARTS) rmSync(clearedName(old) + part, { force: true });
-        return next;
+        return occupant;
       }
     } catch (error) {
-      next.close();
-      throw error;
+      const isOurDecision = error instanceof AcpRetryError && error.cause === undefined;
+      if (isOurDecision || ++failures > MOST_FAILURES) {
+        next?.close();
+        throw error;
+      }
     }
-    next.close();
+    next?.close();
     await sleep(context.clock, PAUSE_MS);
   }
 }
