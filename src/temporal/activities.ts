@@ -1,31 +1,16 @@
-import { ApplicationFailure, Context } from "@temporalio/activity";
+import { ApplicationFailure, CancelledFailure, Context } from "@temporalio/activity";
 import * as z from "zod";
-import type { OutboxOptions } from "../api/options.js";
 import { check } from "../base/check.js";
+import type { Clock } from "../base/clock.js";
 import { conversationIdOf } from "../core/admission.js";
 import { AcpRetryError, type ErrorCode } from "../core/errors.js";
 import { RESOLUTIONS } from "../core/orders.js";
 import { type PromptView, recordOf } from "../core/record.js";
 import type { Outbox } from "../delivery/outbox.js";
-import { IN_MEMORY } from "../store/open-store.js";
-import type { Activities, Outcome } from "./contract.js";
+import { type Activities, CANCEL_RECORDED, type ConversationRef, type Outcome } from "./contract.js";
 import { isFinal, NotYet, resolveOnce, settle } from "./delivery.js";
-import { LastingEngine } from "./lasting-engine.js";
+import type { LastingOutbox } from "./lasting-outbox.js";
 
-/** Those of `openOutbox`, less the ones that would tie a turn to one worker. */
-export interface ActivitiesOptions extends Omit<OutboxOptions, (typeof TIED_TO_A_WORKER)[number]> {
-  db: string;
-  connect: string | readonly string[];
-}
-
-export interface OpenActivities {
-  /** For `Worker.create`. */
-  readonly activities: Activities;
-  /** Call it once the worker has stopped. It lets running turns end. */
-  close(): Promise<void>;
-}
-
-const TIED_TO_A_WORKER = ["agent", "keepAlive", "fs", "terminal"] as const;
 /** The SDK sends only as many of these as the activity's heartbeat timeout needs. */
 const HEARTBEAT_MS = 500;
 /** No retry can mend these. */
@@ -43,78 +28,62 @@ const orderSchema = z
     { path: ["attempts"], error: "resend and continue need the attempts of the held record" },
   );
 
-/** Joins the outbox as a worker that delivers only what its activities ask for. */
-export async function openActivities(options: ActivitiesOptions): Promise<OpenActivities> {
-  checkForWorker(options ?? {});
-  // How much a worker does at once is for Temporal to say.
-  const lasting = new LastingEngine({
-    ...options,
-    concurrency: options.concurrency ?? Number.MAX_SAFE_INTEGER,
-  });
-  await lasting.get();
-
-  const deliver = async (engine: Outbox, view: PromptView): Promise<PromptView> => {
+export function activitiesOver(lasting: LastingOutbox, clock: Clock): Activities {
+  async function deliver(outbox: Outbox, view: PromptView): Promise<PromptView> {
     const context = Context.current();
     try {
-      return await settle(engine, lasting.filter, view, context.cancellationSignal);
+      return await settle(outbox, lasting.filter, view, clock, context.cancellationSignal);
     } catch (error) {
       // A timeout or a shutdown arrives as a cancellation too, and must leave the turn alone.
-      if (context.cancellationDetails?.cancelRequested) await engine.cancel(view.prompt.key);
-      throw error;
+      if (!context.cancellationDetails?.cancelRequested) throw error;
+      await cancelIfOpen(outbox, view.prompt.key);
+      throw new CancelledFailure("CANCELLED", [CANCEL_RECORDED]);
     }
-  };
+  }
 
   return {
-    activities: {
-      deliverPrompt: (key) =>
-        asActivity(lasting, async (engine) =>
-          outcomeOf(await deliver(engine, await engine.read(check(name, key, "key")))),
-        ),
-      deliverNextPrompt: (ref) =>
-        asActivity(lasting, async (engine) => {
-          const id = conversationIdOf({
-            key: "",
-            conversation: null,
-            ...check(refSchema, ref, "conversation"),
-          });
-          const head = await engine.head(id);
-          if (head === null) return { outcome: null, status: "done" };
-          const view = await deliver(engine, head);
-          if (!isFinal(view)) return { outcome: outcomeOf(view), status: "waiting" };
-          return {
-            outcome: outcomeOf(view),
-            status: (await engine.head(id)) === null ? "done" : "more",
-          };
-        }),
-      resolvePrompt: (order) =>
-        asActivity(lasting, async (engine) =>
-          outcomeOf(await resolveOnce(engine, check(orderSchema, order, "order"))),
-        ),
-    },
-    close: () => lasting.close(),
+    deliverPrompt: (key) =>
+      asActivity(lasting, async (outbox) =>
+        outcomeOf(await deliver(outbox, await outbox.read(check(name, key, "key")))),
+      ),
+    deliverNextPrompt: (ref) =>
+      asActivity(lasting, async (outbox) => {
+        const head = await headOf(outbox, ref);
+        if (head === null) return { outcome: null, status: "done" };
+        const view = await deliver(outbox, head);
+        if (!isFinal(view)) return { outcome: outcomeOf(view), status: "waiting" };
+        return { outcome: outcomeOf(view), status: (await headOf(outbox, ref)) === null ? "done" : "more" };
+      }),
+    nextPromptKey: (ref) =>
+      asActivity(lasting, async (outbox) => (await headOf(outbox, ref))?.prompt.key ?? null),
+    cancelPrompt: (key) =>
+      asActivity(lasting, async (outbox) => outcomeOf(await cancelIfOpen(outbox, check(name, key, "key")))),
+    resolvePrompt: (order) =>
+      asActivity(lasting, async (outbox) =>
+        outcomeOf(await resolveOnce(outbox, check(orderSchema, order, "order"))),
+      ),
   };
 }
 
-function checkForWorker(options: OutboxOptions): void {
-  const tied = TIED_TO_A_WORKER.find((option) => options[option] !== undefined);
-  if (tied !== undefined || options.connect === undefined) {
-    throw new AcpRetryError(
-      "bad-input",
-      `options.${tied ?? "connect"}: a turn must outlive its worker, so run the agent behind "acp-retry serve", ` +
-        `and give its address in connect${tied === undefined ? "" : `, without ${tied}`}`,
-    );
-  }
-  if (options.db === undefined || options.db === IN_MEMORY)
-    throw new AcpRetryError("bad-input", "options.db: name the outbox that all the workers share");
+function headOf(outbox: Outbox, ref: ConversationRef): Promise<PromptView | null> {
+  return outbox.head(
+    conversationIdOf({ key: "", conversation: null, ...check(refSchema, ref, "conversation") }),
+  );
 }
 
-async function asActivity<T>(lasting: LastingEngine, work: (engine: Outbox) => Promise<T>): Promise<T> {
+async function cancelIfOpen(outbox: Outbox, key: string): Promise<PromptView> {
+  const view = await outbox.read(key);
+  return isFinal(view) ? view : outbox.cancel(key);
+}
+
+async function asActivity<T>(lasting: LastingOutbox, work: (outbox: Outbox) => Promise<T>): Promise<T> {
   const context = Context.current();
   const heart = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
   try {
-    const engine = await lasting.get();
-    return await engine.serve(() => work(engine));
+    const outbox = await lasting.get();
+    return await outbox.serve(() => work(outbox));
   } catch (error) {
+    if (error instanceof CancelledFailure) throw error;
     if (context.cancellationSignal.aborted) return await context.cancelled;
     if (error instanceof NotYet) throw ApplicationFailure.retryable(error.message, "not-yet");
     if (!(error instanceof AcpRetryError)) throw error;

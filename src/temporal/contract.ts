@@ -32,8 +32,14 @@ export interface Activities {
   deliverPrompt(key: string): Promise<Outcome>;
   /** The same for whichever prompt the conversation is at. */
   deliverNextPrompt(conversation: ConversationRef): Promise<Progress>;
+  /** The key of the prompt that the conversation is at, or null if none is open. */
+  nextPromptKey(conversation: ConversationRef): Promise<string | null>;
+  /** Records a cancel in the outbox, unless the prompt is final. */
+  cancelPrompt(key: string): Promise<Outcome>;
   resolvePrompt(order: ResolveOrder): Promise<Outcome>;
 }
 
 export const WORKFLOW_TYPE = "conversationWorkflow";
 export const WAKE_SIGNAL = "wake";
+/** In the details of a cancelled activity that has itself told the outbox. */
+export const CANCEL_RECORDED = "cancel-recorded";

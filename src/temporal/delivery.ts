@@ -1,6 +1,6 @@
-// What the activities ask of the engine. Whether a prompt may be sent is never decided here.
+// What the activities ask of the outbox. Whether a prompt may be sent is never decided here.
 
-import { systemClock, within } from "../base/clock.js";
+import { type Clock, within } from "../base/clock.js";
 import { begin, sends, withConversation } from "../core/change.js";
 import { AcpRetryError, hasCode } from "../core/errors.js";
 import { resolve } from "../core/orders.js";
@@ -17,25 +17,26 @@ const RELEASE_MS = 1_000;
 export class NotYet extends Error {}
 
 export async function settle(
-  engine: Outbox,
+  outbox: Outbox,
   filter: ClaimFilter,
   asked: PromptView,
+  clock: Clock,
   signal: AbortSignal,
 ): Promise<PromptView> {
   if (isFinal(asked)) return asked;
   const { key, conversationId } = asked.prompt;
-  if (asked.conversation.pausedBy !== null && !(await awaitsWord(engine, asked))) {
-    // Parking says that a run has done all it can. A retry is the word to try again.
-    await engine.order(key, (current) => withConversation(begin(current), { pausedBy: null }));
+  if (asked.conversation.pausedBy !== null && !(await awaitsWord(outbox, asked))) {
+    // A pause says that a run has done all it can. A retry is the word to try again.
+    await outbox.order(key, (current) => withConversation(begin(current), { pausedBy: null }));
   }
-  engine.resume();
+  outbox.resume();
   const withdraw = filter.add(asked.prompt);
-  engine.wake();
-  const view = await engine.settled(key, signal).finally(withdraw);
-  await within(systemClock, RELEASE_MS, filter.released(conversationId));
+  outbox.wake();
+  const view = await outbox.settled(key, signal).finally(withdraw);
+  await within(clock, RELEASE_MS, filter.released(conversationId));
   const cause = failureOf(view)?.cause;
   const isLost = view.conversation.pausedBy !== null && cause === "session-lost";
-  if (isFinal(view) || isLost || (await awaitsWord(engine, view))) return view;
+  if (isFinal(view) || isLost || (await awaitsWord(outbox, view))) return view;
   // The cause only: its detail can quote the agent, and this message goes into the history.
   throw new NotYet(`${key} is ${view.prompt.state}, and cannot go on yet (${cause ?? "the run ended"})`);
 }
@@ -45,24 +46,24 @@ export function isFinal({ prompt }: PromptView): boolean {
 }
 
 /** Whether its conversation has a held prompt that reaching the agent again would not settle. */
-async function awaitsWord(engine: Outbox, { heldKey }: PromptView): Promise<boolean> {
+async function awaitsWord(outbox: Outbox, { heldKey }: PromptView): Promise<boolean> {
   if (heldKey === null) return false;
-  const { prompt } = await engine.read(heldKey);
+  const { prompt } = await outbox.read(heldKey);
   if (phaseOf(prompt.state) !== "held") return false;
   if (prompt.advice !== "run-again") return true;
   // A host that answers with another ledger has been reached, and will never know more.
-  const events = await engine.timeline(heldKey);
+  const events = await outbox.timeline(heldKey);
   const last = events.findLast(({ type }) => type === "ledger" || type === "attempt");
   return last?.type === "ledger" && last.state === "foreign";
 }
 
 /** A repeat of an order that was carried out changes nothing. */
 export async function resolveOnce(
-  engine: Outbox,
+  outbox: Outbox,
   { key, resolution, attempts }: ResolveOrder,
 ): Promise<PromptView> {
   try {
-    await engine.order(key, (current) => {
+    await outbox.order(key, (current) => {
       const sent = sends(current.prompt.attempts);
       if ((attempts ?? sent) === sent) return resolve(current, resolution);
       throw new AcpRetryError(
@@ -72,8 +73,8 @@ export async function resolveOnce(
     });
   } catch (error) {
     if (!hasCode(error, "wrong-state")) throw error;
-    const events = await engine.timeline(key);
+    const events = await outbox.timeline(key);
     if (!events.some((event) => event.type === "resolved" && event.resolution === resolution)) throw error;
   }
-  return engine.read(key);
+  return outbox.read(key);
 }

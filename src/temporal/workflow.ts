@@ -1,6 +1,9 @@
 // The entry for workflow code. It runs in Temporal's sandbox, so it must load nothing of Node's.
 import {
+  ActivityFailure,
   type ActivityOptions,
+  CancellationScope,
+  CancelledFailure,
   condition,
   continueAsNew,
   defineSignal,
@@ -12,6 +15,7 @@ import {
 } from "@temporalio/workflow";
 import {
   type Activities,
+  CANCEL_RECORDED,
   type ConversationRef,
   type Outcome,
   type ResolveOrder,
@@ -38,16 +42,47 @@ export const ACTIVITY_OPTIONS: Readonly<ActivityOptions> = {
 
 export const resolveSignal = defineSignal<[ResolveOrder]>("resolve");
 
-const { deliverNextPrompt, resolvePrompt } = proxyActivities<Activities>(ACTIVITY_OPTIONS);
+const { cancelPrompt, deliverNextPrompt, nextPromptKey, resolvePrompt } =
+  proxyActivities<Activities>(ACTIVITY_OPTIONS);
+
+/** A turn as a step of your own workflow. Unlike the bare activity, it passes on a cancel that comes between two tries. */
+export function deliverPrompt(key: string, options: ActivityOptions = {}): Promise<Outcome> {
+  const activities = proxyActivities<Activities>({ ...ACTIVITY_OPTIONS, ...options });
+  return withCancel(activities.deliverPrompt(key), () => activities.cancelPrompt(key));
+}
+
+/** No activity runs during a backoff or a wait for a person, so none is there to hear of a cancel. */
+async function withCancel<T>(work: Promise<T>, cancel: () => Promise<unknown>): Promise<T> {
+  const scope = CancellationScope.current();
+  try {
+    return await work;
+  } catch (error) {
+    if (!scope.consideredCancelled) throw error;
+    const cause = error instanceof ActivityFailure ? error.cause : null;
+    const isRecorded = cause instanceof CancelledFailure && cause.details.includes(CANCEL_RECORDED);
+    if (!isRecorded) await CancellationScope.nonCancellable(cancel);
+    // Any other error, such as the one that continues a workflow as new, would hide the cancel.
+    if (isCancellation(error)) throw error;
+    return scope.cancelRequested;
+  }
+}
 
 /**
  * Delivers a conversation's prompts one at a time, and ends when none is open. It keeps no queue, since the
  * outbox has the order. `lookMs` is what it passes to itself when it continues as new.
  */
-export async function conversationWorkflow(
+export function conversationWorkflow(
   conversation: ConversationRef,
   lookMs: number = FIRST_LOOK_MS,
 ): Promise<void> {
+  return withCancel(deliverAll(conversation, lookMs), async () => {
+    // Two steps, since one that was tried twice would cancel two prompts.
+    const key = await nextPromptKey(conversation);
+    if (key !== null) await cancelPrompt(key);
+  });
+}
+
+async function deliverAll(conversation: ConversationRef, lookMs: number): Promise<void> {
   let woken = false;
   let resolving = 0;
   setHandler(defineSignal(WAKE_SIGNAL), () => {

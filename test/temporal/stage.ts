@@ -2,8 +2,8 @@
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { pipeline } from "node:stream";
+import { openActivities } from "../../src/api/temporal.js";
 import { openOutbox } from "../../src/index.js";
-import { openActivities } from "../../src/temporal/index.js";
 import { rig, until } from "../rig/rig.js";
 import { serve } from "../rig/serving.js";
 

@@ -4,7 +4,7 @@ import { after, before, describe, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { Client, Connection } from "@temporalio/client";
 import { bundleWorkflowCode, DefaultLogger, NativeConnection, Runtime, Worker } from "@temporalio/worker";
-import { dispatch, openActivities, workflowIdOf } from "../../src/temporal/index.js";
+import { dispatch, openActivities, workflowIdOf } from "../../src/api/temporal.js";
 import { assertHas, prompts, until } from "../rig/rig.js";
 import { serve } from "../rig/serving.js";
 import { skipUnless } from "../servers/skip.mjs";
@@ -20,6 +20,7 @@ test("refuses options with which a turn would end with its worker", async () => 
   for (const [bad, message] of [
     [{ connect: undefined }, /options\.connect: .*behind "acp-retry serve"/],
     [{ agent: { command: "x" } }, /options\.agent/],
+    [{ dispatch: { taskQueue: "q" } }, /options\.dispatch\.client/],
     [{ db: ":memory:" }, /options\.db/],
     [{ permission: "deny-all" }, /did you mean permissions/],
   ])
@@ -51,8 +52,8 @@ describe("on Temporal", {
   async function cluster(t, script) {
     const s = await stage(t, script);
     const taskQueue = randomUUID();
-    const addWorker = async (queue = taskQueue) => {
-      const activities = await s.activities();
+    const addWorker = async (queue = taskQueue, options = {}) => {
+      const activities = await s.activities(options);
       // The SDK allows one worker for a queue on each connection.
       const native = await NativeConnection.connect({ address: server.address });
       s.closers.push(() => native.close());
@@ -71,6 +72,7 @@ describe("on Temporal", {
     return {
       ...s,
       addWorker,
+      taskQueue,
       worker: await addWorker(),
       async send(entries) {
         const records = await s.store(entries);
@@ -198,6 +200,49 @@ describe("on Temporal", {
     await assert.rejects(handle.result(), ({ cause }) => cause.name === "CancelledFailure");
     await c.reaches("a1", "cancelled");
     assert.deepEqual(c.sent(), ["a1"]);
+    assert.equal((await c.outbox.get("a2")).state, "queued");
+    assert.equal((await eventsOf(handle, "activityTaskScheduled")).length, 1);
+  });
+
+  for (const [workflow, arg] of [
+    ["conversationWorkflow", { conversation: "a" }],
+    ["deliverPrompt", "a1"],
+  ]) {
+    test(`passes on a cancel of ${workflow} that comes while no activity runs`, async (t) => {
+      const c = await cluster(t);
+      await c.relay.cut();
+      await c.store(prompts("a1", "a2"));
+      const start = { taskQueue: c.taskQueue, workflowId: randomUUID(), args: [arg] };
+      const handle = await client.workflow.start(workflow, start);
+      await until("a failed try", async () => (await pending(handle))?.lastFailure);
+      // With no worker, the backoff lasts until the cancel has come.
+      await c.worker.stop();
+      await handle.cancel();
+      await c.addWorker();
+      await assert.rejects(handle.result(), ({ cause }) => cause.name === "CancelledFailure");
+      assert.equal((await c.outbox.get("a1")).state, "cancelled");
+      await c.relay.mend();
+      await (await c.send(prompts("a1", "a2"))).result();
+      assert.deepEqual(c.sent(), ["a2"]);
+    });
+  }
+
+  test("starts the workflows of prompts that were stored and never dispatched, and signals no other", async (t) => {
+    const c = await cluster(t, { b1: [PAUSES] });
+    const running = await c.send(prompts("b1"));
+    await c.marked("busy");
+    await c.store(prompts("a1", "a2", "solo"));
+    const native = await NativeConnection.connect({ address: server.address });
+    c.closers.push(() => native.close());
+    await c.addWorker(c.taskQueue, {
+      dispatch: { client: new Client({ connection: native }), taskQueue: c.taskQueue },
+    });
+    await Promise.all(["a2", "solo"].map((key) => c.reaches(key, "completed")));
+    c.mark("go");
+    await running.result();
+    assert.deepEqual(c.effects().toSorted(), ["a1", "a2", "b1", "solo"]);
+    assert.equal((await eventsOf(running, "workflowExecutionSignaled")).length, 1);
+    assert.deepEqual(c.warnings, []);
   });
 
   test("settles by a retry a prompt that is held because its ledger was out of reach", async (t) => {

@@ -2,7 +2,7 @@
 import { proxyActivities } from "@temporalio/workflow";
 import { ACTIVITY_OPTIONS } from "acp-retry/temporal/workflow";
 
-export { conversationWorkflow } from "acp-retry/temporal/workflow";
+export { conversationWorkflow, deliverPrompt } from "acp-retry/temporal/workflow";
 
 export function ownWorkflow(key, options = {}) {
   return proxyActivities({ ...ACTIVITY_OPTIONS, ...options }).deliverPrompt(key);

@@ -1,22 +1,19 @@
-import { openEngine } from "../api/open-engine.js";
-import type { OutboxOptions } from "../api/options.js";
-import { systemClock } from "../base/clock.js";
 import { AcpRetryError } from "../core/errors.js";
 import { ClaimFilter } from "../delivery/claim-filter.js";
 import type { Outbox } from "../delivery/outbox.js";
 
-/** An engine that delivers on demand. One whose store has failed is done for, and a worker must outlive that. */
-export class LastingEngine {
+/** An outbox that delivers on demand. One whose store has failed is done for, and a worker must outlive that. */
+export class LastingOutbox {
   readonly filter = new ClaimFilter();
-  private engine: Outbox | null = null;
+  private outbox: Outbox | null = null;
   private opening: Promise<Outbox> | null = null;
   private isClosed = false;
 
-  constructor(private readonly options: OutboxOptions) {}
+  constructor(private readonly wire: (filter: ClaimFilter) => Promise<Outbox>) {}
 
   async get(): Promise<Outbox> {
     if (this.isClosed) throw new AcpRetryError("closed", "the activities are closed");
-    if (this.engine !== null && this.engine.stopped?.type !== "failed") return this.engine;
+    if (this.outbox !== null && this.outbox.stopped?.type !== "failed") return this.outbox;
     this.opening ??= this.open().finally(() => {
       this.opening = null;
     });
@@ -26,21 +23,21 @@ export class LastingEngine {
   async close(): Promise<void> {
     this.isClosed = true;
     await this.opening?.catch(() => {});
-    await this.engine?.close();
+    await this.outbox?.close();
   }
 
   private async open(): Promise<Outbox> {
-    const failed = this.engine;
-    this.engine = null;
+    const failed = this.outbox;
+    this.outbox = null;
     await failed?.close().catch(() => {});
-    const engine = await openEngine(this.options, systemClock, this.filter);
+    const outbox = await this.wire(this.filter);
     try {
-      await engine.start();
+      await outbox.start();
     } catch (error) {
-      await engine.close();
+      await outbox.close();
       throw error;
     }
-    this.engine = engine;
-    return engine;
+    this.outbox = outbox;
+    return outbox;
   }
 }
