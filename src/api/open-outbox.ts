@@ -9,8 +9,10 @@ import { type PromptRecord, recordOf } from "../core/record.js";
 import { STATE_NAMES, type State } from "../core/states.js";
 import type { Outbox as InnerOutbox } from "../delivery/outbox.js";
 import { parseEntry } from "../inbox/entry.js";
+import { type InboxFile, type InboxOptions, readInboxFile } from "./inbox-file.js";
 import type { OutboxOptions } from "./options.js";
-import { wireOutbox } from "./wiring.js";
+import { type Preview, previewsOf } from "./preview.js";
+import { type Folders, foldersOf, wireOutbox } from "./wiring.js";
 
 export interface PromptInput {
   /** Names this prompt in this outbox, for good. */
@@ -24,6 +26,10 @@ export interface PromptInput {
 export interface Outbox {
   /** Resolves once the prompt is durable. The same key with the same content only returns its record. */
   send(input: PromptInput): Promise<PromptRecord>;
+  /** Stores every prompt of a JSON Lines, CSV or TSV file, or none if a row is bad. Gives their keys, in order. */
+  sendFile(path: string, options?: InboxOptions): Promise<string[]>;
+  /** A dry run of `sendFile`: tells what would be sent and what is done already, and stores nothing. */
+  previewFile(path: string, options?: InboxOptions): Promise<Preview[]>;
   /** Waits until the prompt is final, held or blocked, or until delivery cannot go on. */
   settled(key: string, options?: AbortSignal | { signal?: AbortSignal }): Promise<PromptRecord>;
   get(key: string): Promise<PromptRecord | null>;
@@ -41,6 +47,14 @@ export interface Outbox {
 
 const keySchema = z.union([z.string(), z.int(), z.bigint()], "expected a string");
 const listFilter = z.strictObject({ state: z.enum(STATE_NAMES).optional() });
+const text = z.string().optional();
+const inboxOptions = z.strictObject({
+  key: text,
+  prompt: text,
+  conversation: text,
+  cwd: text,
+  encoding: text,
+} satisfies Record<keyof InboxOptions, z.ZodType>);
 const pruneOptions = z.object({ olderThan: z.string('expected a duration with a unit, such as "30d"') });
 
 /** Opens a durable outbox and, given an agent, starts delivering whatever is open in it. */
@@ -52,11 +66,14 @@ export async function openOutbox(options: OutboxOptions = {}): Promise<Outbox> {
     await outbox.close();
     throw error;
   }
-  return outboxOver(outbox, warnOnce(warnerOf(options)));
+  const folders = foldersOf(options.cwd, typeof options.agent === "object");
+  return outboxOver(outbox, folders, warnOnce(warnerOf(options)));
 }
 
-function outboxOver(outbox: InnerOutbox, warn: (message: string) => void): Outbox {
+function outboxOver(outbox: InnerOutbox, folders: Folders, warn: (message: string) => void): Outbox {
   const keyOf = (key: unknown): string => String(check(keySchema, key, "key"));
+  const readFile = (path: unknown, options: unknown = {}): Promise<InboxFile> =>
+    readInboxFile(check(z.string(), path, "path"), check(inboxOptions, options, "options"), warn);
   return {
     send: (input) =>
       outbox.serve(async () => {
@@ -66,6 +83,19 @@ function outboxOver(outbox: InnerOutbox, warn: (message: string) => void): Outbo
         // An agent that would not start may start now. One that needs a login still needs it.
         if (record.cause === "start-failed") outbox.resume();
         return record;
+      }),
+    sendFile: (path, options) =>
+      outbox.serve(async () => {
+        const { keys, entries } = await readFile(path, options);
+        await outbox.add(entries);
+        return keys;
+      }),
+    previewFile: (path, options) =>
+      outbox.serve(async () => {
+        const { entries } = await readFile(path, options);
+        const previews: Preview[] = [];
+        for await (const preview of previewsOf(outbox, entries, folders)) previews.push(preview);
+        return previews;
       }),
     settled: (key, options) =>
       outbox.serve(async () => {

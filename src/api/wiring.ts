@@ -36,24 +36,38 @@ export async function wireOutbox(options: OutboxOptions, wiring: Wiring = {}): P
   const { clock = systemClock, processes = systemProcesses, filter } = wiring;
   checkOptions(options);
   const db = options.db ?? defaultDb();
-  const defaultCwd = options.cwd === undefined ? null : resolve(options.cwd);
-  const isLocal = typeof options.agent === "object";
-  if (defaultCwd !== null && isLocal && !isFolder(defaultCwd)) {
-    throw new AcpRetryError("bad-input", `cwd: ${defaultCwd} is not a folder`);
-  }
+  const folders = foldersOf(options.cwd, typeof options.agent === "object");
   const warn = warnerOf(options);
-  const delivery = deliveryOf({ ...options, db }, defaultCwd ?? process.cwd(), warn, clock, processes);
+  const delivery = deliveryOf(
+    { ...options, db },
+    folders.defaultCwd ?? process.cwd(),
+    warn,
+    clock,
+    processes,
+  );
   const onChange = options.onChange && guarded("onChange", options.onChange, warn);
   return new Outbox({
     store: wiring.store ?? (await openStore(db, { clock, warn })),
     clock,
-    defaultCwd,
-    // Another machine may have folders that this one lacks.
-    isFolder: isLocal ? isFolder : () => true,
+    ...folders,
     warn,
     delivery: delivery && { ...delivery, filter, processes },
     onChange: onChange === undefined ? null : (view) => onChange(recordOf(view)),
   });
+}
+
+export interface Folders {
+  /** The option `cwd`, as an absolute path. */
+  readonly defaultCwd: string | null;
+  readonly isFolder: (path: string) => boolean;
+}
+
+/** Folders are checked only for an agent that `isLocal`, since another machine may have those that this one lacks. */
+export function foldersOf(cwd: string | undefined, isLocal: boolean): Folders {
+  const defaultCwd = cwd === undefined ? null : resolve(cwd);
+  if (defaultCwd !== null && isLocal && !isFolder(defaultCwd))
+    throw new AcpRetryError("bad-input", `cwd: ${defaultCwd} is not a folder`);
+  return { defaultCwd, isFolder: isLocal ? isFolder : () => true };
 }
 
 function isFolder(path: string): boolean {

@@ -9,8 +9,9 @@ import type { DeliveryFlags } from "./flags.js";
 import { optionsFrom } from "./outbox-from-flags.js";
 import { Progress } from "./progress.js";
 import { describeCounts, printResult } from "./results.js";
+import { printSheet } from "./sheet.js";
 import { onStopSignals } from "./signals.js";
-import { colorsFor, log } from "./terminal.js";
+import { colorsFor, log, logError } from "./terminal.js";
 
 export interface Input {
   /** Stored before anything is sent, so that a corrected prompt cannot go out in its old form. */
@@ -89,7 +90,7 @@ export class Batch {
 
   /** A bad line in a stream. The rest goes on. */
   refuse(message: string): void {
-    log(`error: ${message}`);
+    logError(message);
     this.codes.add(EXIT.usage);
   }
 
@@ -120,7 +121,13 @@ export class Batch {
     await outbox.leave("gently");
     this.progress.stop();
     if (outbox.stopped?.type === "failed") throw outbox.stopped.error;
+    if (this.flags.format === "csv") await printSheet(() => this.records());
     await this.sumUp();
+  }
+
+  /** In the inbox's order, so that a sheet of results lines up with it. */
+  private async *records(): AsyncGenerator<PromptRecord> {
+    for (const key of this.keys) yield recordOf(await this.outbox.read(key));
   }
 
   /** From the store and not from what was printed: someone may have resolved a prompt since. */

@@ -10,7 +10,7 @@ import { TOKEN_VARIABLE } from "../rpc/address.js";
 
 export interface GlobalFlags {
   readonly db: string;
-  readonly format: "text" | "json" | "quiet";
+  readonly format: "text" | "json" | "csv" | "quiet";
 }
 
 export interface TargetFlags {

@@ -3,7 +3,7 @@ import { CommanderError } from "commander";
 import { AcpRetryError } from "../core/errors.js";
 import { EXIT, exitCodeOfError, worstOf } from "./exit-codes.js";
 import { buildProgram } from "./program.js";
-import { log } from "./terminal.js";
+import { log, logError } from "./terminal.js";
 
 // A failed write must not cut a turn short, since the results are all in the outbox. But whoever reads the exit
 // code must learn that the output is incomplete.
@@ -26,7 +26,7 @@ try {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? EXIT.ok : EXIT.usage;
   } else if (error instanceof AcpRetryError) {
-    log(`error: ${error.message}`);
+    logError(error.message);
     process.exitCode = exitCodeOfError(error);
   } else {
     throw error;

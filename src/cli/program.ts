@@ -3,7 +3,7 @@ import { DEFAULT_DB } from "../api/defaults.js";
 import { DB_VARIABLE, defaultDb, withPassword } from "../api/environment.js";
 import { VERSION } from "../base/version.js";
 import { hidePasswords } from "../store/postgres/address.js";
-import { writeStdout } from "./terminal.js";
+import { learnFlags, writeStdout } from "./terminal.js";
 
 const FOOTER = `
 Examples:
@@ -39,6 +39,7 @@ const COMMANDS: Readonly<Record<string, () => Promise<AddCommand>>> = {
 };
 
 const TAKE_A_TARGET = ["run", "send", "serve", "proxy", "check"];
+const PRINT_SHEETS = ["run", "send", "status"];
 
 /** The first word that is neither a flag nor the value of one. */
 function commandIn(words: readonly string[]): string | undefined {
@@ -64,14 +65,19 @@ export async function buildProgram(argv: readonly string[]): Promise<{ program: 
         .default(defaultDb(), `${DB_VARIABLE}, or else ${DEFAULT_DB}`),
     )
     .addOption(
-      new Option("--format <format>", "how results are printed")
-        .choices(["text", "json", "quiet"])
+      new Option("--format <format>", "how results are printed; csv is for run, send and status")
+        .choices(["text", "json", "csv", "quiet"])
         .default("text"),
     )
     .configureOutput({ writeOut: writeStdout, outputError: (text, write) => write(hidePasswords(text)) })
     .configureHelp({ showGlobalOptions: true })
     .showHelpAfterError("(add --help for usage and examples)")
     .addHelpText("after", FOOTER)
+    .hook("preAction", (_, command) => {
+      learnFlags([...program.options, ...command.options]);
+      if (program.opts().format === "csv" && !PRINT_SHEETS.includes(chosen))
+        program.error(`error: --format csv is for ${PRINT_SHEETS.join(", ")}; use text or json here`);
+    })
     .exitOverride();
   const loaders = Object.entries(COMMANDS).filter(
     ([name]) => name === chosen || !Object.hasOwn(COMMANDS, chosen),

@@ -1,9 +1,10 @@
+import type { Block } from "../core/model.js";
 import type { PromptRecord } from "../core/record.js";
 import { phaseOf, STATE_NAMES, type State } from "../core/states.js";
 import type { GlobalFlags } from "./flags.js";
 import { colorsFor, indent, print, printJson } from "./terminal.js";
 
-/** One prompt on stdout. `quiet` prints only the answers of those that completed. */
+/** One prompt on stdout. `quiet` prints only the answers of those that completed. A sheet is printed at the end. */
 export function printResult(record: PromptRecord, format: GlobalFlags["format"]): void {
   const text = record.text?.trimEnd();
   if (format === "json") {
@@ -11,7 +12,7 @@ export function printResult(record: PromptRecord, format: GlobalFlags["format"])
   } else if (format === "text") {
     printHeadline(record);
     if (text) print(indent(text));
-  } else if (record.state === "completed" && text) {
+  } else if (format === "quiet" && record.state === "completed" && text) {
     print(text);
   }
 }
@@ -38,4 +39,8 @@ export function describeCounts(counts: Partial<Record<State, number>>): string {
 export function printDecision(record: PromptRecord, format: GlobalFlags["format"]): void {
   if (format === "json") printJson(record);
   if (format === "text") printHeadline(record);
+}
+
+export function textOf(content: readonly Block[]): string {
+  return content.map((block) => (block.type === "text" ? block.text : `[${block.type}]`)).join("\n");
 }

@@ -1,5 +1,6 @@
 // All that the command prints goes through here, so that an agent's text cannot drive the terminal.
 import { fstatSync, writeFileSync } from "node:fs";
+import type { Option } from "commander";
 import picocolors from "picocolors";
 import { harmless, oneLine } from "../core/harmless.js";
 
@@ -34,8 +35,24 @@ export function log(text: string, paint: (text: string) => string = String): voi
   process.stderr.write(`${paint(harmless(text))}\n`);
 }
 
+/** The running command's flags, by the names of the library's options. */
+const flagsByOption = new Map<string, string | undefined>();
+
+export function learnFlags(options: readonly Option[]): void {
+  for (const option of options) flagsByOption.set(option.attributeName(), option.long);
+}
+
+/** The library's messages name its options, as in "the option dryRun". A user of the command types flags. */
+function withFlags(message: string): string {
+  return message.replace(/\bthe option (\w+)/gi, (words, name: string) => flagsByOption.get(name) ?? words);
+}
+
+export function logError(message: string): void {
+  log(`error: ${withFlags(message)}`);
+}
+
 export function warn(message: string): void {
-  log(`warning: ${oneLine(message)}`, colorsFor(process.stderr).yellow);
+  log(`warning: ${oneLine(withFlags(message))}`, colorsFor(process.stderr).yellow);
 }
 
 /** The escapes that `harmless` adds are JSON's own, so the value is unchanged. */

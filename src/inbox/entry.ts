@@ -13,8 +13,8 @@ export interface InboxEntry {
   content: ContentBlock[];
 }
 
-const FIELDS = ["key", "conversation", "cwd", "prompt"] as const;
-type Field = (typeof FIELDS)[number];
+export const FIELDS = ["key", "conversation", "cwd", "prompt"] as const;
+export type Field = (typeof FIELDS)[number];
 
 /** Enough of an entry's other fields to spot the one that should be renamed. */
 const FIELDS_SHOWN = 5;
@@ -65,12 +65,17 @@ const names = z.object({
 /**
  * Checks one inbox line, or the argument of `send`, and throws `bad-input` with the cause.
  * `warn` hears of each field that is ignored, and only if the entry is otherwise good.
+ * `filled` are fields that templates have made. They take the place of those of the same name.
  */
-export function parseEntry(value: unknown, warn: (message: string) => void): InboxEntry {
+export function parseEntry(
+  value: unknown,
+  warn: (message: string) => void,
+  filled: Partial<Record<Field, unknown>> = {},
+): InboxEntry {
   if (typeof value !== "object" || value === null || Array.isArray(value)) {
     throw refusal(`an entry must be an object such as ${EXAMPLE}, not ${kindOf(value)}`);
   }
-  const { known, unknown } = sortFields(value);
+  const { known, unknown } = sortFields(value, filled);
   for (const field of ["key", "prompt"] as const) {
     if (known[field] === undefined) throw refusal(describeMissing(field, unknown));
   }
@@ -81,7 +86,7 @@ export function parseEntry(value: unknown, warn: (message: string) => void): Inb
   });
   if (error !== undefined) throw refusal(`"${String(error.issues[0]?.path[0])}" ${error.issues[0]?.message}`);
   const content = parseContent(known.prompt);
-  for (const field of unknown) {
+  for (const field of isForeign(filled) ? [] : unknown) {
     warn(`the field ${quote(field)} is ignored: only key, conversation, cwd and prompt are read`);
   }
   return { key: data.key, conversation: data.conversation || null, cwd: data.cwd || null, content };
@@ -103,14 +108,18 @@ export function fieldNamed(name: string): Field | undefined {
 }
 
 /** Sorts an entry's fields into the known ones and the names of the rest. */
-function sortFields(entry: object): { known: Partial<Record<Field, unknown>>; unknown: string[] } {
-  const known: Partial<Record<Field, unknown>> = {};
+function sortFields(
+  entry: object,
+  filled: Partial<Record<Field, unknown>>,
+): { known: Partial<Record<Field, unknown>>; unknown: string[] } {
+  const known = { ...filled };
   const unknown: string[] = [];
   for (const [name, value] of Object.entries(entry)) {
     const field = fieldNamed(name);
-    if (field === undefined) {
-      const meant = nearMiss(name);
-      if (meant !== undefined) throw refusal(`unknown field ${quote(name)}: did you mean "${meant}"?`);
+    if (field === undefined || field in filled) {
+      const meant = isForeign(filled) ? undefined : nearMiss(name);
+      if (meant !== undefined && !(meant in filled))
+        throw refusal(`unknown field ${quote(name)}: did you mean "${meant}"?`);
       unknown.push(name);
     } else if (field in known) {
       throw refusal(`the field "${field}" appears twice, the second time as ${quote(name)}: keep one`);
@@ -119,6 +128,11 @@ function sortFields(entry: object): { known: Partial<Record<Field, unknown>>; un
     }
   }
   return { known, unknown };
+}
+
+/** A file whose keys or prompts come from templates was not written for us, so its names are no slips for ours. */
+function isForeign(filled: Partial<Record<Field, unknown>>): boolean {
+  return "key" in filled || "prompt" in filled;
 }
 
 function nearMiss(name: string): Field | undefined {

@@ -7,6 +7,21 @@ import { quote } from "./refusal.js";
 export type Parsed =
   { type: "value"; value: unknown } | { type: "malformed" | "refused"; lineOffset: number; message: string };
 
+/** A number such as `1.10` or one of 20 digits, which a template must give as it was written. */
+export class WrittenNumber {
+  constructor(private readonly digits: string) {}
+
+  toString(): string {
+    return this.digits;
+  }
+
+  /** Text, if a number could lose some of the digits. */
+  toJSON(): number | string {
+    const number = Number(this.digits);
+    return Number.isFinite(number) && this.digits.replace(/\D/g, "").length <= 15 ? number : this.digits;
+  }
+}
+
 const ADVICE: Partial<Record<ReturnType<typeof printParseErrorCode>, string>> = {
   InvalidSymbol: 'names and text need straight double quotes, and a quote inside text is written \\"',
   PropertyNameExpected: "a field name in double quotes is due (is there a comma too many?)",
@@ -24,8 +39,8 @@ const ADVICE: Partial<Record<ReturnType<typeof printParseErrorCode>, string>> = 
 };
 
 const END_OF_NAME = /"\s*:/g;
-/** A field such as `1.0`, `1e3` or `-0`, or enough digits anywhere to be beyond 2^53. */
-const INEXACT_NUMBER = /"\s*:\s*(?:-0|-?\d+[.eE])|\d{16}/;
+/** A value such as `1.0`, `1e3` or `-0`, or enough digits anywhere to be beyond 2^53. */
+const INEXACT_NUMBER = /(?:"\s*:|[[,])\s*(?:-0|-?\d+[.eE])|\d{16}/;
 
 /** Parses the text of one entry: an object whose brackets balance, within the limit on depth. */
 export function parseJson(text: string): Parsed {
@@ -55,6 +70,7 @@ function countFields(value: unknown): number {
 /** `JSON.parse` lets the last of two equal fields win and rounds long integers. A second pass sees both. */
 function restoreSource(text: string, value: Record<string, unknown>): Parsed {
   const names: Set<string>[] = [];
+  const numbers: { path: JSONPath; source: string; line: number }[] = [];
   let result: Parsed = { type: "value", value };
   const refuse = (lineOffset: number, message: string): void => {
     if (result.type === "value") result = { type: "refused", lineOffset, message };
@@ -67,15 +83,19 @@ function restoreSource(text: string, value: Record<string, unknown>): Parsed {
       names.at(-1)?.add(name);
     },
     onLiteralValue: (literal, offset, length, line, _column, path) => {
-      if (typeof literal !== "number") return;
-      const problem = restoreNumber(value, path(), text.slice(offset, offset + length));
-      if (problem !== null) refuse(line, problem);
+      if (typeof literal === "number")
+        numbers.push({ path: path(), source: text.slice(offset, offset + length), line });
     },
   });
+  // Only now, since under a field that appears twice a path leads elsewhere in the parsed value.
+  for (const { path, source, line } of numbers) {
+    const problem = result.type === "value" ? restoreNumber(value, path, source) : null;
+    if (problem !== null) refuse(line, problem);
+  }
   return result;
 }
 
-/** Puts a key's own digits in place of its number. Returns the problem with a number that cannot be kept. */
+/** Puts a number's own digits in its place. Returns the problem with a number that cannot be kept. */
 function restoreNumber(entry: Record<string, unknown>, path: JSONPath, source: string): string | null {
   const name = String(path[0]);
   const field = fieldNamed(name);
@@ -87,6 +107,9 @@ function restoreNumber(entry: Record<string, unknown>, path: JSONPath, source: s
     entry[name] = source;
   } else if (path.length > 1 && field === "prompt" && isInteger && !Number.isSafeInteger(Number(source))) {
     return `"prompt" holds an integer too large to send exactly: write ${quote(source)} in quotes`;
+  } else if (field === undefined && String(Number(source)) !== source) {
+    const holder = path.slice(0, -1).reduce<unknown>((value, step) => Object(value)[step], entry);
+    Object(holder)[path.at(-1) as string] = new WrittenNumber(source);
   }
   return null;
 }

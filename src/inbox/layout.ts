@@ -264,5 +264,5 @@ function describeStray(text: string): string {
   if (/^(#|\/\/|\/\*)/.test(text)) return `${found}: JSON has no comments`;
   if (text.startsWith("```")) return `${found}: remove the Markdown fence`;
   if (/^([[\]}]|"[^"]*"\s*:)/.test(text)) return `${found}: check the brackets before it`;
-  return `${found}: an inbox is JSON Lines, not CSV or plain text`;
+  return `${found}: an inbox is JSON, or a table with a header (.csv or .tsv), and not plain text`;
 }

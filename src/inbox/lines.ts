@@ -2,6 +2,7 @@
 // spoils one line, which can be named, and not the rest of the stream.
 import { TextDecoder } from "node:util";
 import { MAX_LINE_BYTES, MIB } from "./limits.js";
+import { quote, refusal } from "./refusal.js";
 
 export interface Line {
   number: number;
@@ -18,27 +19,47 @@ const HEAD_BYTES = 256;
 const TOO_LONG = `the line is over ${MAX_LINE_BYTES / MIB} MiB: write one entry on each line, or a shorter prompt`;
 const HAS_NUL = "the line has NUL bytes, as in a binary file, UTF-32 or mixed encodings: save it as UTF-8";
 const CUT_CHARACTER = "the line is cut short in the middle of a character";
-const NOT_UTF_8 = "the line is not valid UTF-8 (Windows-1252, perhaps): save the inbox as UTF-8";
+const NOT_UTF_8 =
+  "the line is not valid UTF-8: save the inbox as UTF-8, or name its code page with the option encoding, " +
+  "such as windows-1252";
 const NOT_UTF_16 = "the line is not valid UTF-16: it has half of a character (a lone surrogate)";
 
-/** To find line ends, bytes are viewed as one character for each code unit, whether they are valid or not. */
+/**
+ * To find line ends, bytes are viewed as one character for each code unit, whether they are valid or not.
+ * Code pages end their lines as UTF-8 does.
+ */
 const CODE_UNITS = {
   "utf-8": { width: 1, view: "latin1", cr: "\r", lf: "\n", lineEnd: /\r\n?|\n/g },
   "utf-16le": { width: 2, view: "utf16le", cr: "\r", lf: "\n", lineEnd: /\r\n?|\n/g },
   "utf-16be": { width: 2, view: "utf16le", cr: "\u0d00", lf: "\u0a00", lineEnd: /\u0d00\u0a00?|\u0a00/g },
 } as const;
 
-/** JSON opens with a byte-order mark or an ASCII character, which in UTF-16 has one zero byte. */
-export function decoderFor([first, second]: Uint8Array): TextDecoder {
+/**
+ * Text opens with a byte-order mark or an ASCII character, which in UTF-16 has one zero byte. Those signs come
+ * before a named `encoding`, as they do in a browser.
+ */
+export function decoderFor([first, second, third]: Uint8Array, encoding: string = "utf-8"): TextDecoder {
   const littleEndian = (first === 0xff && second === 0xfe) || (first !== 0 && second === 0);
   const bigEndian = (first === 0xfe && second === 0xff) || (first === 0 && second);
-  return new TextDecoder(littleEndian ? "utf-16le" : bigEndian ? "utf-16be" : "utf-8", { fatal: true });
+  const narrow = first === 0xef && second === 0xbb && third === 0xbf ? "utf-8" : encoding;
+  return new TextDecoder(littleEndian ? "utf-16le" : bigEndian ? "utf-16be" : narrow, { fatal: true });
+}
+
+function checkEncoding(encoding: string): string {
+  try {
+    return new TextDecoder(encoding).encoding;
+  } catch {
+    throw refusal(
+      `the option encoding: ${quote(encoding)} is unknown. Try windows-1252, macintosh or shift_jis`,
+    );
+  }
 }
 
 /** Cuts bytes into lines of text at LF, CRLF or CR. */
 export class LineSplitter {
+  readonly #encoding: string;
   #decoder: TextDecoder | null = null;
-  /** A byte that is too little to tell the encoding by, or to make a code unit. */
+  /** Bytes that are too few to tell the encoding by, or to make a code unit. */
   #leftover: Buffer = Buffer.alloc(0);
   /** The line so far. Null while the rest of a line that is too long is skipped. */
   #pieces: Buffer[] | null = [];
@@ -46,17 +67,21 @@ export class LineSplitter {
   #afterCr = false;
   #number = 1;
 
+  constructor(encoding: string = "utf-8") {
+    this.#encoding = checkEncoding(encoding);
+  }
+
   *push(chunk: Uint8Array): Generator<Line> {
     for (let at = 0; at < chunk.length; at += SLICE_BYTES) {
       this.#leftover = Buffer.concat([this.#leftover, chunk.subarray(at, at + SLICE_BYTES)]);
-      if (this.#decoder === null && this.#leftover.length < 2) continue;
-      this.#decoder ??= decoderFor(this.#leftover);
+      if (this.#decoder === null && this.#leftover.length < 3) continue;
+      this.#decoder ??= decoderFor(this.#leftover, this.#encoding);
       yield* this.#split(this.#decoder);
     }
   }
 
   *end(): Generator<Line> {
-    const decoder = this.#decoder ?? decoderFor(this.#leftover);
+    const decoder = this.#decoder ?? decoderFor(this.#leftover, this.#encoding);
     yield* this.#split(decoder);
     if (this.#pieces === null) return;
     const line = decodeLine(this.#number, Buffer.concat(this.#pieces), decoder);
@@ -65,7 +90,8 @@ export class LineSplitter {
   }
 
   *#split(decoder: TextDecoder): Generator<Line> {
-    const { width, view, cr, lf, lineEnd } = CODE_UNITS[decoder.encoding as keyof typeof CODE_UNITS];
+    const { width, view, cr, lf, lineEnd } =
+      CODE_UNITS[decoder.encoding as keyof typeof CODE_UNITS] ?? CODE_UNITS["utf-8"];
     const bytes = this.#leftover;
     const units = bytes.toString(view);
     if (units === "") return;
@@ -107,12 +133,15 @@ function decodeLine(number: number, bytes: Buffer, decoder: TextDecoder): Line {
   let text: string;
   let fault: string | null = null;
   try {
-    text = decoder.decode(bytes);
+    // Given all its bytes at once, Node 20 reads Windows-1252 as Latin-1, and so loses the euro sign and curly quotes.
+    const stream = decoder.encoding === "windows-1252";
+    text = decoder.decode(bytes, { stream });
   } catch {
     text = new TextDecoder(decoder.encoding).decode(bytes);
     const isCut = text.indexOf("\uFFFD") === text.length - 1;
-    if (decoder.encoding === "utf-8") fault = isCut ? `${CUT_CHARACTER}, or is not UTF-8` : NOT_UTF_8;
-    else fault = isCut ? CUT_CHARACTER : NOT_UTF_16;
+    if (decoder.encoding === "utf-8") fault = isCut ? `${CUT_CHARACTER}, or ${NOT_UTF_8}` : NOT_UTF_8;
+    else if (decoder.encoding.startsWith("utf-16")) fault = isCut ? CUT_CHARACTER : NOT_UTF_16;
+    else fault = `the line is not valid ${decoder.encoding}: check the option encoding`;
   }
   // Files that were joined keep their byte-order marks, and the decoder drops only the first.
   return { number, text: text.replace(/^\uFEFF+/, ""), fault: text.includes("\0") ? HAS_NUL : fault };

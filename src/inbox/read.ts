@@ -1,46 +1,127 @@
-// Reads an inbox in three steps: bytes to lines (lines.ts), lines to JSON values (layout.ts, json.ts), and
-// values to entries (entry.ts). Only the last step gives a meaning to the fields.
+// Reads an inbox in three steps: bytes to lines (lines.ts), lines to rows (layout.ts for JSON, table.ts for CSV and
+// TSV), and rows to entries (mapping.ts, entry.ts). Only the last step gives a meaning to the fields.
 import { hasCode } from "../core/errors.js";
-import { type InboxEntry, parseEntry } from "./entry.js";
+import type { InboxEntry } from "./entry.js";
 import { EntryFinder, type Found } from "./layout.js";
 import { type Line, LineSplitter } from "./lines.js";
+import { Mapping, type Templates } from "./mapping.js";
+import { faultOf, findHeader, TableReader } from "./table.js";
 
 export type InboxItem =
   | { type: "entry"; line: number; entry: InboxEntry }
   | { type: "error"; line: number; message: string }
   | { type: "warning"; line: number; message: string };
 
+export interface Reading extends Templates {
+  /** For bytes that are neither UTF-8 nor UTF-16. */
+  readonly encoding?: string | undefined;
+  /** The file's name. Its ending says whether it is JSON or a table. Otherwise its first lines do. */
+  readonly name?: string;
+}
+
 /** Bounds what is remembered of an endless stream whose field names never repeat. */
 const MAX_WARNINGS = 1000;
+/** A table's header is looked for in this many lines. */
+const HEAD_LINES = 50;
+const LONGEST_HEADER = 100_000;
+
+/** A zip file, as .xlsx, .ods and .numbers are, and the older container of .xls. */
+const WORKBOOK_STARTS = ["504b0304", "d0cf11e0"];
+const IS_WORKBOOK =
+  "this is a workbook or a zip file, which cannot be read. Export the sheet as CSV: in Excel, File > Save As > " +
+  "CSV UTF-8; in Google Sheets, File > Download > Comma-separated values";
 
 /**
  * Yields each entry as soon as its last line is complete, under the number of its first. Bad input is an
- * item, and reading goes on after it. Only a failure of the source itself is thrown.
+ * item, and reading goes on after it where it can. Only a bad option or a failure of the source is thrown.
  */
-export async function* readInbox(source: AsyncIterable<Uint8Array>): AsyncGenerator<InboxItem> {
-  const splitter = new LineSplitter();
-  const finder = new EntryFinder();
+export async function* readInbox(
+  source: AsyncIterable<Uint8Array>,
+  reading: Reading = {},
+): AsyncGenerator<InboxItem> {
+  const splitter = new LineSplitter(reading.encoding);
+  const mapping = new Mapping(reading);
+  const rows = new RowFinder(mapping, reading.name ?? "");
   const warned = new Set<string>();
-
-  function* itemsIn(lines: Iterable<Line>): Generator<InboxItem> {
-    for (const line of lines) {
-      for (const found of finder.push(line)) yield* itemsOf(found, warned);
-    }
-  }
-
+  let isFirst = true;
   for await (const chunk of source) {
-    for (const item of itemsIn(splitter.push(chunk))) yield item;
+    if (isFirst && WORKBOOK_STARTS.includes(Buffer.from(chunk.subarray(0, 4)).toString("hex"))) {
+      return yield { type: "error", line: 1, message: IS_WORKBOOK };
+    }
+    isFirst = false;
+    for (const found of rows.push([...splitter.push(chunk)])) yield* itemsOf(found, mapping, warned);
+    if (rows.hasGivenUp) return;
   }
-  yield* itemsIn(splitter.end());
-  for (const found of finder.end()) yield* itemsOf(found, warned);
+  for (const found of rows.end([...splitter.end()])) yield* itemsOf(found, mapping, warned);
 }
 
-function itemsOf(found: Found, warned: Set<string>): InboxItem[] {
+/** Keeps the first lines until they show whether the inbox is JSON or a table, and hands all to that reader. */
+class RowFinder {
+  private head: Line[] = [];
+  private reader: EntryFinder | TableReader | "none" | null;
+  private readonly isTable: boolean;
+
+  constructor(
+    private readonly mapping: Mapping,
+    name: string,
+  ) {
+    this.isTable = /\.(csv|tsv|tab)$/i.test(name);
+    this.reader = /\.(json|jsonl|ndjson)$/i.test(name) ? new EntryFinder() : null;
+  }
+
+  get hasGivenUp(): boolean {
+    return this.reader === "none" || (this.reader instanceof TableReader && this.reader.isBroken);
+  }
+
+  *push(lines: Line[], isEnd: boolean = false): Generator<Found> {
+    const { reader } = this;
+    if (reader === null) yield* this.choose(this.head.concat(lines), isEnd);
+    else if (reader instanceof TableReader) yield* reader.push(lines);
+    else if (reader instanceof EntryFinder) for (const line of lines) yield* reader.push(line);
+  }
+
+  *end(lines: Line[]): Generator<Found> {
+    yield* this.push(lines, true);
+    if (this.reader !== null && this.reader !== "none") yield* this.reader.end();
+  }
+
+  private *choose(lines: Line[], isEnd: boolean): Generator<Found> {
+    const head = lines.slice(0, HEAD_LINES);
+    const isWhole = isEnd || head.length === HEAD_LINES;
+    const jsonAt = this.isTable ? -1 : head.findIndex(({ text }) => /^\s*[{[]/.test(text));
+    const above = jsonAt < 0 ? head : head.slice(0, jsonAt);
+    const best = findHeader(
+      above.map((line) => (line.text.length > LONGEST_HEADER ? { ...line, text: "" } : line)),
+      this.mapping,
+    );
+    const isWide = best !== null && best.header.cells.length > 1;
+    // One cell alone may be a title, with the header still to come.
+    if (!isWhole && jsonAt < 0 && !(best?.fits && isWide)) {
+      this.head = lines;
+      return;
+    }
+    this.head = [];
+    if (best === null || !(this.isTable || best.fits || (isWide && jsonAt < 0))) {
+      this.reader = new EntryFinder();
+      return yield* this.push(lines);
+    }
+    const { header } = best;
+    const spoilt = head.find(
+      ({ number, fault }) => fault !== null && (!best.fits || number <= header.lastLine),
+    );
+    const message = spoilt?.fault ?? faultOf(header, this.mapping);
+    this.reader = message === null ? new TableReader(header, this.mapping) : "none";
+    if (message !== null) yield { type: "error", line: spoilt?.number ?? header.line, message };
+    yield* this.push(lines.slice(header.lastLine));
+  }
+}
+
+function itemsOf(found: Found, mapping: Mapping, warned: Set<string>): InboxItem[] {
   if (found.type === "error") return [found];
   const { line } = found;
   const warnings: InboxItem[] = [];
   try {
-    const entry = parseEntry(found.value, (message) => {
+    const entry = mapping.entryOf(found.value as object, (message) => {
       const identity = message.toLowerCase();
       if (warned.has(identity) || warned.size >= MAX_WARNINGS) return;
       warned.add(identity);

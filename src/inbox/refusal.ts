@@ -2,6 +2,7 @@ import { AcpRetryError } from "../core/errors.js";
 
 /** Enough to find a value by, without flooding a terminal. */
 const QUOTE_LENGTH = 60;
+const NAMES_SHOWN = 50;
 
 export const EXAMPLE = '{"key": "ticket-1", "prompt": "..."}';
 
@@ -12,6 +13,10 @@ export function refusal(message: string): AcpRetryError {
 /** The user's own text, shortened, and escaped so that a message stays on one line. */
 export function quote(text: string): string {
   return JSON.stringify(text.length > QUOTE_LENGTH ? `${text.slice(0, QUOTE_LENGTH)}...` : text);
+}
+
+export function listOf(names: readonly string[]): string {
+  return names.slice(0, NAMES_SHOWN).map(quote).join(", ") + (names.length > NAMES_SHOWN ? ", ..." : "");
 }
 
 /** Names what was found in place of the value that was due. */

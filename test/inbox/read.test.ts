@@ -88,10 +88,10 @@ for (const [name, bad, message] of BAD_LINES) {
   });
 }
 
-test("gives CSV and plain text one error for each line", async () => {
-  const items = await read('key,prompt\n"a","Go {now}"\n,Go\n  Refund it\n42\n');
+test("gives plain text one error for each line", async () => {
+  const items = await read('To do\n"Go {now}"\nGo\n  Refund it\n42\n');
   assert.deepEqual(outline(items), ["1 error", "2 error", "3 error", "4 error", "5 error"]);
-  assert.match(firstError(items), /not CSV or plain text/);
+  assert.match(firstError(items), /an inbox is JSON, or a table with a header/);
 });
 
 test("refuses broken UTF-16 and does not repair it", async () => {

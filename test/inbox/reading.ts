@@ -1,16 +1,20 @@
-import { type InboxItem, readInbox } from "../../src/inbox/read.js";
+import { type InboxItem, type Reading, readInbox } from "../../src/inbox/read.js";
 
 /** The size of a chunk from a file stream. */
 const FILE_CHUNK = 64 * 1024;
 
-export async function collect(source: AsyncIterable<Uint8Array>): Promise<InboxItem[]> {
+export async function collect(source: AsyncIterable<Uint8Array>, reading?: Reading): Promise<InboxItem[]> {
   const items: InboxItem[] = [];
-  for await (const item of readInbox(source)) items.push(item);
+  for await (const item of readInbox(source, reading)) items.push(item);
   return items;
 }
 
 /** Reads an inbox in chunks whose sizes go round `sizes`. */
-export function read(inbox: string | Uint8Array, sizes: number[] = [FILE_CHUNK]): Promise<InboxItem[]> {
+export function read(
+  inbox: string | Uint8Array,
+  sizes: number[] = [FILE_CHUNK],
+  reading?: Reading,
+): Promise<InboxItem[]> {
   const bytes = Buffer.from(inbox);
   async function* chunks(): AsyncGenerator<Uint8Array> {
     for (let at = 0, turn = 0; at < bytes.length; turn++) {
@@ -19,7 +23,7 @@ export function read(inbox: string | Uint8Array, sizes: number[] = [FILE_CHUNK])
       at = end;
     }
   }
-  return collect(chunks());
+  return collect(chunks(), reading);
 }
 
 /** Each item as "LINE KEY", "LINE error" or "LINE warning". */

@@ -1,52 +1,101 @@
-import type { Command } from "commander";
-import { AcpRetryError } from "../../core/errors.js";
+import { existsSync, readFileSync } from "node:fs";
+import { type Command, Option } from "commander";
+import { type InboxOptions, readInboxFile } from "../../api/inbox-file.js";
+import { AcpRetryError, messageOf } from "../../core/errors.js";
 import { statesIn } from "../../core/states.js";
+import { decoderFor } from "../../inbox/lines.js";
+import { Template } from "../../inbox/template.js";
 import { Batch } from "../batch.js";
 import { addDeliveryFlags, type DeliveryFlags, requireTarget } from "../flags.js";
-import { readInboxFile, streamInbox } from "../inbox-input.js";
+import { streamInbox } from "../inbox-stream.js";
+import { warn } from "../terminal.js";
+
+interface RunFlags extends DeliveryFlags, Omit<InboxOptions, "cwd"> {
+  readonly promptFile?: string;
+  readonly dryRun?: boolean;
+}
 
 const HELP = `
-An inbox has one prompt a line. Only "key" and "prompt" are required:
+An inbox is JSON Lines, or CSV or TSV with a header. Only "key" and "prompt" are required:
   {"key": "ticket-4711", "conversation": "ada", "cwd": "shop", "prompt": "Refund order 4711"}
+For other fields, give templates: {NAME} is a field or a column, {a.b} a path, and {{ a brace. --cwd can be one too.
 Running the same inbox again is safe: a key that is done is only printed.
 
 Examples:
   acp-retry run inbox.jsonl --approve-all -- gemini --acp
+  acp-retry run tickets.csv --key '{id}' --prompt 'Fix {Ticket title}' --cwd '{repo}' --dry-run
   producer | acp-retry run - --format json --concurrency 4 -- opencode acp
   acp-retry run inbox.jsonl --keep-alive --on-interrupted continue --verify ./is-done -- gemini --acp
   acp-retry run inbox.jsonl --a2a https://agent.example.com
   acp-retry run -- gemini --acp        (no inbox: deliver what is open)`;
 
 export function addRun(program: Command, target: readonly string[]): void {
-  addDeliveryFlags(program.command("run"))
+  const command = program
+    .command("run")
     .description("store an inbox, deliver all that is open, and print the results")
     .usage("[inbox] [options] -- <agent> [args...]")
-    .argument("[inbox]", "a JSON Lines file, or - for stdin")
+    .argument("[inbox]", "a JSON Lines, CSV or TSV file, or - for stdin")
     .allowExcessArguments()
+    .option("--key <template>", "makes each prompt's key, such as 'ticket-{id}'")
+    .option("--prompt <template>", "makes each prompt, such as 'Fix {title}'")
+    .addOption(new Option("--prompt-file <file>", "holds the template for --prompt").conflicts("prompt"))
+    .option("--conversation <template>", "makes each prompt's conversation")
+    .option("--encoding <name>", "the inbox's code page, such as windows-1252 (default: UTF-8 or UTF-16)")
+    .option("--dry-run", "print what would be sent and what is done; store and start nothing");
+  addDeliveryFlags(command)
     .addHelpText("after", HELP)
-    .action((inbox: string | undefined, _own: unknown, command: Command) =>
-      run(inbox, command.args.slice(1), command.optsWithGlobals<DeliveryFlags>(), target),
-    );
+    .action(() => run(command.args, command.optsWithGlobals<RunFlags>(), target));
 }
 
 async function run(
-  inbox: string | undefined,
-  extra: readonly string[],
-  flags: DeliveryFlags,
+  [inbox, extra]: readonly string[],
+  given: RunFlags,
   target: readonly string[],
 ): Promise<void> {
-  requireTarget(flags, target, "acp-retry run inbox.jsonl");
-  if (extra.length > 0)
-    throw new AcpRetryError("bad-input", `run takes one inbox, and ${extra[0]} is a second`);
-  if (inbox === "-") return Batch.run(flags, target, { feed: streamInbox });
-  if (inbox === undefined) return Batch.run(flags, target, { feed: followAllOpen });
-  const { keys, entries } = await readInboxFile(inbox);
-  return Batch.run(flags, target, { first: entries, feed: (batch) => batch.follow(keys) });
+  if (!given.dryRun) requireTarget(given, target, "acp-retry run inbox.jsonl");
+  if (extra !== undefined)
+    throw new AcpRetryError("bad-input", `run takes one inbox, and ${extra} is a second`);
+  const options = inboxOptionsFrom(given);
+  const flags = options.cwd === undefined ? given : { ...given, cwd: undefined };
+  if (inbox === undefined) {
+    const stray = Object.entries({ ...options, dryRun: given.dryRun }).find(
+      ([, value]) => value !== undefined,
+    );
+    if (stray !== undefined) throw new AcpRetryError("bad-input", `the option ${stray[0]} needs an inbox`);
+    return Batch.run(flags, target, { feed: followAllOpen });
+  }
+  if (inbox === "-" && !flags.dryRun)
+    return Batch.run(flags, target, { feed: (batch) => streamInbox(batch, options) });
+  const file = await (inbox === "-"
+    ? readInboxFile("stdin", options, warn, process.stdin)
+    : readInboxFile(inbox, options, warn));
+  if (flags.dryRun) return (await import("../dry-run.js")).dryRun(file, flags);
+  return Batch.run(flags, target, { first: file.entries, feed: (batch) => batch.follow(file.keys) });
+}
+
+function inboxOptionsFrom({ key, prompt, promptFile, conversation, cwd, encoding }: RunFlags): InboxOptions {
+  // A folder may have braces in its name.
+  const isTemplate = cwd !== undefined && new Template("cwd", cwd).fields.length > 0 && !existsSync(cwd);
+  return {
+    key,
+    prompt: promptFile === undefined ? prompt : readPromptFile(promptFile),
+    conversation,
+    cwd: isTemplate ? cwd : undefined,
+    encoding,
+  };
+}
+
+/** Line ends and the last line break are an editor's choice, and must not make a prompt look like a new one. */
+function readPromptFile(path: string): string {
+  try {
+    const bytes = readFileSync(path);
+    return decoderFor(bytes).decode(bytes).replace(/\r\n?/g, "\n").trimEnd();
+  } catch (error) {
+    throw new AcpRetryError("bad-input", `cannot read ${path}: ${messageOf(error)}`);
+  }
 }
 
 async function followAllOpen(batch: Batch): Promise<void> {
-  for await (const { prompt } of batch.outbox.list(statesIn("waiting", "in-flight", "held"), {
-    texts: false,
-  }))
-    batch.follow([prompt.key]);
+  const open = statesIn("waiting", "in-flight", "held");
+  for await (const { prompt } of batch.outbox.list(open, { texts: false })) batch.follow([prompt.key]);
 }

@@ -6,6 +6,7 @@ import { Batch } from "../batch.js";
 import { addDeliveryFlags, type DeliveryFlags, hasTarget, requireTarget } from "../flags.js";
 import { optionsFrom } from "../outbox-from-flags.js";
 import { printResult } from "../results.js";
+import { printSheet } from "../sheet.js";
 import { warn } from "../terminal.js";
 
 interface SendFlags extends DeliveryFlags {
@@ -41,7 +42,9 @@ async function send(prompt: string, flags: SendFlags, target: readonly string[])
   const outbox = await wireOutbox(await optionsFrom(flags, target));
   try {
     await outbox.add(arrivals);
-    printResult(recordOf(await outbox.read(entry.key)), flags.format);
+    const record = recordOf(await outbox.read(entry.key));
+    if (flags.format === "csv") await printSheet(() => [record]);
+    else printResult(record, flags.format);
   } finally {
     await outbox.close();
   }

@@ -1,12 +1,12 @@
 import type { Command } from "commander";
 import { toolCallsIn } from "../../core/journal.js";
-import type { Block, Prompt } from "../../core/model.js";
+import type { Prompt } from "../../core/model.js";
 import { accountOf, failureOf, recordOf } from "../../core/record.js";
 import type { Outbox } from "../../delivery/outbox.js";
 import { clockTime, explain } from "../explain.js";
 import type { GlobalFlags } from "../flags.js";
 import { withOutbox } from "../outbox-from-flags.js";
-import { printHeadline, printResult } from "../results.js";
+import { printHeadline, printResult, textOf } from "../results.js";
 import { indent, oneLine, print, printJson } from "../terminal.js";
 import { describeEvent } from "../timeline.js";
 
@@ -54,7 +54,7 @@ async function show(outbox: Outbox, key: string, { db, format }: GlobalFlags): P
   ];
   print(indent(facts.filter(Boolean).join("\n")));
   const timeline = events.map((event) => `${dayAndTime(event.at)}  ${describeEvent(event)}`);
-  section("Prompt", content === null ? "(pruned)" : textOf(content));
+  section("Prompt", content === null ? "(pruned)" : shortened(textOf(content)));
   section("Answer", record.text?.trimEnd() ?? "");
   section("Messages", messages.map(describeMessage).join("\n"));
   section("Timeline", timeline.join("\n"));
@@ -92,8 +92,7 @@ function section(title: string, body: string): void {
   if (body !== "") print(`\n${title}\n${indent(body)}`);
 }
 
-function textOf(content: readonly Block[]): string {
-  const text = content.map((block) => (block.type === "text" ? block.text : `[${block.type}]`)).join("\n");
+function shortened(text: string): string {
   return text.length > PROMPT_SHOWN ? `${text.slice(0, PROMPT_SHOWN)}…` : text;
 }
 

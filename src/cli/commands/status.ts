@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { recordOf } from "../../core/record.js";
+import { type PromptRecord, recordOf } from "../../core/record.js";
 import { STATE_NAMES, type State, statesIn } from "../../core/states.js";
 import type { Outbox } from "../../delivery/outbox.js";
 import { hidePasswords } from "../../store/postgres/address.js";
@@ -7,6 +7,7 @@ import { Attention } from "../attention.js";
 import type { GlobalFlags } from "../flags.js";
 import { withOutbox } from "../outbox-from-flags.js";
 import { describeCounts, printHeadline } from "../results.js";
+import { printSheet } from "../sheet.js";
 import { print, printJson } from "../terminal.js";
 
 interface StatusFlags extends GlobalFlags {
@@ -14,7 +15,7 @@ interface StatusFlags extends GlobalFlags {
 }
 
 const HELP = `
-With --format json it prints a line for each prompt, and with --format quiet each key.
+With --format json it prints a line for each prompt, with --format csv a sheet, and with --format quiet each key.
 
 Examples:
   acp-retry status
@@ -35,12 +36,17 @@ export function addStatus(program: Command): void {
 
 async function list(outbox: Outbox, { state, format }: StatusFlags): Promise<void> {
   const states = state === undefined ? null : state === "held" ? statesIn("held") : [state];
+  async function* records(): AsyncGenerator<PromptRecord> {
+    const texts = format === "json" || format === "csv";
+    for await (const view of outbox.list(states, { texts })) yield recordOf(view);
+  }
+  if (format === "csv") return printSheet(records);
   let listed = 0;
-  for await (const view of outbox.list(states, { texts: format === "json" })) {
+  for await (const record of records()) {
     listed++;
-    if (format === "json") printJson(recordOf(view));
-    else if (format === "quiet") print(view.prompt.key);
-    else printHeadline(recordOf(view));
+    if (format === "json") printJson(record);
+    else if (format === "quiet") print(record.key);
+    else printHeadline(record);
   }
   if (listed === 0 && format === "text") print(`No prompt is ${state}.`);
 }
