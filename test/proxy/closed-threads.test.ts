@@ -15,6 +15,15 @@ it("does not resend a prompt into a thread that the editor has closed", async (t
   assert.deepEqual([r.sent(), stopReasonOf(ended)], [["one"], "cancelled"]);
 });
 
+it("closes a thread that died with its agent, and starts no agent for that", async (t) => {
+  const r = rig(t, { one: [["save", "say", "die"]] });
+  const e = await editor(r);
+  const sessionId = await e.newSession();
+  await e.type(sessionId, "one");
+  assert.deepEqual((await e.request("session/close", { sessionId })).result, {});
+  assert.equal(r.starts(), 1);
+});
+
 for (const next of ["a new thread", "the same thread, loaded again"]) {
   it(`serves ${next} while a closed one's turn has yet to end`, async (t) => {
     const r = rig(t, { one: [["save", "mark:running", "await:over", "end:cancelled"]] });

@@ -1,8 +1,17 @@
 // An editor in front of the rig's agent, through the real command.
 import { Readable, Writable } from "node:stream";
+import { fileURLToPath } from "node:url";
 import { ndJsonStream } from "@agentclientprotocol/sdk";
 import { rawClient } from "../rig/raw-client.js";
-import { until } from "../rig/rig.js";
+import { rig, until } from "../rig/rig.js";
+
+/** A rig whose agent is agent.mjs of this folder. */
+export function statefulRig(t) {
+  const r = rig(t);
+  r.agent.args[0] = fileURLToPath(new URL("agent.mjs", import.meta.url));
+  r.target[2] = r.agent.args[0];
+  return r;
+}
 
 export async function editor(r, protocol = 1, ...flags) {
   const proxy = r.start(["proxy", ...flags, ...(flags.includes("--connect") ? [] : r.target)]);
@@ -15,6 +24,15 @@ export async function editor(r, protocol = 1, ...flags) {
     ...client,
     ...proxy,
     all,
+    // Pausing would not do, as the web stream resumes it whenever it wants more.
+    stopReading() {
+      stdout.resume = () => stdout;
+      stdout.pause();
+    },
+    startReading() {
+      delete stdout.resume;
+      stdout.resume();
+    },
     type: (sessionId, text) => client.prompt(sessionId, text, {}),
     /** Gives the Nth permission request. */
     async question(nth = 1) {
