@@ -12,7 +12,7 @@ import type { ConversationLog, Exchange } from "./context.js";
 /** How long a change that blocks nothing may wait to share a commit. */
 const DEFER_MS = 5;
 /** A write that took longer than this may have outlasted the lease. */
-const SLOW_WRITE_MS = 1_000;
+export const SLOW_WRITE_MS = 1_000;
 const ENDS_IN_HALF_A_CHARACTER = /[\ud800-\udbff]/;
 
 export interface LeaseHolder {
@@ -32,6 +32,7 @@ interface Entry {
   isHead: boolean;
   /** The user has corrected it since it was claimed, so what we know of it is void. */
   isReplaced: boolean;
+  readonly asClaimed: Prompt;
   readonly content: readonly Block[] | null;
 }
 
@@ -81,7 +82,15 @@ export class Lease implements ConversationLog {
       last === undefined || last.prompt.state === "completed" ? this.waiting.shift() : undefined;
     if (claimed === undefined) return null;
     const { prompt, content } = claimed;
-    const entry: Entry = { prompt, content, text: null, savedText: null, isHead: true, isReplaced: false };
+    const entry: Entry = {
+      prompt,
+      asClaimed: prompt,
+      content,
+      text: null,
+      savedText: null,
+      isHead: true,
+      isReplaced: false,
+    };
     this.entries = last === undefined ? [entry] : [last, entry];
     if (prompt.attempts.length > 0)
       entry.text = entry.savedText = await this.holder.store.text(prompt.position);
@@ -196,7 +205,8 @@ export class Lease implements ConversationLog {
       const view = views[at];
       entry.isReplaced ||= view?.prompt.fingerprint !== entry.prompt.fingerprint;
       entry.isHead = found[at]?.isHead === true;
-      if (view !== undefined)
+      if (entry.isReplaced) entry.prompt = entry.asClaimed;
+      else if (view !== undefined)
         Object.assign(entry, { prompt: view.prompt, text: view.text, savedText: view.text });
     }
     if (any !== undefined) [this.conversation, this.version] = [any.view.conversation, any.version];

@@ -4,7 +4,18 @@ import { begin, note } from "../../src/core/change.js";
 import { openLedgerStore, openStore } from "../../src/store/open-store.js";
 import { prompts as inbox, rig, until } from "../rig/rig.js";
 import { serve } from "../rig/serving.js";
-import { allKeys, joinRun, LEASE_MS, openAt, prompts } from "../store/stores.js";
+import { claimNext } from "../store/leases.js";
+import {
+  add,
+  allKeys,
+  change,
+  joinRun,
+  LEASE_MS,
+  openAt,
+  prompts,
+  QUIET,
+  timeline,
+} from "../store/stores.js";
 import { cluster, newUrl, query, skip } from "./cluster.js";
 import { COMMIT, cutAfter, cutBefore, proxyTo } from "./proxy.js";
 
@@ -12,18 +23,21 @@ async function behindProxy(t, parameters = "") {
   const url = await newUrl();
   const proxy = await proxyTo(t, url);
   const warnings = [];
-  const store = await openStore(proxy.url + parameters, Date.now, (message) => warnings.push(message));
+  const store = await openStore(proxy.url + parameters, {
+    ...QUIET,
+    warn: (message) => warnings.push(message),
+  });
   t.after(() => store.close());
-  await store.addPrompts(prompts("a1"));
+  await add(store, prompts("a1"));
   const decided = [];
   /** A change that would show if it were applied twice. */
-  const processTag = (number) =>
-    store.change("a1", null, (current) => {
+  const mark = (number) =>
+    change(store, "a1", (current) => {
       decided.push(number);
       return note(begin(current), { type: "attempt", number, sessionId: "s" });
     });
-  const marks = async () => (await store.timeline("a1")).slice(1).map(({ number }) => number);
-  return { url, proxy, store, warnings, decided, processTag, marks };
+  const marks = async () => (await timeline(store, "a1")).slice(1).map(({ number }) => number);
+  return { url, proxy, store, warnings, decided, mark, marks };
 }
 
 describe("a lost connection to Postgres", { skip }, () => {
@@ -34,14 +48,14 @@ describe("a lost connection to Postgres", { skip }, () => {
     ["just after COMMIT", COMMIT, cutAfter, [1, 2, 3]],
   ]) {
     it(`${when} leaves each change applied once, in the order made`, async (t) => {
-      const { proxy, decided, processTag, marks } = await behindProxy(t);
-      await Promise.all([proxy.at(pattern, cut), processTag(1), processTag(2), processTag(3)]);
+      const { proxy, decided, mark, marks } = await behindProxy(t);
+      await Promise.all([proxy.at(pattern, cut), mark(1), mark(2), mark(3)]);
       assert.deepEqual([await marks(), decided], [[1, 2, 3], decisions]);
     });
   }
 
   it("with COMMIT still on its way waits for the result, and does not decide again", async (t) => {
-    const { url, proxy, decided, processTag, marks } = await behindProxy(t);
+    const { url, proxy, decided, mark, marks } = await behindProxy(t);
     const delayed = proxy.at(COMMIT, async ({ client, pass, detach }) => {
       detach();
       client.destroy();
@@ -51,20 +65,23 @@ describe("a lost connection to Postgres", { skip }, () => {
       );
       pass();
     });
-    await Promise.all([delayed, processTag(1)]);
+    await Promise.all([delayed, mark(1)]);
     assert.deepEqual([await marks(), decided], [[1], [1]]);
   });
 
   it("just after COMMIT still gives the first answer: the new keys, the run, the lease", async (t) => {
     const { proxy, store } = await behindProxy(t);
     const cut = async (work) => (await Promise.all([proxy.at(COMMIT, cutAfter), work()]))[1];
-    assert.deepEqual(await cut(() => store.addPrompts(prompts("a1", "a2"))), ["a2"]);
+    assert.deepEqual(await cut(() => add(store, prompts("a1", "a2"))), ["a2"]);
     const run = await cut(() => joinRun(store));
     assert.deepEqual(
-      (await store.runs()).map(({ id }) => id),
+      (await store.workers()).map(({ id }) => id),
       [run],
     );
-    assert.deepEqual((await cut(() => store.claimNext(run, []))).lease, { run, epoch: 1 });
+    const { lease, version } = await cut(() => claimNext(store, run));
+    assert.equal(version, (await store.list({ keys: ["a1"] }, 1))[0].version);
+    await cut(() => lease.change("a1", (current) => note(begin(current), { type: "cancel-requested" })));
+    assert.equal((await timeline(store, "a1")).length, 2);
   });
 
   it("just after a ledger's COMMIT does not make a prompt its own repeat", async (t) => {
@@ -82,7 +99,7 @@ describe("a lost connection to Postgres", { skip }, () => {
   it("is reported and ridden out", async (t) => {
     const { proxy, store, warnings } = await behindProxy(t);
     proxy.refuse(true);
-    const added = Promise.all(["a2", "a3"].map((key) => store.addPrompts(prompts(key))));
+    const added = Promise.all(["a2", "a3"].map((key) => add(store, prompts(key))));
     await until("a warning", () => warnings.length > 0);
     proxy.refuse(false);
     await added;
@@ -91,17 +108,17 @@ describe("a lost connection to Postgres", { skip }, () => {
   });
 
   it("fails at its deadline, and says when a COMMIT's result is unknown", async (t) => {
-    const { proxy, processTag, marks } = await behindProxy(t, "&outage_timeout=1");
+    const { proxy, mark, marks } = await behindProxy(t, "&outage_timeout=1");
     void proxy.at(COMMIT, (link) => cutAfter(link).then(() => proxy.refuse(true)));
     await Promise.all([
-      assert.rejects(processTag(1), {
+      assert.rejects(mark(1), {
         code: "store-failed",
         message: /acp@127.*tried for 1 s.*may have been committed/,
       }),
-      assert.rejects(processTag(2), { code: "store-failed", message: /tried for 1 s\)$/ }),
+      assert.rejects(mark(2), { code: "store-failed", message: /tried for 1 s\)$/ }),
     ]);
     proxy.refuse(false);
-    await processTag(3);
+    await mark(3);
     assert.deepEqual(await marks(), [1, 3]);
   });
 });
@@ -134,8 +151,8 @@ describe("a crash of Postgres", { skip }, () => {
   it("gives each lease a new term, since nobody could renew meanwhile", async (t) => {
     const url = await newUrl();
     const { store } = await openAt(t, url);
-    await store.renewRun(await joinRun(store), 20 * LEASE_MS);
+    await store.renew(await joinRun(store), 20 * LEASE_MS);
     await query(url, "UPDATE workers SET renewed_at = now() - interval '1 hour'");
-    assert.equal((await store.runs())[0].expired, false);
+    assert.equal((await store.workers())[0].expired, false);
   });
 });

@@ -9,7 +9,7 @@ import { hidePasswords } from "../../src/store/postgres/address.js";
 import { OUTBOX_SCHEMA } from "../../src/store/postgres/migrations.js";
 import { openSchema } from "../../src/store/postgres/open-schema.js";
 import { prompts as inbox, rig } from "../rig/rig.js";
-import { allKeys, openAt, prompts } from "../store/stores.js";
+import { add, allKeys, openAt, prompts, QUIET } from "../store/stores.js";
 import { cluster, newUrl, query, schemaOf, skip } from "./cluster.js";
 
 const tablesIn = async (url) =>
@@ -25,7 +25,7 @@ describe("a schema", { skip }, () => {
     const [foreign, ledger, newer] = [await newUrl(), await newUrl(), await newUrl()];
     await query(foreign, `CREATE SCHEMA ${schemaOf(foreign)} CREATE TABLE prompts (id integer)`);
     await (await openLedgerStore(ledger)).close();
-    await (await openStore(newer, Date.now)).close();
+    await (await openStore(newer, QUIET)).close();
     await query(newer, "UPDATE acp_retry SET format = 99");
     for (const [url, message] of [
       [foreign, /not an acp-retry outbox/],
@@ -33,7 +33,7 @@ describe("a schema", { skip }, () => {
       [newer, /format 99/],
     ]) {
       const before = await tablesIn(url);
-      await assert.rejects(openStore(url, Date.now), refused(message));
+      await assert.rejects(openStore(url, QUIET), refused(message));
       assert.deepEqual(await tablesIn(url), before);
     }
     assert.deepEqual(await query(newer, "SELECT format FROM acp_retry"), [{ format: 99 }]);
@@ -46,10 +46,10 @@ describe("a schema", { skip }, () => {
       openSchema(url, { ...OUTBOX_SCHEMA, migrations: [...OUTBOX_SCHEMA.migrations, ...more] }, () => {});
     const second = "CREATE TABLE @.later AS SELECT 1 AS one";
     await assert.rejects(open(second, "SELECT 1 / 0"), { code: "store-failed" });
-    await store.addPrompts(prompts("a1"));
+    await add(store, prompts("a1"));
     await Promise.all([1, 2, 3].map(async () => (await open(second)).close()));
-    assert.deepEqual(await query(url, "SELECT format, one FROM acp_retry, later"), [{ format: 2, one: 1 }]);
-    await assert.rejects(store.addPrompts(prompts("a2")), refused(/replaced or migrated/));
+    assert.deepEqual(await query(url, "SELECT format, one FROM acp_retry, later"), [{ format: 3, one: 1 }]);
+    await assert.rejects(add(store, prompts("a2")), refused(/replaced or migrated/));
     assert.deepEqual(await allKeys(store), ["a1"]);
   });
 
@@ -60,7 +60,7 @@ describe("a schema", { skip }, () => {
       `CREATE ROLE plain LOGIN PASSWORD 'a/b@c'; CREATE SCHEMA ${schemaOf(url)} AUTHORIZATION plain`,
     );
     const { store } = await openAt(t, url.replace(/acp:.*@/, "plain:a%2Fb%40c@"));
-    assert.deepEqual(await store.addPrompts(prompts("a1")), ["a1"]);
+    assert.deepEqual(await add(store, prompts("a1")), ["a1"]);
   });
 
   it("is one ledger for all who open it, beside the outbox, and a restored one is not written under its old id", async (t) => {

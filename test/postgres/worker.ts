@@ -1,18 +1,21 @@
 // A process with a store: worker.ts NAME. Each line of stdin is [order, url], and gets one line in answer.
 import { createInterface } from "node:readline";
 import "pg";
+import { systemClock } from "../../src/base/clock.js";
 import { openStore } from "../../src/store/open-store.js";
 import "../../src/store/postgres/postgres-store.js";
 import { send, submission } from "../core/subjects.js";
+import { claimNext } from "../store/leases.js";
 
 const name = process.argv[2];
-const join = (store) => store.joinRun({ host: name, pid: 1, start: "1" }, "agent", false, 30_000);
+const join = (store) => store.join({ host: name, pid: 1, start: "1" }, "agent", false, 30_000);
 
 const ORDERS = {
-  add: (store) => store.addPrompts([name, "shared"].map((key) => submission(key, { conversation: "all" }))),
+  add: async (store) =>
+    (await store.add([name, "shared"].map((key) => submission(key, { conversation: "all" })))).fresh,
   async send(store) {
-    const { lease, view } = await store.claimNext(await join(store), []);
-    await store.change(view.prompt.key, lease, send);
+    const { lease, view } = await claimNext(store, await join(store));
+    await lease.change(view.prompt.key, send);
     return "free to send";
   },
 };
@@ -20,7 +23,7 @@ const ORDERS = {
 console.log('"ready"');
 for await (const line of createInterface({ input: process.stdin })) {
   const [order, url] = JSON.parse(line);
-  const store = await openStore(url, Date.now);
+  const store = await openStore(url, { clock: systemClock, warn() {} });
   console.log(JSON.stringify(await ORDERS[order](store).catch((error) => error.code)));
   await store.close();
 }

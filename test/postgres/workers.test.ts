@@ -4,11 +4,23 @@ import { createInterface } from "node:readline";
 import { describe, it } from "node:test";
 import { fileURLToPath } from "node:url";
 import { cancel } from "../../src/core/orders.js";
-import { SLOW_WRITE_MS } from "../../src/store/postgres/limits.js";
+import { SLOW_WRITE_MS } from "../../src/delivery/lease.js";
 import { submission } from "../core/subjects.js";
 import { prompts as inbox, rig, until } from "../rig/rig.js";
 import { serve } from "../rig/serving.js";
-import { complete, joinRun, LEASE_MS, nextKey, openAt, prompts } from "../store/stores.js";
+import { claimNext } from "../store/leases.js";
+import {
+  add,
+  change,
+  complete,
+  joinRun,
+  LEASE_MS,
+  nextKey,
+  openAt,
+  prompts,
+  read,
+  timeline,
+} from "../store/stores.js";
 import { newUrl, query, skip } from "./cluster.js";
 import { proxyTo } from "./proxy.js";
 
@@ -65,43 +77,43 @@ describe("many workers on Postgres", { skip, concurrency: true }, () => {
           ["a1", "a2"],
         ],
       );
-      const timeline = await (await openAt(t, url)).store.timeline("a1");
-      assert.equal(timeline.filter(({ type }) => type === "attempt").length, 1);
-      assert.equal(timeline.filter(({ status }) => status === "granted").length, 1);
+      const events = await timeline((await openAt(t, url)).store, "a1");
+      assert.equal(events.filter(({ type }) => type === "attempt").length, 1);
+      assert.equal(events.filter(({ status }) => status === "granted").length, 1);
     });
   }
 
   it("an owner frozen with its COMMIT on the way is not told to go ahead once it has been replaced", async (t) => {
     const url = await newUrl();
     const { store } = await openAt(t, url);
-    await store.addPrompts(prompts("a1"));
+    await add(store, prompts("a1"));
     const [proxy, old] = await Promise.all([proxyTo(t, url), worker(t, "old")]);
     const frozen = freezeAt(proxy, /timeline.*COMMIT\0/s, () => old.child);
     const answer = old.order("send", proxy.url);
     await frozen;
     // The shortest freeze that counts as one. A real lease is thirty times as long.
     const end = performance.now() + SLOW_WRITE_MS;
-    await store.evictRun((await store.runs())[0].id, false);
+    await store.evict((await store.workers())[0].id);
     await until("the freeze to have lasted", () => performance.now() > end);
     old.child.kill("SIGCONT");
     assert.equal(await answer, "lease-lost");
-    assert.equal((await store.read("a1")).prompt.state, "sending");
+    assert.equal((await read(store, "a1")).prompt.state, "sending");
   });
 
   it("a worker that stops halfway through a message holds up one conversation, and only for a time", async (t) => {
     const url = await newUrl();
     const proxy = await proxyTo(t, url);
     const [{ store }, { store: stuck }] = await Promise.all([openAt(t, url), openAt(t, proxy.url)]);
-    await store.addPrompts(prompts("a1", "b1"));
-    const stopped = proxy.at(/INSERT INTO \S+prompts/, ({ client, pass, detach }) => {
+    await add(store, prompts("a1", "b1"));
+    const stopped = proxy.at(/UPDATE \S+prompts/, ({ client, pass, detach }) => {
       detach();
       pass(20);
       return client;
     });
-    const late = stuck.change("a1", null, cancel);
+    const late = change(stuck, "a1", cancel);
     const client = await stopped;
     let blocked = true;
-    const waiting = store.change("a1", null, complete).finally(() => {
+    const waiting = change(store, "a1", complete).finally(() => {
       blocked = false;
     });
     assert.equal(await nextKey(store, await joinRun(store)), "b1");
@@ -119,7 +131,7 @@ describe("many workers on Postgres", { skip, concurrency: true }, () => {
       const fresh = await Promise.all(workers.map(({ order }) => order("add", url)));
       assert.deepEqual(fresh.flat().sort(), [...names, "shared"]);
       assert.deepEqual(await query(url, "SELECT kind, format FROM acp_retry"), [
-        { kind: "outbox", format: 1 },
+        { kind: "outbox", format: 2 },
       ]);
     }
   });
@@ -128,15 +140,18 @@ describe("many workers on Postgres", { skip, concurrency: true }, () => {
     const url = await newUrl();
     const stores = await Promise.all([1, 2, 3].map(async () => (await openAt(t, url)).store));
     const keys = Array.from({ length: 90 }, (_, index) => index);
-    await stores[0].addPrompts(keys.map((key) => submission(`${key}`, { conversation: `${key % 9}` })));
+    await add(
+      stores[0],
+      keys.map((key) => submission(`${key}`, { conversation: `${key % 9}` })),
+    );
     const done = [];
     const work = async (store) => {
       const run = await joinRun(store);
       while (done.length < keys.length) {
-        const claim = await store.claimNext(run, []);
+        const claim = await claimNext(store, run);
         if (claim === null) continue;
         done.push(Number(claim.view.prompt.key));
-        await store.change(claim.view.prompt.key, claim.lease, complete);
+        await Promise.all([claim.lease.change(claim.view.prompt.key, complete), claim.lease.save()]);
         await store.release(run, claim.view.conversation.id);
       }
     };
@@ -148,14 +163,13 @@ describe("many workers on Postgres", { skip, concurrency: true }, () => {
   it("a lease goes by the database's clock, whatever a worker's says", async (t) => {
     const url = await newUrl();
     const [slow, fast] = await Promise.all([openAt(t, url), openAt(t, url)]);
-    const run = await slow.store.joinRun({ host: "far", pid: 1, start: "1" }, "agent", false, 20 * LEASE_MS);
+    const run = await slow.store.join({ host: "far", pid: 1, start: "1" }, "agent", false, 20 * LEASE_MS);
     fast.clock.now = Date.now() * 2;
-    await fast.store.evictRun(run, true);
     assert.deepEqual(
-      (await fast.store.runs()).map(({ expired }) => expired),
+      (await fast.store.workers()).map(({ expired }) => expired),
       [false],
     );
-    await slow.store.renewRun(run, 1);
-    await until("the lease to run out", async () => (await slow.store.runs())[0].expired);
+    await slow.store.renew(run, 1);
+    await until("the lease to run out", async () => (await slow.store.workers())[0].expired);
   });
 });

@@ -6,7 +6,7 @@ import Database from "better-sqlite3";
 import { refuse } from "../../src/core/attempts.js";
 import { begin, note } from "../../src/core/change.js";
 import { send, submission } from "../core/subjects.js";
-import { complete, newPath, openAt, prompts } from "./stores.js";
+import { add, change, complete, newPath, openAt, prompts } from "./stores.js";
 
 const POSIX_ONLY = { skip: process.platform === "win32" };
 
@@ -15,7 +15,7 @@ test("only its owner can read a new outbox, its side files or its folder", POSIX
   t.after(() => process.umask(umask));
   const folder = join(dirname(newPath()), "made", "for it");
   const { store } = await openAt(t, join(folder, "outbox.db"));
-  await store.addPrompts(prompts("a1"));
+  await add(store, prompts("a1"));
   const modes = [".", ...readdirSync(folder)].map((name) => [
     name,
     statSync(join(folder, name)).mode & 0o777,
@@ -36,11 +36,11 @@ test("pruned text is overwritten, and after a VACUUM no trace of it is left", as
   const isKept = (key) => key % 3 === 0;
   const textOf = (key) =>
     (isKept(key) ? "public " : "secret ").repeat(1 + ((key * 37) % (key % 10 ? 60 : 900)));
-  await store.addPrompts(
+  await add(
+    store,
     keys.map((key) => submission(key, { content: [{ type: "text", text: textOf(key) }] })),
   );
-  const changeAll = (decide) =>
-    Promise.all(keys.map((key) => store.change(key, null, (s) => decide(s, key))));
+  const changeAll = (decide) => Promise.all(keys.map((key) => change(store, key, (s) => decide(s, key))));
   await changeAll((s, key) =>
     key % 3 === 1 ? refuse(s, { cause: "agent-error", detail: textOf(key) }) : send(s),
   );

@@ -5,7 +5,8 @@ import { createInterface } from "node:readline";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import Database from "better-sqlite3";
-import { allKeys, newPath, openAt, prompts } from "./stores.js";
+import { openStore } from "../../src/store/open-store.js";
+import { add, allKeys, content, newPath, openAt, prompts, QUIET } from "./stores.js";
 
 const WRITER = fileURLToPath(new URL("writer.ts", import.meta.url));
 
@@ -60,7 +61,7 @@ test("a writer that is killed mid-stream loses nothing that it reported, and lea
   const stored = await allKeys(store);
   assert.deepEqual(stored.slice(0, reported.length), reported);
   assert.match(stored.at(-1), /^shared-/);
-  for (const key of stored) assert.equal((await store.content(key))[0].text, `text of ${key}`);
+  for (const key of stored) assert.equal((await content(store, key))[0].text, `text of ${key}`);
   const db = new Database(path, { readonly: true });
   t.after(() => db.close());
   assert.equal(db.pragma("integrity_check", { simple: true }), "ok");
@@ -68,11 +69,24 @@ test("a writer that is killed mid-stream loses nothing that it reported, and lea
 
 test("a store notices another connection's writes once, and not its own", async (t) => {
   const path = newPath();
-  const { store } = await openAt(t, path);
+  let fire: () => Promise<void>;
+  const after = (_ms, poll) => {
+    fire = poll;
+    return () => {};
+  };
+  const store = await openStore(path, { ...QUIET, clock: { ...QUIET.clock, after } });
+  t.after(() => store.close());
   const { store: other } = await openAt(t, path);
-  await store.changedElsewhere();
-  await store.addPrompts(prompts("a1"));
-  assert.equal(await store.changedElsewhere(), false);
-  await other.addPrompts(prompts("a2"));
-  assert.deepEqual([await store.changedElsewhere(), await store.changedElsewhere()], [true, false]);
+  let heard = 0;
+  store.watch("work", () => heard++);
+  const hears = async () => {
+    heard = 0;
+    await fire();
+    return heard;
+  };
+  await hears();
+  await add(store, prompts("a1"));
+  assert.equal(await hears(), 0);
+  await add(other, prompts("a2"));
+  assert.deepEqual([await hears(), await hears()], [1, 0]);
 });

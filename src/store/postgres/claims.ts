@@ -55,7 +55,7 @@ export async function claim(
   )) as [{ due: number | null }];
   return {
     claims,
-    nextDue: due === null ? null : Math.max(due, now + LOCKED_PAUSE_MS),
+    nextDue: due !== null && due <= now ? now + LOCKED_PAUSE_MS : due,
     hasArrivals: own.arrivals,
   };
 }

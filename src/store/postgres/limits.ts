@@ -17,8 +17,6 @@ export const FIRST_PAUSE_MS = 25;
 export const LONGEST_PAUSE_MS = 1_000;
 /** The least time between two queries for a ledger's entries, which each running turn polls. */
 export const GATHER_MS = 50;
-/** A write that took longer than this may have outlasted its lease. */
-export const SLOW_WRITE_MS = 1_000;
 /** The receipts of a process that was killed are dropped after this many days. One is trusted for a day. */
 export const RECEIPT_DAYS = 7;
 export const RECEIPT_TRUST_MS = 86_400_000;
