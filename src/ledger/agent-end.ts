@@ -10,7 +10,7 @@ import type { Message } from "../rpc/link.js";
 import { INTERNAL_ERROR } from "../rpc/peer.js";
 import type { ClientEnd } from "./client-end.js";
 import type { HostedTurn } from "./hosted-turn.js";
-import { POLL_MS } from "./limits.js";
+import { PAST_SESSIONS, POLL_MS } from "./limits.js";
 
 const GONE: Message = { error: { code: INTERNAL_ERROR, message: "The agent ended before it answered" } };
 export const UNANSWERED: Message = {
@@ -45,6 +45,8 @@ export class AgentEnd {
   private greeting: Fields = {};
   private readonly sessions = new Map<string, SessionView>();
   private readonly parents = new Map<string, string>();
+  /** The client that last had each session which is now forgotten, the oldest first. */
+  private readonly lastClients = new Map<string, WeakRef<ClientEnd> | null>();
   private waiting: Set<(reply: Message) => void> | null = new Set();
 
   constructor(
@@ -112,6 +114,20 @@ export class AgentEnd {
   find(params: unknown): SessionView | undefined {
     const id = sessionIdIn(params) ?? "";
     return this.sessions.get(this.parents.get(id) ?? id);
+  }
+
+  /**
+   * The sessions that a request of the agent's may be for. One that is closed still has its own late requests. One that
+   * was never announced, as some agents' sub-agents have, belongs to a session that is at work.
+   */
+  sessionsAsking(params: unknown): Pick<SessionView, "client" | "turn">[] {
+    const id = sessionIdIn(params) ?? "";
+    const known = this.find(params);
+    if (known !== undefined) return [known];
+    if (this.lastClients.has(id)) return [{ client: this.lastClients.get(id)?.deref() ?? null, turn: null }];
+    return [...this.sessions.values()].filter(
+      ({ turn, unkeyedPrompts }) => turn !== null || unkeyedPrompts > 0,
+    );
   }
 
   /** Keeps up with a `session/update`. */
@@ -188,6 +204,10 @@ export class AgentEnd {
     if (view === undefined || view.opened !== null || view.turn !== null) return;
     if (view.unkeyedPrompts > 0 || view.openLoads.size > 0) return;
     this.sessions.delete(id);
+    this.lastClients.delete(id);
+    this.lastClients.set(id, view.client && new WeakRef(view.client));
+    if (this.lastClients.size > PAST_SESSIONS)
+      this.lastClients.delete(this.lastClients.keys().next().value as string);
     for (const [child, parent] of this.parents) if (parent === id) this.parents.delete(child);
   }
 }

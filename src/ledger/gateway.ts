@@ -154,14 +154,27 @@ export class Gateway {
     }
     // An agent with a ledger of its own. We have said it already.
     if (method === ACCEPTED) return;
+    if (id !== undefined) {
+      this.route(message);
+      return;
+    }
     const view = this.agent.find(params);
-    const turn = view?.turn?.log.isEnding ? null : view?.turn;
+    const turn = openTurnIn(view);
     if (method === "session/update") this.agent.follow(params);
-    if (id !== undefined) turn?.sawRequest();
-    if (turn && id === undefined) turn.notification(message);
-    else if (turn && method === PERMISSION) turn.ask(message);
-    else if (id === undefined) this.notify(view === undefined ? [...this.clients] : [view.client], message);
-    else this.request(view === undefined ? [...this.clients].at(-1) : view.client, message, turn);
+    if (turn) turn.notification(message);
+    else this.notify(view === undefined ? [...this.clients] : [view.client], message);
+  }
+
+  /** A client would rule on another client's request by its own policy, and charge it to its own conversation. */
+  private route(request: Message): void {
+    const isAboutSession = sessionIdIn(request.params) !== undefined;
+    const views = isAboutSession ? this.agent.sessionsAsking(request.params) : [];
+    const turns = views.flatMap((view) => openTurnIn(view) ?? []);
+    const clients = new Set(views.map(({ client }) => client));
+    for (const turn of turns) turn.sawRequest();
+    if (request.method === PERMISSION && views.length === 1 && turns[0] !== undefined) turns[0].ask(request);
+    else if (clients.size > 1) this.request(null, request, turns);
+    else this.request([...(clients.size === 1 ? clients : this.clients)].at(-1), request, turns);
   }
 
   private notify(clients: readonly (ClientEnd | null)[], message: Message): void {
@@ -173,10 +186,14 @@ export class Gateway {
   }
 
   /** Unlike a permission request, it is never made twice: a write may have been done by the client that left. */
-  private request(client: ClientEnd | null | undefined, request: Message, turn?: HostedTurn | null): void {
+  private request(
+    client: ClientEnd | null | undefined,
+    request: Message,
+    turns: readonly HostedTurn[],
+  ): void {
     const answer = (reply: Message): void => this.agent.send({ ...reply, jsonrpc: "2.0", id: request.id });
     const nobody = (): void => {
-      turn?.wentUnserved(String(request.method));
+      for (const turn of turns) turn.wentUnserved(String(request.method));
       answer(request.method === PERMISSION ? CANCELLED_ANSWER : NO_CLIENT);
     };
     if (client?.open && client.calls.size >= OPEN_REQUESTS) answer(TOO_MANY);
@@ -195,6 +212,10 @@ export class Gateway {
       for (const [line, id] of turn.asks) if (id === params.requestId) turn.answer(line, CANCELLED_ANSWER);
     }
   }
+}
+
+function openTurnIn(view: { readonly turn: HostedTurn | null } | undefined): HostedTurn | null {
+  return view?.turn && !view.turn.log.isEnding ? view.turn : null;
 }
 
 function queueOf(method: string, params: unknown): string | undefined {

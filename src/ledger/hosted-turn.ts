@@ -1,4 +1,5 @@
 import { type Fields, fieldsOf, sessionIdIn, withMeta, withVerdict } from "../acp/extension.js";
+import { PERMISSION } from "../acp/methods.js";
 import { isActivity } from "../acp/updates.js";
 import { stateUpdate, type TurnEnd, V2Turn } from "../acp/v2-turn.js";
 import { verdictOf } from "../acp/verdict-of.js";
@@ -93,12 +94,12 @@ export class HostedTurn {
     this.active = true;
   }
 
-  /** A request for a client's file or terminal has failed, since no client was there to answer it. */
+  /** A request for a permission, a file or a terminal has failed, since no client was there to answer it. */
   wentUnserved(method: string): void {
     const detail = `no client was there to answer ${method}`;
     // A client that left may have started the command.
     const mayGoOn = method.startsWith("terminal/");
-    if (mayGoOn || method.startsWith("fs/"))
+    if (mayGoOn || method.startsWith("fs/") || method === PERMISSION)
       this.spoiled = this.spoiled?.mayGoOn ? this.spoiled : { cause: "link-closed", detail, mayGoOn };
   }
 

@@ -3,12 +3,12 @@ import { messageOf } from "../core/errors.js";
 import type { Entry, Loss } from "../core/ledger.js";
 import type { Processes, ProcessRecord } from "../core/processes.js";
 import { systemProcesses } from "../process/system-processes.js";
+import { UNRECORDED } from "../store/ledger-rules.js";
 import type { EntryId, LedgerStore, Owner } from "../store/ledger-store.js";
 import type { HostedTurn } from "./hosted-turn.js";
 import { PRUNE_EVERY_MS } from "./limits.js";
 
 const NO_HURRY = new AbortController().signal;
-const UNRECORDED: Loss = { cause: "link-closed", detail: "the ledger lost track of the turn", mayGoOn: true };
 
 /** All that a ledger and `serve` know of time and of processes. A simulation gives its own. */
 export interface LedgerPorts {

@@ -96,6 +96,7 @@ describe("file modes", { skip: process.platform === "win32" }, () => {
     assert.deepEqual(Object.fromEntries(paths.map((path) => [path, modeOf(r.books.path(path))])), {
       made: "700",
       "made/agent.sock": "600",
+      "made/agent.sock.lock": "600",
       kept: "700",
       "kept/ledger.db": "600",
       "kept/ledger.db-shm": "600",

@@ -55,6 +55,8 @@ async function stage(t) {
       );
       return (result) => gateway.fromAgent({ id, result });
     },
+    askPermission: (sessionId) =>
+      gateway.fromAgent({ id: "ask", method: "session/request_permission", params: { sessionId } }),
     say(text) {
       const update = { sessionUpdate: "agent_message_chunk", content: { type: "text", text } };
       gateway.fromAgent({ method: "session/update", params: { sessionId: "s", update } });
@@ -69,6 +71,7 @@ async function stage(t) {
       gateway.join(end);
       let lastId = 0;
       return {
+        asks: () => seen.filter(({ method }) => method === "session/request_permission").length,
         leave: () => end.leave(),
         text: () => seen.map(({ params }) => params?.update?.content.text ?? "").join(""),
         async request(method, params) {
@@ -163,4 +166,44 @@ test("a date that jumps abandons no turn, and an hour without a client does", as
   await s.asked("session/cancel");
   answer({ stopReason: "cancelled" });
   assert.match((await s.connect().request("session/prompt", PROMPT)).error.message, /no client came back/);
+});
+
+test("a request from a closed session goes to the client that had it, and to no other turn", async (t) => {
+  const s = await withSession(t);
+  const closing = s.client.request("session/close", { sessionId: "s" });
+  (await s.asked("session/close"))({});
+  await closing;
+  const other = s.connect();
+  const running = other.request("session/prompt", { ...PROMPT, sessionId: "other" });
+  const answer = await s.asked("session/prompt");
+  s.askPermission("s");
+  answer({ stopReason: "end_turn" });
+  assert.equal((await running).result.stopReason, "end_turn");
+  assert.deepEqual([s.client.asks(), other.asks()], [1, 0]);
+});
+
+test("a request from an unannounced session goes to the client whose turn runs", async (t) => {
+  const s = await withSession(t);
+  const idle = s.connect();
+  const running = s.client.request("session/prompt", PROMPT);
+  const answer = await s.asked("session/prompt");
+  s.askPermission("child");
+  await until("the request", () => s.client.asks() === 1);
+  answer({ stopReason: "end_turn" });
+  await running;
+  assert.equal(idle.asks(), 0);
+});
+
+test("a request that may be for either of two clients goes to neither, and completes neither turn", async (t) => {
+  const s = await withSession(t);
+  const other = s.connect();
+  const running = [
+    s.client.request("session/prompt", PROMPT),
+    other.request("session/prompt", { ...PROMPT, sessionId: "other" }),
+  ];
+  const answers = [await s.asked("session/prompt"), await s.asked("session/prompt")];
+  s.askPermission("child");
+  for (const answer of answers) answer({ stopReason: "end_turn" });
+  for (const { error } of await Promise.all(running)) assert.match(error.message, /request_permission/);
+  assert.deepEqual([s.client.asks(), other.asks()], [0, 0]);
 });

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { DB_VARIABLE, defaultDb } from "../../api/environment.js";
+import { DB_VARIABLE, defaultDb, withheldVariables } from "../../api/environment.js";
 import { parseDuration } from "../../core/duration.js";
 import { AcpRetryError } from "../../core/errors.js";
 import { DEFAULT_RETAIN } from "../../ledger/limits.js";
@@ -55,8 +55,8 @@ async function run(flags: ServeFlags, [command, ...args]: readonly string[]): Pr
     address: parseAddress(flags.listen),
     token: tokenFrom(flags) ?? null,
     db: flags.db,
-    command,
-    args,
+    // The agent runs commands that a model chooses, so it gets no key to this server or to its ledger.
+    command: { command, args, env: flags.inheritEnv ? {} : withheldVariables(flags.db) },
     retainMs: parseDuration(flags.retain),
     idleMs: flags.exitWhenIdle === undefined ? null : flags.exitWhenIdle * 1_000,
     warn,

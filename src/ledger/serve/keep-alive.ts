@@ -43,11 +43,15 @@ function socketPathFor(outbox: string, { command, args }: AgentCommand): string 
 
 async function startServer(path: string, ledger: string, agent: AgentCommand): Promise<Socket> {
   const flags = ["--listen", `unix:${path}`, "--db", ledger, "--exit-when-idle", String(IDLE_SECONDS)];
-  const server = spawn(process.execPath, [MAIN, "serve", ...flags, "--", agent.command, ...agent.args], {
-    detached: true,
-    stdio: ["ignore", "ignore", "pipe"],
-    env: { ...process.env, ...agent.env },
-  });
+  const server = spawn(
+    process.execPath,
+    [MAIN, "serve", "--inherit-env", ...flags, "--", agent.command, ...agent.args],
+    {
+      detached: true,
+      stdio: ["ignore", "ignore", "pipe"],
+      env: { ...process.env, ...agent.env },
+    },
+  );
   const stderrTail = new StderrTail();
   let ended = false;
   server.stderr.on("data", (chunk: Buffer) => stderrTail.push(chunk));

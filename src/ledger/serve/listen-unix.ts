@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { lstatSync, mkdirSync, rmSync } from "node:fs";
+import { closeSync, lstatSync, mkdirSync, openSync, rmSync } from "node:fs";
 import { createServer, type Server } from "node:net";
 import { dirname } from "node:path";
 import type { Stream } from "@agentclientprotocol/sdk";
@@ -39,6 +39,7 @@ export async function listenOnSocket(path: string, accept: (stream: Stream) => v
  */
 async function whileLocked(file: string, work: () => Promise<void>): Promise<void> {
   const Driver = await loadDriver();
+  closeSync(openSync(file, "a", 0o600));
   const lock = new Driver(file, { timeout: LOCK_MS });
   try {
     lock.exec("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE");

@@ -1,4 +1,5 @@
 import { AcpRetryError, messageOf } from "../../core/errors.js";
+import type { AgentCommand } from "../../core/processes.js";
 import { type Address, nameOf, TOKEN_VARIABLE } from "../../rpc/address.js";
 import { openLedgerStore } from "../../store/open-store.js";
 import { Ledger } from "../ledger.js";
@@ -12,8 +13,7 @@ export interface ServeOptions {
   readonly address: Address;
   readonly token: string | null;
   readonly db: string;
-  readonly command: string;
-  readonly args: readonly string[];
+  readonly command: AgentCommand;
   readonly retainMs: number;
   readonly idleMs: number | null;
   warn(message: string): void;
@@ -21,19 +21,17 @@ export interface ServeOptions {
 
 export interface Serving {
   readonly address: string;
-  /** Resolves when it has stopped, by `stop` or by being idle. */
+  /** Resolves when it has stopped, by `stop` or by being idle. Rejects if the ledger can no longer be trusted. */
   readonly done: Promise<void>;
   stop(how: "gently" | "now"): void;
 }
 
 export async function serve(options: ServeOptions): Promise<Serving> {
-  const { command, args, idleMs, warn } = options;
+  const { command, idleMs, warn } = options;
   const listen = await listenerFor(options);
   const ledger = await Ledger.over(await openLedgerStore(options.db, warn), options.retainMs, warn);
   let stop: Serving["stop"] = () => {};
-  // The agent runs commands that a model chooses, so it does not get the key to its own door.
-  const agent = { command, args, env: { [TOKEN_VARIABLE]: undefined } };
-  const server = new Server({ ledger, command: agent, idleMs, warn, onIdle: () => stop("gently") });
+  const server = new Server({ ledger, command, idleMs, warn, onIdle: () => stop("gently") });
   const listener = await listen(server).catch(async (error) => {
     await server.close("now");
     await ledger.close();
@@ -46,7 +44,17 @@ export async function serve(options: ServeOptions): Promise<Serving> {
       resolve(server.close(how));
     };
   });
-  return { address: listener.address, done: stopped.then(() => ledger.close()), stop };
+  // A ledger that has lost commits gets its new id at the next start. Until then it could only refuse prompts.
+  let refusal: AcpRetryError | null = null;
+  void ledger.store.refused.then((error) => {
+    refusal = error;
+    stop("now");
+  });
+  const done = stopped.then(async () => {
+    await ledger.close();
+    if (refusal !== null) throw refusal;
+  });
+  return { address: listener.address, done, stop };
 }
 
 async function listenerFor({ address, token }: ServeOptions): Promise<(server: Server) => Promise<Listener>> {
