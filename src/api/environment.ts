@@ -42,7 +42,7 @@ const above =
 const isTrue = (value: string): boolean => value.toLowerCase() === "true";
 
 /** The variables by which CI systems say that a job has run before. */
-export const RERUN_VARIABLES: Readonly<Record<string, (value: string) => boolean>> = {
+const RERUN_VARIABLES: Readonly<Record<string, (value: string) => boolean>> = {
   // GitHub Actions
   GITHUB_RUN_ATTEMPT: above(1),
   // GitLab, from 19.3

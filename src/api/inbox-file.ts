@@ -7,6 +7,7 @@ import { AcpRetryError, messageOf } from "../core/errors.js";
 import type { Arrival } from "../delivery/outbox.js";
 import type { InboxEntry } from "../inbox/entry.js";
 import { readInbox } from "../inbox/read.js";
+import type { InboxMemory } from "./memory/inbox-memory.js";
 
 /** Each template names a row's fields in braces, as in `Fix {Ticket title}` or `{customer.id}`. */
 export interface InboxOptions {
@@ -32,12 +33,17 @@ const ERRORS_SHOWN = 10;
 /** How much of an inbox is kept in memory while the rest is checked, in characters of JSON. */
 const PAGE_LENGTH = 1024 * 1024;
 
-/** `source` stands in for the file's bytes. */
+interface Extras {
+  /** Stands in for the file's bytes. */
+  readonly source?: AsyncIterable<Uint8Array> | undefined;
+  readonly memory?: InboxMemory | undefined;
+}
+
 export async function readInboxFile(
   path: string,
   options: InboxOptions,
   warn: Warn,
-  source?: AsyncIterable<Uint8Array>,
+  { source, memory }: Extras = {},
 ): Promise<InboxFile> {
   const entries = new Spool<Arrival>();
   const keys = new Set<string>();
@@ -45,6 +51,7 @@ export async function readInboxFile(
   try {
     for await (const item of readInbox(source ?? bytesOf(path), { ...options, name: path })) {
       const origin = `${path}, line ${item.line}: `;
+      if (item.type === "entry") memory?.read(item.entry);
       if (item.type === "entry") entries.push(arrivalOf(item.entry, origin, keys));
       else if (item.type === "warning") warn(origin + item.message);
       else if (errors.push(origin + item.message) === ERRORS_SHOWN) break;

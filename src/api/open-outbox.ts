@@ -2,6 +2,7 @@ import type { ContentBlock } from "@agentclientprotocol/sdk";
 import * as z from "zod";
 import { warnerOf } from "../base/callbacks.js";
 import { check } from "../base/check.js";
+import { systemClock } from "../base/clock.js";
 import { parseDuration } from "../core/duration.js";
 import type { Resolution } from "../core/model.js";
 import { RESOLUTIONS } from "../core/orders.js";
@@ -9,10 +10,12 @@ import { type PromptRecord, recordOf } from "../core/record.js";
 import { STATE_NAMES, type State } from "../core/states.js";
 import type { Outbox as InnerOutbox } from "../delivery/outbox.js";
 import { parseEntry } from "../inbox/entry.js";
+import { defaultDb } from "./environment.js";
 import { type InboxFile, type InboxOptions, readInboxFile } from "./inbox-file.js";
+import { InboxMemory } from "./memory/inbox-memory.js";
 import type { OutboxOptions } from "./options.js";
 import { type Preview, previewsOf } from "./preview.js";
-import { type Folders, foldersOf, wireOutbox } from "./wiring.js";
+import { foldersOf, wireOutbox } from "./wiring.js";
 
 export interface PromptInput {
   /** Names this prompt in this outbox, for good. */
@@ -41,6 +44,8 @@ export interface Outbox {
   cancel(key: string): Promise<PromptRecord>;
   /** Drops the content of prompts that have been final for that long, such as "30d". Gives how many. */
   prune(options: { olderThan: string }): Promise<number>;
+  /** Copies the outbox to a new file. If that is put back, it delivers nothing without `acceptRestored`. */
+  backUp(file: string): Promise<void>;
   /** Lets running turns end, stops the agent and closes the store. Queued prompts stay stored. */
   close(): Promise<void>;
 }
@@ -66,14 +71,16 @@ export async function openOutbox(options: OutboxOptions = {}): Promise<Outbox> {
     await outbox.close();
     throw error;
   }
-  const folders = foldersOf(options.cwd, typeof options.agent === "object");
-  return outboxOver(outbox, folders, warnOnce(warnerOf(options)));
+  return outboxOver(outbox, options);
 }
 
-function outboxOver(outbox: InnerOutbox, folders: Folders, warn: (message: string) => void): Outbox {
+function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
+  const { db = defaultDb(), startAfresh } = given;
+  const folders = foldersOf(given.cwd, typeof given.agent === "object");
+  const warn = warnOnce(warnerOf(given));
   const keyOf = (key: unknown): string => String(check(keySchema, key, "key"));
-  const readFile = (path: unknown, options: unknown = {}): Promise<InboxFile> =>
-    readInboxFile(check(z.string(), path, "path"), check(inboxOptions, options, "options"), warn);
+  const readFile = (path: string, options: unknown = {}, memory?: InboxMemory): Promise<InboxFile> =>
+    readInboxFile(path, check(inboxOptions, options, "options"), warn, { memory });
   return {
     send: (input) =>
       outbox.serve(async () => {
@@ -86,13 +93,16 @@ function outboxOver(outbox: InnerOutbox, folders: Folders, warn: (message: strin
       }),
     sendFile: (path, options) =>
       outbox.serve(async () => {
-        const { keys, entries } = await readFile(path, options);
+        const memory = InboxMemory.of(check(z.string(), path, "path"), db, startAfresh);
+        const { keys, entries } = await readFile(path, options, memory);
+        memory?.checkFor((await outbox.identity()).id);
         await outbox.add(entries);
+        memory?.stored();
         return keys;
       }),
     previewFile: (path, options) =>
       outbox.serve(async () => {
-        const { entries } = await readFile(path, options);
+        const { entries } = await readFile(check(z.string(), path, "path"), options);
         const previews: Preview[] = [];
         for await (const preview of previewsOf(outbox, entries, folders)) previews.push(preview);
         return previews;
@@ -125,6 +135,11 @@ function outboxOver(outbox: InnerOutbox, folders: Folders, warn: (message: strin
       outbox.serve(async () =>
         outbox.prune(parseDuration(check(pruneOptions, options, "options").olderThan)),
       ),
+    backUp: (file) =>
+      outbox.serve(async () => {
+        const { backUp } = await import("../store/backups.js");
+        await backUp(db, check(z.string().min(1), file, "file"), { clock: systemClock, warn });
+      }),
     close: () => outbox.close(),
   };
 }

@@ -44,6 +44,13 @@ export interface OutboxOptions {
   maxAttempts?: number;
   /** Moves an outbox that belongs to another agent over to this one. */
   retarget?: boolean;
+  /**
+   * Goes on where an outbox is gone or was replaced, a CI job is a re-run that has none, or another folder's outbox
+   * has delivered the inbox file. Prompts that are done may then be sent again. It deletes nothing.
+   */
+  startAfresh?: boolean;
+  /** Delivers from a backup or an older copy, which may not know all that was sent, or from another checkout's. */
+  acceptRestored?: boolean;
   /** Default: reads are granted, and a turn that asks for more is denied and then held. */
   permissions?: PermissionPolicy;
   /** The id of the agent's login method to use after each start. */
@@ -101,6 +108,8 @@ const optionsSchema = z
     concurrency: z.int().positive(),
     maxAttempts: z.int().positive(),
     retarget: z.boolean(),
+    startAfresh: z.boolean(),
+    acceptRestored: z.boolean(),
     permissions: z.union(
       [z.enum(["approve-all", "approve-reads", "deny-all"]), callable],
       'expected "approve-all", "approve-reads", "deny-all" or a function',

@@ -14,9 +14,10 @@ import type { ClaimFilter } from "../delivery/claim-filter.js";
 import type { Delivery } from "../delivery/outbox.js";
 import { Outbox } from "../delivery/outbox.js";
 import { systemProcesses } from "../process/system-processes.js";
-import { openStore } from "../store/open-store.js";
 import type { Store } from "../store/store.js";
 import { defaultDb } from "./environment.js";
+import type { InboxMemory } from "./memory/inbox-memory.js";
+import { openRememberedStore } from "./memory/remembered-store.js";
 import { checkOptions, type OutboxOptions } from "./options.js";
 import { OutboxTarget } from "./outbox-target.js";
 import { policyOf } from "./policy.js";
@@ -29,11 +30,14 @@ export interface Wiring {
   /** An open store, in place of `db`. */
   readonly store?: Store;
   readonly filter?: ClaimFilter;
+  /** For a caller that adds no prompts. It creates no outbox, and finds a missing one empty. */
+  readonly purpose?: "look" | "decide";
+  readonly inbox?: InboxMemory | undefined;
 }
 
 /** Opens the store. Delivery begins with `outbox.start()`. */
 export async function wireOutbox(options: OutboxOptions, wiring: Wiring = {}): Promise<Outbox> {
-  const { clock = systemClock, processes = systemProcesses, filter } = wiring;
+  const { clock = systemClock, processes = systemProcesses, filter, inbox } = wiring;
   checkOptions(options);
   const db = options.db ?? defaultDb();
   const folders = foldersOf(options.cwd, typeof options.agent === "object");
@@ -46,8 +50,12 @@ export async function wireOutbox(options: OutboxOptions, wiring: Wiring = {}): P
     processes,
   );
   const onChange = options.onChange && guarded("onChange", options.onChange, warn);
+  const { startAfresh, acceptRestored } = options;
+  const purpose = wiring.purpose ?? (delivery === null ? "store" : "deliver");
   return new Outbox({
-    store: wiring.store ?? (await openStore(db, { clock, warn })),
+    store:
+      wiring.store ??
+      (await openRememberedStore({ db, clock, warn, purpose, startAfresh, acceptRestored, inbox })),
     clock,
     ...folders,
     warn,

@@ -1,3 +1,4 @@
+import type { InboxMemory } from "../api/memory/inbox-memory.js";
 import { wireOutbox } from "../api/wiring.js";
 import { type PromptRecord, recordOf } from "../core/record.js";
 import type { State } from "../core/states.js";
@@ -16,6 +17,8 @@ import { colorsFor, log, logError } from "./terminal.js";
 export interface Input {
   /** Stored before anything is sent, so that a corrected prompt cannot go out in its old form. */
   readonly first?: Iterable<Arrival>;
+  /** Of the file that `first` came from. */
+  readonly memory?: InboxMemory | undefined;
   /** Runs once delivery has begun. It follows the keys to print, and may store more prompts. */
   readonly feed: (batch: Batch) => void | Promise<void>;
 }
@@ -39,14 +42,19 @@ export class Batch {
   ) {}
 
   /** Delivers, and sets the exit code when all is over. */
-  static async run(flags: DeliveryFlags, target: readonly string[], { first, feed }: Input): Promise<void> {
+  static async run(
+    flags: DeliveryFlags,
+    target: readonly string[],
+    { first, memory, feed }: Input,
+  ): Promise<void> {
     const progress = new Progress(flags.format !== "quiet");
     const onChange = progress.isLive ? (record: PromptRecord): void => progress.changed(record) : undefined;
-    const outbox = await wireOutbox({ ...(await optionsFrom(flags, target)), onChange });
+    const outbox = await wireOutbox({ ...(await optionsFrom(flags, target)), onChange }, { inbox: memory });
     const batch = new Batch(outbox, flags, progress);
     const unwatch = onStopSignals((how) => batch.interrupt(how));
     try {
       await outbox.start(first);
+      memory?.stored();
       void outbox.ended().then(() => batch.stopper.abort());
       progress.start();
       await feed(batch);

@@ -11,7 +11,7 @@ import { colorsFor, count, indent, log, print, printJson } from "./terminal.js";
 export function dryRun({ entries }: InboxFile, flags: DeliveryFlags): Promise<void> {
   const { format } = flags;
   const folders = foldersOf(flags.cwd, flags.connect === undefined && flags.a2a === undefined);
-  return withOutbox(flags, "empty", async (outbox) => {
+  return withOutbox(flags, "look", "empty", async (outbox) => {
     const counts = { send: 0, wait: 0, skip: 0 };
     const sheet: object[] = [];
     let others = (await outbox.count()).queued ?? 0;

@@ -29,6 +29,8 @@ export interface DeliveryFlags extends GlobalFlags, TargetFlags {
   readonly concurrency: number;
   readonly maxAttempts: number;
   readonly retarget?: boolean;
+  readonly startAfresh?: boolean;
+  readonly acceptRestored?: boolean;
   readonly approveAll?: boolean;
   readonly approveReads?: boolean;
   readonly denyAll?: boolean;
@@ -107,6 +109,8 @@ export function addDeliveryFlags(command: Command): Command {
     .option("--cwd <dir>", "folder of conversations that name none (default: the current one)")
     .option("--concurrency <n>", "conversations at once", wholeNumber, 1)
     .option("--retarget", "move an outbox that belongs to another agent to this one")
+    .option("--start-afresh", "go on without an outbox that is gone, though done prompts may be sent again")
+    .option("--accept-restored", "deliver from a backup, an older copy, or another checkout's outbox")
     .addOption(
       new Option("--approve-all", "grant every permission request").conflicts(["approveReads", "denyAll"]),
     )

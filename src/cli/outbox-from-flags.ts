@@ -4,7 +4,7 @@ import type { OutboxOptions } from "../api/options.js";
 import { wireOutbox } from "../api/wiring.js";
 import { AcpRetryError } from "../core/errors.js";
 import type { Outbox } from "../delivery/outbox.js";
-import { IN_MEMORY, outboxExists } from "../store/open-store.js";
+import { outboxExists } from "../store/open-store.js";
 import { hidePasswords } from "../store/postgres/address.js";
 import { type DeliveryFlags, type GlobalFlags, targetFrom, tokenFrom } from "./flags.js";
 import { warn } from "./terminal.js";
@@ -14,6 +14,7 @@ import { verifyCommand } from "./verify-command.js";
 const AS_THEY_ARE = [
   ...["db", "cwd", "concurrency", "maxAttempts", "retarget", "auth", "mode", "config"],
   ...["timeout", "idleTimeout", "onSessionLost", "onInterrupted", "assume", "keepAlive"],
+  ...["startAfresh", "acceptRestored"],
 ] as (keyof DeliveryFlags & keyof OutboxOptions)[];
 
 export async function optionsFrom(flags: DeliveryFlags, target: readonly string[]): Promise<OutboxOptions> {
@@ -37,17 +38,16 @@ export async function optionsFrom(flags: DeliveryFlags, target: readonly string[
   };
 }
 
-/** For commands that only look or decide. They create no outbox: a missing one is "empty", or an error. */
+/** For commands that add no prompts. They create no outbox: a missing one is "empty", or an error. */
 export async function withOutbox(
   { db }: GlobalFlags,
+  purpose: "look" | "decide",
   ifMissing: "empty" | "error",
   work: (outbox: Outbox) => Promise<void>,
 ): Promise<void> {
-  const exists = await outboxExists(db);
-  if (!exists && ifMissing === "error") {
+  if (ifMissing === "error" && !(await outboxExists(db)))
     throw new AcpRetryError("bad-input", `there is no outbox at ${hidePasswords(db)}; name yours with --db`);
-  }
-  const outbox = await wireOutbox({ db: exists ? db : IN_MEMORY, onWarning: warn });
+  const outbox = await wireOutbox({ db, onWarning: warn }, { purpose });
   try {
     await work(outbox);
   } finally {

@@ -34,6 +34,8 @@ const COMMANDS: Readonly<Record<string, () => Promise<AddCommand>>> = {
   resolve: async () => (await import("./commands/resolve.js")).addResolve,
   cancel: async () => (await import("./commands/cancel.js")).addCancel,
   prune: async () => (await import("./commands/prune.js")).addPrune,
+  backup: async () => (await import("./commands/backup.js")).addBackup,
+  restored: async () => (await import("./commands/backup.js")).addRestored,
   diagnose: async () => (await import("./commands/diagnose.js")).addDiagnose,
   demo: async () => (await import("./commands/demo.js")).addDemo,
 };

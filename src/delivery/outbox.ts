@@ -7,6 +7,7 @@ import { cancel, resolve } from "../core/orders.js";
 import { isSettled, type PromptView } from "../core/record.js";
 import type { State } from "../core/states.js";
 import type { InboxEntry } from "../inbox/entry.js";
+import type { Identity } from "../store/identity.js";
 import { contentOfKey, firstView, storedPrompts, timelineOfKey, wholeView } from "../store/reads.js";
 import { unknownKey } from "../store/rules.js";
 import type { Store } from "../store/store.js";
@@ -202,6 +203,10 @@ export class Outbox {
   ): AsyncGenerator<PromptView> {
     for await (const stored of storedPrompts(this.store, { states, texts }))
       yield wholeView(this.store, stored);
+  }
+
+  identity(): Promise<Identity> {
+    return this.store.identity();
   }
 
   count(): Promise<Partial<Record<State, number>>> {

@@ -62,7 +62,7 @@ export function checkTarget(bound: string | null, target: string): void {
   throw new AcpRetryError(
     "wrong-target",
     `this outbox belongs to another agent.\n  Its agent: ${bound}\n  Given now: ${target}\n` +
-      "Use another --db, or add --retarget to send its open prompts to the new agent.",
+      "Name another outbox with the option db, or add the option retarget to send its open prompts to the new agent.",
   );
 }
 

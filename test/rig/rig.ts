@@ -71,9 +71,9 @@ export function rig(t, script = {}) {
     },
 
     /** Starts the command. Awaiting `done` gives its exit and its output. */
-    start(args, { node = [], env = {} } = {}) {
+    start(args, { node = [], env = {}, cwd = folder } = {}) {
       const child = spawn(process.execPath, [...node, CLI, ...args], {
-        cwd: folder,
+        cwd,
         env: { ...process.env, ...env },
       });
       children.push(child);

@@ -22,7 +22,7 @@ export function addCancel(program: Command): void {
     .addHelpText("after", HELP);
   command.action((key: string) => {
     const flags = command.optsWithGlobals<GlobalFlags>();
-    return withOutbox(flags, "error", async (outbox) => {
+    return withOutbox(flags, "decide", "error", async (outbox) => {
       const record = recordOf(await outbox.cancel(key));
       printDecision(record, flags.format);
       const phase = phaseOf(record.state);

@@ -19,7 +19,7 @@ export function addPrune(program: Command): void {
   command.action(() => {
     const flags = command.optsWithGlobals<GlobalFlags & { olderThan: string }>();
     const age = parseDuration(flags.olderThan);
-    return withOutbox(flags, "empty", async (outbox) => {
+    return withOutbox(flags, "decide", "empty", async (outbox) => {
       const pruned = await outbox.prune(age);
       if (flags.format === "json") printJson({ pruned });
       if (flags.format === "text") print(`Pruned ${count(pruned, "prompt")}.`);

@@ -34,7 +34,7 @@ export function addResolve(program: Command): void {
     if (resolution === undefined || another !== undefined) {
       throw new AcpRetryError("bad-input", "give exactly one of --resend, --continue, --done and --drop");
     }
-    return withOutbox(flags, "error", async (outbox) => {
+    return withOutbox(flags, "decide", "error", async (outbox) => {
       const view = await outbox.resolve(key, resolution);
       printDecision(recordOf(view), flags.format);
       const waiting = (await outbox.count()).queued;

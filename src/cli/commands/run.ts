@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { type Command, Option } from "commander";
 import { type InboxOptions, readInboxFile } from "../../api/inbox-file.js";
+import { InboxMemory } from "../../api/memory/inbox-memory.js";
 import { AcpRetryError, messageOf } from "../../core/errors.js";
 import { statesIn } from "../../core/states.js";
 import { decoderFor } from "../../inbox/lines.js";
@@ -64,13 +65,16 @@ async function run(
     if (stray !== undefined) throw new AcpRetryError("bad-input", `the option ${stray[0]} needs an inbox`);
     return Batch.run(flags, target, { feed: followAllOpen });
   }
-  if (inbox === "-" && !flags.dryRun)
-    return Batch.run(flags, target, { feed: (batch) => streamInbox(batch, options) });
-  const file = await (inbox === "-"
-    ? readInboxFile("stdin", options, warn, process.stdin)
-    : readInboxFile(inbox, options, warn));
-  if (flags.dryRun) return (await import("../dry-run.js")).dryRun(file, flags);
-  return Batch.run(flags, target, { first: file.entries, feed: (batch) => batch.follow(file.keys) });
+  if (flags.dryRun) {
+    const file = await readInboxFile(inbox, options, warn, {
+      source: inbox === "-" ? process.stdin : undefined,
+    });
+    return (await import("../dry-run.js")).dryRun(file, flags);
+  }
+  if (inbox === "-") return Batch.run(flags, target, { feed: (batch) => streamInbox(batch, options) });
+  const memory = InboxMemory.of(inbox, flags.db, flags.startAfresh);
+  const { keys, entries } = await readInboxFile(inbox, options, warn, { memory });
+  return Batch.run(flags, target, { first: entries, memory, feed: (batch) => batch.follow(keys) });
 }
 
 function inboxOptionsFrom({ key, prompt, promptFile, conversation, cwd, encoding }: RunFlags): InboxOptions {

@@ -26,7 +26,7 @@ export function addShow(program: Command): void {
     .addHelpText("after", HELP);
   command.action((key: string) => {
     const flags = command.optsWithGlobals<GlobalFlags>();
-    return withOutbox(flags, "error", (outbox) => show(outbox, key, flags));
+    return withOutbox(flags, "look", "error", (outbox) => show(outbox, key, flags));
   });
 }
 

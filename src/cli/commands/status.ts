@@ -30,7 +30,9 @@ export function addStatus(program: Command): void {
   command.action(() => {
     const flags = command.optsWithGlobals<StatusFlags>();
     const lists = flags.state !== undefined || flags.format !== "text";
-    return withOutbox(flags, "empty", (outbox) => (lists ? list(outbox, flags) : overview(outbox, flags)));
+    return withOutbox(flags, "look", "empty", (outbox) =>
+      lists ? list(outbox, flags) : overview(outbox, flags),
+    );
   });
 }
 
