@@ -10,8 +10,11 @@ export interface LinkEnd {
 }
 
 export interface LinkListener {
-  /** Also called after `down`, until `stop` resolves: what a dying agent says is evidence. */
-  message(message: Message): void;
+  /**
+   * Also called after `down`, until `stop` resolves: what a dying agent says is evidence. `text` is the frame as it
+   * was read, where a link has that, so that a relay need not serialise it again.
+   */
+  message(message: Message, text?: string): void;
   /** Output that is no frame, such as a banner. */
   noise(text: string): void;
   /** Called at most once, after the messages that had already arrived. Never called from inside `send`. */

@@ -87,7 +87,7 @@ class ChildLink implements AgentLink {
     this.#spawned = spawned;
     this.#listener = listener;
     this.#frames = new FrameReader({
-      message: (message) => listener.message(message),
+      message: (message, text) => listener.message(message, text),
       noise: (text) => listener.noise(text),
       down: (end) => this.#reportDown(end),
     });

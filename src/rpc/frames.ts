@@ -112,7 +112,8 @@ export class FrameReader {
     const isCopy = last?.hadOwnLine === !hadOwnLine && !last.wasCopy && last.text === text;
     this.#writesCleanLines ||= hadOwnLine;
     this.#lastFrame = { text, hadOwnLine, wasCopy: isCopy };
-    if (!isCopy) for (const frame of frames) this.#listener.message(frame);
+    const isBatch = text.startsWith("[");
+    if (!isCopy) for (const frame of frames) this.#listener.message(frame, isBatch ? undefined : text);
   }
 
   #reportNoise(text: string): void {

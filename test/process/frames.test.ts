@@ -171,3 +171,10 @@ test("delivers exactly the frames sent, under any chunking and any noise", () =>
     { seed: 18, numRuns: 300 },
   );
 });
+
+test("gives a frame's own text with it, and none for the frames of a batch", () => {
+  const texts: unknown[] = [];
+  const reader = new FrameReader({ message: (_, text) => texts.push(text), noise() {}, down() {} });
+  reader.push(Buffer.from(`ready${B}\n${A}\r\n[${B}]\n`));
+  assert.deepEqual(texts, [B, A, undefined]);
+});
