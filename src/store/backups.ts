@@ -11,6 +11,7 @@ import {
 } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { AcpRetryError, hasCode } from "../core/errors.js";
+import { cannot } from "./failures.js";
 import { keepOutOfGit } from "./git-ignore.js";
 import type { StoreContext, StoreKind } from "./identity.js";
 import { outboxExists } from "./open-store.js";
@@ -20,7 +21,6 @@ import { dump, libpqUrl } from "./postgres/dump.js";
 import { LEDGER_SCHEMA, OUTBOX_SCHEMA } from "./postgres/migrations.js";
 import { openSchema, schemaExists } from "./postgres/open-schema.js";
 import { changeStamp, copyFile, kindOfFile, markAsRestored } from "./sqlite/copies.js";
-import { cannot } from "./sqlite/failures.js";
 import { LEDGER, OUTBOX } from "./sqlite/migrations.js";
 
 export interface Backup {

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import type pg from "pg";
 import { sleep, systemClock } from "../../base/clock.js";
 import { AcpRetryError, messageOf } from "../../core/errors.js";
+import { codeOf } from "../failures.js";
 import type { Address } from "./address.js";
 import {
   ANSWER_MS,
@@ -22,10 +23,6 @@ export const LOCK_TIMED_OUT = "55P03";
 const CLASH_CODES = [LOCK_TIMED_OUT, "40001", "40P01"];
 
 export type Line = "work" | "heartbeat" | "news";
-
-export function codeOf(error: unknown): string {
-  return String((error as { code?: unknown } | null)?.code ?? "");
-}
 
 function isLoss(error: unknown): boolean {
   return LOST_CODES.test(codeOf(error)) || LOST_MESSAGES.test(messageOf(error));

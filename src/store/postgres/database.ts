@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
 import type pg from "pg";
 import { AcpRetryError, hasCode } from "../../core/errors.js";
+import { codeOf } from "../failures.js";
 import { type Identity, lostCommits, replacedWhileOpen } from "../identity.js";
-import { type Connections, codeOf, type Line, LOCK_TIMED_OUT } from "./connections.js";
+import { type Connections, type Line, LOCK_TIMED_OUT } from "./connections.js";
 import { FROZEN_MS, LOCK_MS, RECEIPT_DAYS, RECEIPT_TRUST_MS } from "./limits.js";
 import { IS_COPY, type Marker, markAsRestored, NEW_ORIGIN } from "./marker.js";
 import { inSchema, type Sql, sqlOn } from "./sql.js";

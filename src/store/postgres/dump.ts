@@ -2,8 +2,8 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { AcpRetryError } from "../../core/errors.js";
+import { codeOf } from "../failures.js";
 import type { Address } from "./address.js";
-import { codeOf } from "./connections.js";
 
 /** Parameters of ours, or of the driver's, that Postgres's own programs refuse. */
 const NOT_FOR_LIBPQ = /^(schema|pool_size|outage_timeout|uselibpqcompat|\w+(?<!connect|user)_timeout)=/;

@@ -69,8 +69,7 @@ export async function openSchema(
     const marker = await connections.persist(async (client) => {
       const sql = sqlOn(client, address.schema);
       const found = await inspect(sql, address.schema, kind);
-      const isCurrent =
-        typeof found === "object" && found.format === kind.migrations.length && found.format > 1;
+      const isCurrent = typeof found === "object" && found.format === kind.migrations.length;
       if (isCurrent && !(await isCopy(sql))) return found;
       return prepare(sql, address, kind, warn);
     });

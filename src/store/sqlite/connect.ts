@@ -14,6 +14,7 @@ import {
 import { dirname, resolve } from "node:path";
 import type BetterSqlite3 from "better-sqlite3";
 import { AcpRetryError } from "../../core/errors.js";
+import { cannot, codeOf } from "../failures.js";
 import { keepOutOfGit } from "../git-ignore.js";
 import {
   ledgerWasRestored,
@@ -23,7 +24,6 @@ import {
   type StoreContext,
 } from "../identity.js";
 import { Connection, type Database, isSameStore, MainFile, type Stamp } from "./connection.js";
-import { cannot, codeOf } from "./failures.js";
 import { LockWait } from "./lock-wait.js";
 import type { FileKind } from "./migrations.js";
 

@@ -2,10 +2,10 @@
 import { closeSync, openSync, statSync } from "node:fs";
 import type BetterSqlite3 from "better-sqlite3";
 import { AcpRetryError } from "../../core/errors.js";
+import { cannot } from "../failures.js";
 import { newStoreId, restoredIdentity, type StoreContext } from "../identity.js";
 import { applicationIdOf, connect, markIfCopy } from "./connect.js";
 import { type Connection, type Database, MainFile, type Stamp } from "./connection.js";
-import { cannot } from "./failures.js";
 import { LockWait } from "./lock-wait.js";
 import { type FileKind, LEDGER, OUTBOX } from "./migrations.js";
 

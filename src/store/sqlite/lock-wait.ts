@@ -2,8 +2,8 @@
 import { readFileSync, statSync } from "node:fs";
 import { seconds, sleep } from "../../base/clock.js";
 import { AcpRetryError } from "../../core/errors.js";
+import { codeOf } from "../failures.js";
 import type { StoreContext } from "../identity.js";
-import { codeOf } from "./failures.js";
 
 /** Both count from the last sign of work, so a process that is storing a large inbox is waited for. */
 const TELL_AFTER_MS = 3_000;

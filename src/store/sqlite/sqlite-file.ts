@@ -1,10 +1,10 @@
 import { existsSync, unwatchFile, watchFile } from "node:fs";
 import { dirname } from "node:path";
 import { AcpRetryError, hasCode } from "../../core/errors.js";
+import { cannot } from "../failures.js";
 import { type Identity, replacedWhileOpen, type StoreContext } from "../identity.js";
 import { connect, markIfCopy } from "./connect.js";
 import { type Connection, isSameStore, PARTS, type Stamp, type Statement } from "./connection.js";
-import { cannot } from "./failures.js";
 import { LockWait } from "./lock-wait.js";
 import type { FileKind } from "./migrations.js";
 import { type Folders, foldersOf, writeBack } from "./write-back.js";
@@ -123,15 +123,8 @@ export class SqliteFile {
     });
   }
 
-  /** A write that does not wait for the end of this turn of the event loop. */
-  transaction<T>(work: () => T): Promise<T> {
-    const result = this.write(work);
-    this.flush();
-    return result;
-  }
-
   /** Inside a write: undoes only this work if it throws. */
-  savepoint<T>(work: () => T): T {
+  private savepoint<T>(work: () => T): T {
     this.sql("SAVEPOINT write").run();
     try {
       const result = work();

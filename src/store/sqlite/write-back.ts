@@ -17,12 +17,12 @@ import {
 import { basename, dirname } from "node:path";
 import { sleep } from "../../base/clock.js";
 import { AcpRetryError, hasCode } from "../../core/errors.js";
+import { codeOf } from "../failures.js";
 import { OWN_FOLDER } from "../git-ignore.js";
 import { lostCommits, replacedWhileOpen, restoredIdentity, type StoreContext } from "../identity.js";
 import { connect, makeDurable } from "./connect.js";
 import { type Connection, isSameStore, PARTS, type Stamp } from "./connection.js";
 import { copyInto, markAsRestored } from "./copies.js";
-import { codeOf } from "./failures.js";
 import { LockWait } from "./lock-wait.js";
 
 /** If the file that a store moved to is lost too, those who have that one open get this long to write it back. */
@@ -49,9 +49,9 @@ export async function writeBack(
   const lock = new LockWait(path, context);
   if (old.isOverwritten()) throw await giveUpOverwritten(old, context);
   for (let tries = 1, failures = 0; ; tries++) {
-    await lock.whenFree(() => old.transaction("IMMEDIATE", () => clearAway(old)));
     let next: Connection | undefined;
     try {
+      await lock.whenFree(() => old.transaction("IMMEDIATE", () => clearAway(old)));
       makeFolders(folders);
       const occupant = await openOccupant(old, context);
       next = occupant;

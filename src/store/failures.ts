@@ -1,4 +1,4 @@
-import { AcpRetryError, messageOf } from "../../core/errors.js";
+import { AcpRetryError, messageOf } from "../core/errors.js";
 
 /** A quota or a limit on file size shows only as an I/O error. */
 const ADVICE: readonly (readonly [RegExp, string])[] = [
