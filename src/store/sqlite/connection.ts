@@ -135,7 +135,7 @@ export class Connection {
 
   /** Whether the file under that name is the one that we have open. No other can have its inode meanwhile. */
   isAtPath(part: Part): boolean {
-    return this.inodeAt(part) === this.inodes[part];
+    return this.inodes[part] !== undefined && this.inodeAt(part) === this.inodes[part];
   }
 
   /** Whether the next process to open the path would find what we have committed. It runs after every commit. */

@@ -84,8 +84,7 @@ function asideName(path: string, { clock }: StoreContext): string {
 /** What is left of our files must not be taken for a part of the new database. It is kept until that is whole. */
 function clearAway(old: Connection): void {
   for (const part of PARTS) {
-    if (old.inodes[part] !== undefined && old.isAtPath(part))
-      renameSync(old.path + part, clearedName(old) + part);
+    if (old.isAtPath(part)) renameSync(old.path + part, clearedName(old) + part);
   }
 }
 
@@ -118,10 +117,13 @@ function moveInto(
 ): "moved" | "wait" | "stale" {
   const { path, kind, db } = old;
   let news: string | null = null;
+  let written: Stamp | null = null;
   db.prepare("ATTACH ? AS next").run(path);
   try {
     makeDurable(db, "next");
     const outcome = old.transaction("IMMEDIATE", () => {
+      // ATTACH goes by name. If the files were lost again meanwhile, it has opened others than `next` has.
+      if (!PARTS.every((part) => next.isAtPath(part))) return "wait";
       const [ours, theirs] = [old.readStamp(), next.readStamp()];
       if (!isSameStore(ours, old.stamp) || ours.format !== old.stamp.format)
         throw replacedWhileOpen(kind.noun, path);
@@ -144,6 +146,7 @@ function moveInto(
       };
       db.prepare("UPDATE next.acp_retry SET stamp = ?").run(JSON.stringify(stamp));
       old.writeStamp({ ...ours, moved: true });
+      written = stamp;
       return ours.moved ? "stale" : "moved";
     });
     if (outcome === "forked") {
@@ -153,7 +156,8 @@ function moveInto(
           `What this one stored is now at ${keepAside(old, context)}. Start it again.`,
       );
     }
-    if (outcome === "moved") next.committed(next.readStamp());
+    // Not read back: if that failed, we would let go of the only file that has the store.
+    if (outcome === "moved") next.committed(written ?? next.readStamp());
     if (outcome === "moved" && news !== null) context.warn(news);
     return outcome;
   } finally {
