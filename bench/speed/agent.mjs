@@ -1,5 +1,6 @@
 // An agent on the official SDK that answers at once: agent.mjs [HISTORY_FILE]
 // "stream N" is answered in N chunks. "die PID" kills that process, which is the client, before the answer.
+// "stop early" is answered with `max_tokens`.
 // With a file, it saves each turn there, and replays them when a session is loaded.
 import { randomUUID } from "node:crypto";
 import { appendFileSync, readFileSync } from "node:fs";
@@ -34,6 +35,6 @@ agent({ name: "bench" })
       save(said);
       await client.notify("session/update", said);
     }
-    return { stopReason: "end_turn" };
+    return { stopReason: prompt[0].text === "stop early" ? "max_tokens" : "end_turn" };
   })
   .connect(ndJsonStream(Writable.toWeb(process.stdout), Readable.toWeb(process.stdin)));

@@ -3,6 +3,9 @@ import assert from "node:assert/strict";
 import Database from "better-sqlite3";
 import { AGENT, CLI, compare, freshPath, measure, measureTurns, runArgs, writeInbox } from "./measure.mjs";
 
+/** The exit code of a run that leaves prompts held. */
+const HELD = 6;
+
 export async function inbox({ rounds, size }) {
   const [small, large] = await compare(
     Math.min(rounds, 3),
@@ -39,7 +42,8 @@ function multiply(path, records) {
       INSERT INTO ${table} SELECT ${columns} FROM copies CROSS JOIN one; DROP TABLE one`);
   };
   db.transaction(() => {
-    for (const table of ["prompts", "contents", "answers", "timeline"]) copy(table);
+    for (const table of ["prompts", "contents", "timeline"]) copy(table);
+    copy("texts", { number: "NULL" });
     copy("conversations", { id: changed.conversation_id });
   })();
   db.close();
@@ -81,4 +85,40 @@ export async function store({ rounds, size }) {
     rows.push({ what, ours, other, ratio: ours.seconds / other.seconds, atMost: 2 });
   }
   return rows;
+}
+
+/** Each prompt has a session of its own, and its turn stops early, so that it is held. */
+export async function holds({ rounds, size }) {
+  const holding = (prompts, concurrency) => {
+    const path = writeInbox(prompts, prompts, () => "stop early");
+    return async () => {
+      const measured = await measure(runArgs(path, concurrency), HELD);
+      assert.equal(measured.stdout.split('"state":"interrupted"').length - 1, prompts);
+      return measured;
+    };
+  };
+  const [few, many] = [size(1_000), size(10_000)];
+  const [small, large, atOnce] = await compare(
+    Math.min(rounds, 3),
+    holding(few, 32),
+    holding(many, 32),
+    holding(few, few),
+  );
+  return [
+    {
+      what: `Holding ${many.toLocaleString("en")} prompts against a tenth of them: CPU`,
+      ours: { seconds: large.cpu },
+      other: { seconds: small.cpu },
+      ratio: large.cpu / small.cpu,
+      atMost: 12,
+    },
+    {
+      what: `Holding ${few.toLocaleString("en")} prompts at once against 32 at a time: peak memory`,
+      ours: atOnce,
+      other: small,
+      ratio: atOnce.megabytes / small.megabytes,
+      atMost: 2,
+      unit: "megabytes",
+    },
+  ];
 }

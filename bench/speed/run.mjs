@@ -2,10 +2,11 @@
 import { parseArgs } from "node:util";
 import * as growth from "./growth.mjs";
 import { acpx } from "./peers.mjs";
+import { postgres } from "./postgres.mjs";
 import * as recovery from "./recovery.mjs";
 import * as turns from "./turns.mjs";
 
-const PARTS = { ...turns, ...growth, ...recovery, acpx };
+const PARTS = { ...turns, ...growth, ...recovery, postgres, acpx };
 const options = { rounds: { type: "string", default: "5" }, scale: { type: "string", default: "1" } };
 const { values, positionals } = parseArgs({ options, allowPositionals: true });
 const [rounds, scale] = [Number(values.rounds), Number(values.scale)];
@@ -16,9 +17,14 @@ if (!positionals.every((name) => Object.hasOwn(PARTS, name)) || !(rounds >= 1 &&
   process.exit(2);
 }
 
+const FIGURES = {
+  seconds: (value) => `${value.toFixed(2)} s`,
+  megabytes: (value) => `${value.toFixed(0)} MB`,
+  count: (value) => value.toFixed(0),
+};
+
 function describe({ what, ours, other, ratio, atLeast, atMost, unit = "seconds" }) {
-  const figure = (side) =>
-    unit === "seconds" ? `${side.seconds.toFixed(2)} s` : `${side.megabytes.toFixed(0)} MB`;
+  const figure = (side) => FIGURES[unit](side[unit]);
   const bound = atLeast ? `at least ${atLeast}` : atMost ? `at most ${atMost}` : null;
   const target = bound
     ? `${bound}: ${(atLeast ? ratio >= atLeast : ratio <= atMost) ? "met" : "missed"}`

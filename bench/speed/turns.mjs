@@ -21,10 +21,10 @@ async function turns({ rounds, size }, prompts, conversations, atLeast) {
   ];
 }
 
-export const many = (setting) => turns(setting, 16_000, 32, 0.8);
+export const many = (setting) => turns(setting, 16_000, 32, 0.9);
 
 export async function one(setting) {
-  const [row] = await turns(setting, 3_000, 1, 0.6);
+  const [row] = await turns(setting, 3_000, 1, 0.7);
   const ours = { seconds: row.other.seconds + fsyncSeconds(setting.size(3_000)) };
   const what = "The same for the bare SDK plus one bare fsync a turn, which is this disk's ceiling";
   return [row, { what, ours, other: row.other, ratio: row.other.seconds / ours.seconds }];
@@ -36,5 +36,5 @@ export async function proxy({ rounds, size }) {
   const through = (...front) => measureTurns([BARE, inbox, ...front, ...AGENT], 1, "Done. ".repeat(chunks));
   const [direct, ours] = await compare(rounds, through, () => through(process.execPath, CLI, "proxy", "--"));
   const what = `${chunks.toLocaleString("en")} chunks through \`proxy\`: speed against direct`;
-  return [{ what, ours, other: direct, ratio: direct.seconds / ours.seconds, atLeast: 0.8 }];
+  return [{ what, ours, other: direct, ratio: direct.seconds / ours.seconds, atLeast: 0.85 }];
 }

@@ -46,8 +46,11 @@ export interface Outbox {
   prune(options: { olderThan: string }): Promise<number>;
   /** Copies the outbox to a new file. If that is put back, it delivers nothing without `acceptRestored`. */
   backUp(file: string): Promise<void>;
-  /** Lets running turns end, stops the agent and closes the store. Queued prompts stay stored. */
-  close(): Promise<void>;
+  /**
+   * Lets running turns end, stops the agent and closes the store. Queued prompts stay stored. A turn that still
+   * runs after `timeout` seconds, or else after ten minutes, is stopped and held.
+   */
+  close(options?: { timeout?: number }): Promise<void>;
 }
 
 const keySchema = z.union([z.string(), z.int(), z.bigint()], "expected a string");
@@ -60,6 +63,7 @@ const inboxOptions = z.strictObject({
   cwd: text,
   encoding: text,
 } satisfies Record<keyof InboxOptions, z.ZodType>);
+const closeOptions = z.object({ timeout: z.number().nonnegative().optional() });
 const pruneOptions = z.object({ olderThan: z.string('expected a duration with a unit, such as "30d"') });
 
 /** Opens a durable outbox and, given an agent, starts delivering whatever is open in it. */
@@ -140,7 +144,11 @@ function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
         const { backUp } = await import("../store/backups.js");
         await backUp(db, check(z.string().min(1), file, "file"), { clock: systemClock, warn });
       }),
-    close: () => outbox.close(),
+    close: async (options) => {
+      // As a listener, as in `process.on("SIGTERM", outbox.close)`, it is given things that are no options.
+      const { timeout } = check(closeOptions, { timeout: options?.timeout }, "options");
+      await outbox.close(timeout === undefined ? undefined : timeout * 1_000);
+    },
   };
 }
 

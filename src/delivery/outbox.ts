@@ -286,12 +286,15 @@ export class Outbox {
     return answer.finally(() => this.requests.delete(answer));
   }
 
-  close(): Promise<void> {
+  /** Turns that are still running after `timeoutMs` are stopped and held. */
+  close(timeoutMs?: number): Promise<void> {
     this.closed ??= this.leave("gently").finally(async () => {
       this.isShut = true;
       await Promise.allSettled(this.requests);
       await this.store.close();
     });
-    return this.closed;
+    if (timeoutMs === undefined) return this.closed;
+    const callOff = this.parts.clock.after(timeoutMs, () => void this.leave("now"));
+    return this.closed.finally(callOff);
   }
 }

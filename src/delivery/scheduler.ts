@@ -156,9 +156,7 @@ async function advance(claimed: ClaimedPrompt, supervisor: Supervisor): Promise<
   if (claimed.prompt.state !== "queued") return recover(claimed, supervisor);
   const attempts = claimed.prompt.attempts.length;
   await deliver(claimed, supervisor);
-  const { prompt, conversation } = claimed;
-  if (phaseOf(prompt.state) !== "held" || prompt.attempts.length > attempts || conversation.pausedBy !== null)
-    return;
+  if (phaseOf(claimed.prompt.state) !== "held" || claimed.prompt.attempts.length > attempts) return;
   // Its follow-up could not be sent. That uses up no attempt, so recovery would queue it again without end.
   await claimed.change((current) =>
     phaseOf(current.prompt.state) === "held"
