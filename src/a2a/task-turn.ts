@@ -99,14 +99,17 @@ export class TaskTurn implements OpenedTurn {
     const failure = this.failureOf(error, "the message");
     const claim = refusalIn(error, this.ref.ledger !== null);
     this.detach();
-    if (error instanceof LinkError && !error.connected) this.listener.unsent(failure);
-    else if (claim === null) this.listener.cut(failure);
+    if (error instanceof LinkError && !error.connected) this.listener.report({ type: "unsent", failure });
+    else if (claim === null) this.listener.report({ type: "cut", failure });
     else {
       // The task that it answers has just ended. The next attempt sees that, and begins a new one.
       const missed =
         this.ref.task.answers !== null && /^(TaskNotFound|UnsupportedOperation)/.test(`${error}`);
       const transient = claim.transient || missed;
-      this.listener.answered({ type: "failed", claim: { ...claim, transient }, failure, mayGoOn: false });
+      this.listener.report({
+        type: "answered",
+        answer: { type: "failed", claim: { ...claim, transient }, failure, mayGoOn: false },
+      });
     }
   }
 
@@ -120,7 +123,7 @@ export class TaskTurn implements OpenedTurn {
     }
     const task = withEvent(this.task ?? taskNamedBy(event), event);
     if (task === this.task) return;
-    this.listener.heard(true);
+    this.listener.report({ type: "heard", active: true });
     // A snapshot can still show the question that we have answered. An update is always news.
     const question = payload.$case === "statusUpdate" ? null : (this.ref.task.answers?.question ?? null);
     if (hasEnded(task, question)) this.finish(task);
@@ -157,7 +160,7 @@ export class TaskTurn implements OpenedTurn {
     this.subscribed = true;
     try {
       for await (const { payload } of remote.subscribe(id, this.ender.signal)) {
-        if (payload?.$case !== "task" && !this.isOver) this.listener.heard(true);
+        if (payload?.$case !== "task" && !this.isOver) this.listener.report({ type: "heard", active: true });
         if (payload?.$case === "statusUpdate") this.wake();
       }
     } catch {
@@ -187,8 +190,8 @@ export class TaskTurn implements OpenedTurn {
     const text = answerIn(task, this.ref.key, false);
     const moved = before === null || stampOf(before) !== stampOf(task);
     if (moved || answerIn(before, this.ref.key, false) !== text) {
-      this.listener.heard(true);
-      this.listener.said(text, true);
+      this.listener.report({ type: "heard", active: true });
+      this.say(text);
     }
     if (moved && task.status?.state === TaskState.TASK_STATE_AUTH_REQUIRED) {
       const asked = this.brief(textOf(task.status.message?.parts));
@@ -197,25 +200,33 @@ export class TaskTurn implements OpenedTurn {
     this.passOnCancel();
   }
 
+  private say(text: string): void {
+    this.listener.report({ type: "text", edit: { type: "whole", text } });
+  }
+
   private adopt(task: Task): void {
     const isFirst = this.task === null;
     this.task = task;
     if (!isFirst) return;
     const sessionId = task.contextId || this.ref.sessionId;
     this.ref = { ...this.ref, sessionId, task: { ...this.ref.task, id: task.id } };
-    this.listener.placed(sessionId, task.id);
+    this.listener.report({ type: "placed", sessionId, taskId: task.id });
   }
 
   private finish(result: Task | Message): void {
     if (!isTask(result)) {
-      this.listener.placed(result.contextId || this.ref.sessionId, null);
-      this.listener.said(textOf(result.parts), true);
+      this.listener.report({
+        type: "placed",
+        sessionId: result.contextId || this.ref.sessionId,
+        taskId: null,
+      });
+      this.say(textOf(result.parts));
       this.end("end_turn");
       return;
     }
     this.adopt(result);
     const stopReason = result.status && STOP_REASONS[result.status.state];
-    this.listener.said(answerIn(result, this.ref.key, stopReason !== undefined), true);
+    this.say(answerIn(result, this.ref.key, stopReason !== undefined));
     // A cancel that is on its way can still end a task that waits, and then it is for the next read to say.
     if (isWaiting(result) && this.cancelling !== "no") this.passOnCancel();
     else if (stopReason !== undefined) this.end(stopReason);
@@ -255,20 +266,23 @@ export class TaskTurn implements OpenedTurn {
   private end(stopReason: string): void {
     if (this.isOver) return;
     this.detach();
-    this.listener.answered({ type: "answered", stopReason });
+    this.listener.report({ type: "answered", answer: { type: "answered", stopReason } });
   }
 
   private fail(detail: string, mayGoOn: boolean): void {
     this.detach();
     const cause = "agent-error";
     const claim = { verdict: "incorporated", reason: "acknowledged", cause, transient: false } as const;
-    this.listener.answered({ type: "failed", claim, failure: { cause, detail }, mayGoOn });
+    this.listener.report({
+      type: "answered",
+      answer: { type: "failed", claim, failure: { cause, detail }, mayGoOn },
+    });
   }
 
   private cut(failure: Failure): void {
     if (this.isOver) return;
     this.detach();
-    this.listener.cut(failure);
+    this.listener.report({ type: "cut", failure });
   }
 
   private failureOf(error: unknown, call: string): Failure {

@@ -1,22 +1,31 @@
 import type * as acp from "@agentclientprotocol/sdk";
 import type { z } from "zod";
-import { type Clock, within } from "../base/clock.js";
+import { type Clock, sleep, within } from "../base/clock.js";
+import { ACTION, type ActionAnswer, WITNESS } from "../core/actions.js";
+import type { Request } from "../core/agent-client.js";
 import type { Action } from "../core/model.js";
 import type { StopOptions } from "../core/process-state.js";
 import { INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, RpcError } from "../rpc/peer.js";
 import type { ClientOptions, TerminalHandlers } from "./client-options.js";
 import type { LiveTurn } from "./live-turn.js";
+import { PERMISSION } from "./methods.js";
 import { answerPermission, CANCELLED } from "./permissions.js";
 import * as schemas from "./schemas.js";
-import { actionOfService } from "./tool-calls.js";
+import { sharedGate } from "./shared-gate.js";
+import { actionAtBoundary, actionOfService, ToolCalls } from "./tool-calls.js";
 
 /** The grace that the agent's own commands get, and as long again for the handlers to end them. */
 const TERMINAL_STOP_MS = 5_000;
+/** OpenCode gives a call's input just after it asks for it, and the guard needs that. */
+const LATE_INPUT_MS = 100;
+const LONGEST_METHOD = 200;
+const NO_TURN: ActionAnswer = { run: false, message: "Not run: no turn is open in this session." };
 
 interface Terminal {
   readonly request: acp.KillTerminalRequest;
-  readonly action: Omit<Action, "status">;
+  readonly action: Request;
   readonly turn: LiveTurn;
+  hasEnded: boolean;
 }
 
 /** Answers the requests that an agent makes of its client. */
@@ -30,20 +39,58 @@ export class ClientServices {
     private readonly clock: Clock,
   ) {}
 
+  /** `turns` are those that the request may belong to. */
   async answer(
     method: string,
     params: unknown,
-    turn: LiveTurn | undefined,
+    turns: readonly LiveTurn[],
     withdrawn: AbortSignal,
   ): Promise<unknown> {
+    const turn = turns.length === 1 ? turns[0] : undefined;
+    turn?.requested(method);
+    if (method === PERMISSION) return this.permit(params, turns, withdrawn);
+    if (method === ACTION || method === WITNESS) return answerAtBoundary(method, params, turn);
     if (method === "elicitation/create") return { action: "decline" };
-    if (method !== "session/request_permission") {
-      const answer = this.serve(method, params, turn);
-      return turn === undefined ? answer : turn.listener.owing(answer);
-    }
-    if (turn === undefined) return CANCELLED;
+    const answer = this.serve(method, params, turn);
+    return turn === undefined ? answer : turn.listener.owing(answer);
+  }
+
+  private async permit(
+    params: unknown,
+    turns: readonly LiveTurn[],
+    withdrawn: AbortSignal,
+  ): Promise<unknown> {
+    const [first] = turns;
+    if (first === undefined) return CANCELLED;
     const ask = parse(schemas.permissionRequest, params);
-    return answerPermission({ ask, params, turn: turn.listener, tools: turn.tools, withdrawn }, this.options);
+    const turn = turns.length === 1 ? first.listener : sharedGate(turns.map(({ listener }) => listener));
+    const tools = turns.length === 1 ? first.tools : new ToolCalls();
+    let action = tools.request(ask.toolCall);
+    if (turn.isGuarded) {
+      await turn.owing(sleep(this.clock, LATE_INPUT_MS));
+      action = tools.asRequest(action.id);
+    }
+    return answerPermission({ ask, params, turn, action, withdrawn }, this.options);
+  }
+
+  /** The agent has ended the turn, so nobody else will ask when the terminals that it left open end. */
+  watchTerminals(turn: LiveTurn): void {
+    for (const terminal of this.terminals.values())
+      if (terminal.turn === turn && !terminal.hasEnded) void this.awaitExit(terminal.request).catch(() => {});
+  }
+
+  private async awaitExit(request: acp.WaitForTerminalExitRequest): Promise<unknown> {
+    const exit = await this.options.terminal?.waitForTerminalExit(request);
+    this.terminalEnded(request, exit);
+    return exit;
+  }
+
+  /** With no `exit`, it was killed or released, and may have got any distance. */
+  private terminalEnded(request: acp.KillTerminalRequest, exit?: acp.WaitForTerminalExitResponse): void {
+    const terminal = this.terminals.get(idOf(request));
+    if (terminal === undefined || terminal.hasEnded) return;
+    terminal.hasEnded = true;
+    reportOn(terminal.turn, terminal.action, exit?.exitCode === 0 ? "completed" : "failed");
   }
 
   private async serve(method: string, params: unknown, turn: LiveTurn | undefined): Promise<unknown> {
@@ -53,13 +100,13 @@ export class ClientServices {
       return fs.readTextFile(params as acp.ReadTextFileRequest);
     }
     if (method === "fs/write_text_file" && fs.writeTextFile) {
-      return this.act(turn, method, params, async (action, { listener }) => {
+      return this.act(turn, method, params, async (action, live) => {
         await fs.writeTextFile?.(params as acp.WriteTextFileRequest);
-        listener.reported({ ...action, status: "completed" });
+        reportOn(live, action, "completed");
       });
     }
     if (method.startsWith("terminal/") && terminal) return this.serveTerminal(terminal, method, params, turn);
-    throw new RpcError(METHOD_NOT_FOUND, `Method not found: ${method}`);
+    throw unknownMethod(method, turn);
   }
 
   private async serveTerminal(
@@ -73,28 +120,26 @@ export class ClientServices {
       return this.act(turn, method, params, async (action, live) => {
         const created = await handlers.createTerminal(create);
         const request = { sessionId: create.sessionId, terminalId: created.terminalId };
-        this.terminals.set(idOf(request), { request, action, turn: live });
-        live.listener.reported({ ...action, status: "in_progress" });
+        this.terminals.set(idOf(request), { request, action, turn: live, hasEnded: false });
+        reportOn(live, action, "in_progress");
         return created;
       });
     }
     const request = params as acp.KillTerminalRequest;
     const id = idOf(parse(schemas.terminalRequest, params));
-    if (method === "terminal/output") return handlers.terminalOutput(request);
-    if (method === "terminal/kill") return handlers.killTerminal(request);
-    if (method === "terminal/wait_for_exit") {
-      const exit = await handlers.waitForTerminalExit(request);
-      const known = this.terminals.get(id);
-      known?.turn.listener.reported({
-        ...known.action,
-        status: exit.exitCode === 0 ? "completed" : "failed",
-      });
-      return exit;
+    if (method === "terminal/wait_for_exit") return this.awaitExit(request);
+    if (method === "terminal/output") {
+      const output = await handlers.terminalOutput(request);
+      if (output?.exitStatus) this.terminalEnded(request, output.exitStatus);
+      return output;
     }
-    if (method !== "terminal/release") throw new RpcError(METHOD_NOT_FOUND, `Method not found: ${method}`);
-    const released = await handlers.releaseTerminal(request);
-    this.terminals.delete(id);
-    return released;
+    if (method !== "terminal/kill" && method !== "terminal/release") throw unknownMethod(method, turn);
+    const result = await (method === "terminal/kill"
+      ? handlers.killTerminal(request)
+      : handlers.releaseTerminal(request));
+    this.terminalEnded(request);
+    if (method === "terminal/release") this.terminals.delete(id);
+    return result;
   }
 
   /** Journal first, act second. What cannot be journalled is not done. */
@@ -102,7 +147,7 @@ export class ClientServices {
     turn: LiveTurn | undefined,
     method: string,
     params: unknown,
-    work: (action: Omit<Action, "status">, turn: LiveTurn) => Promise<T>,
+    work: (action: Request, turn: LiveTurn) => Promise<T>,
   ): Promise<T> {
     if (turn === undefined) throw new RpcError(INTERNAL_ERROR, "No turn is open in this session");
     const action = actionOfService(method, params, turn.tools);
@@ -114,7 +159,7 @@ export class ClientServices {
       throw new RpcError(INTERNAL_ERROR, "The turn is ending");
     }
     const done = work(action, turn);
-    done.catch(() => turn.listener.reported({ ...action, status: "failed" }));
+    done.catch(() => reportOn(turn, action, "failed"));
     this.acting.add(done);
     return done.finally(() => this.acting.delete(done));
   }
@@ -134,6 +179,28 @@ export class ClientServices {
     const results = await within(clock, 2 * TERMINAL_STOP_MS, Promise.allSettled(ended));
     return isIdle && results?.every(({ status }) => status === "fulfilled") === true;
   }
+}
+
+/** Answers `_acp-retry/action` and `_acp-retry/witness`. */
+export async function answerAtBoundary(
+  method: string,
+  params: unknown,
+  turn: LiveTurn | undefined,
+): Promise<unknown> {
+  if (method === ACTION)
+    return turn?.listener.act(actionAtBoundary(parse(schemas.actionRequest, params))) ?? NO_TURN;
+  await turn?.listener.witnessed(parse(schemas.witnessReport, params));
+  return {};
+}
+
+function reportOn({ listener }: LiveTurn, action: Request, status: Action["status"]): void {
+  listener.report({ type: "tool-call", action: { ...action, status } });
+}
+
+/** The agent may go on as if its user had said no, so the record names the request. */
+function unknownMethod(method: string, turn: LiveTurn | undefined): RpcError {
+  turn?.listener.report({ type: "unknown-request", method: method.slice(0, LONGEST_METHOD) });
+  return new RpcError(METHOD_NOT_FOUND, `Method not found: ${method}`);
 }
 
 function idOf({ sessionId, terminalId }: { sessionId: string; terminalId: string }): string {

@@ -1,8 +1,9 @@
 import { statSync } from "node:fs";
-import type { Clock } from "../base/clock.js";
+import { type Clock, sleep } from "../base/clock.js";
 import {
   type AgentClient,
   AgentFault,
+  type LateListener,
   type OpenedTurn,
   type Outgoing,
   type Replay,
@@ -11,11 +12,11 @@ import {
 } from "../core/agent-client.js";
 import type { LedgerState } from "../core/ledger.js";
 import { CANCEL_MS, START_MS } from "../core/limits.js";
-import type { Block, Settings, TurnRef } from "../core/model.js";
+import type { AgentLink, BackgroundCommands, LinkListener } from "../core/link.js";
+import type { Block, Settings, TurnRef, Witness } from "../core/model.js";
 import type { ProcessState, StopOptions } from "../core/process-state.js";
 import type { Failure } from "../core/verdicts.js";
-import type { Link, LinkListener } from "../rpc/link.js";
-import type { RpcError } from "../rpc/peer.js";
+import type { Reply, RpcError } from "../rpc/peer.js";
 import type { ClientOptions } from "./client-options.js";
 import { ClientServices } from "./client-services.js";
 import {
@@ -25,25 +26,29 @@ import {
   metaIn,
   reopenedMeta,
   STATUS,
+  sessionIdIn,
   statusResult,
   withMeta,
 } from "./extension.js";
 import type { Greeting } from "./greeting.js";
 import { greetingFrom, initializeParams, loginFailure, serversFor, unsupportedIn } from "./handshake.js";
 import { LiveTurn } from "./live-turn.js";
-import { ReplayReader } from "./replay-reader.js";
-import { sessionState } from "./schemas.js";
+import { LateReplay, ReplayReader } from "./replay-reader.js";
+import { permissionRequest, sessionState } from "./schemas.js";
 import { Sessions } from "./sessions.js";
 import { AUTH_REQUIRED } from "./verdict-of.js";
 import { describe, Wire } from "./wire.js";
 
 export interface ClientParts {
   readonly processTag: string | null;
-  readonly openLink: (listener: LinkListener) => Link;
+  readonly openLink: (listener: LinkListener) => AgentLink;
   readonly options: ClientOptions;
   readonly clock: Clock;
   readonly down: (failure: Failure) => void;
 }
+
+/** How long a new session gets to send a banner, at least and at most. A slow agent gets as long as it took to open it. */
+const BANNER_MS = [100, 1_000] as const;
 
 const UNGREETED: Greeting = {
   ...{ protocol: 1, ledger: null, canLoad: false, canResume: false, canClose: false },
@@ -55,10 +60,13 @@ export class AcpClient implements AgentClient {
   readonly processTag: string | null;
   protected readonly wire: Wire;
   private readonly services: ClientServices;
-  protected readonly sessions = new Sessions();
+  protected readonly sessions = new Sessions((sessionId, listener) =>
+    this.newTurn({ sessionId, content: [], key: "", attempt: 0, follows: null }, listener, true),
+  );
   private readonly options: ClientOptions;
   private readonly clock: Clock;
   private greeting: Greeting = UNGREETED;
+  private hasWaitedForBanner = false;
   /** Those of an agent behind a server, which passes them on. */
   private relayedStderr: string[] = [];
 
@@ -69,14 +77,26 @@ export class AcpClient implements AgentClient {
     this.services = new ClientServices(options, clock);
     this.wire = new Wire(openLink, clock, {
       notification: (method, params) => this.sessions.notified(method, params),
-      request: async (method, params, withdrawn) => {
-        const turn = await this.sessions.requested(method, params);
-        return this.services.answer(method, params, turn, withdrawn);
-      },
+      request: (method, params, withdrawn) =>
+        this.services.answer(method, params, this.turnsFor(params), withdrawn),
       failureOf: (error, method) => this.failureOf(error, method),
       warn: options.warn,
       down,
     });
+  }
+
+  /** A request that names no session is the only open turn's, as far as anyone can tell. */
+  private turnsFor(params: unknown): LiveTurn[] {
+    const toolCallId = permissionRequest.safeParse(params).data?.toolCall.toolCallId;
+    return this.sessions.turnsFor(sessionIdIn(params), toolCallId);
+  }
+
+  get witness(): Witness | undefined {
+    return this.greeting.witness;
+  }
+
+  get commands(): BackgroundCommands | undefined {
+    return this.processTag === null ? undefined : this.wire.link;
   }
 
   get open(): boolean {
@@ -124,6 +144,7 @@ export class AcpClient implements AgentClient {
 
   async newSession(cwd: string, key: string | null, _conversation: string | null): Promise<string> {
     const params = { cwd, mcpServers: serversFor(this.greeting, this.options.mcpServers) };
+    const askedAt = this.clock.monotonic();
     const result = await this.wire.call(
       "session/new",
       key === null ? params : withMeta(params, { key }),
@@ -136,6 +157,12 @@ export class AcpClient implements AgentClient {
     if (this.sessions.find(id)?.turn)
       throw new AgentFault({ cause: "start-failed", detail: `session ${id} is in use` });
     this.sessions.reset(id).settings.learn(state, false);
+    // Some agents greet a new session with a message. It must be past before the prompt goes, or it would be the answer.
+    if (!this.hasWaitedForBanner || this.sessions.hasSpokenUnasked) {
+      const [least, most] = BANNER_MS;
+      await sleep(this.clock, Math.min(Math.max(this.clock.monotonic() - askedAt, least), most));
+      this.hasWaitedForBanner = true;
+    }
     return id;
   }
 
@@ -151,7 +178,7 @@ export class AcpClient implements AgentClient {
       ...replayFrom,
     };
     const due = !replays ? "none" : need.expected ? "some" : "any";
-    const reader = new ReplayReader(this.clock, this.options.idleMs, due, protocol);
+    const reader = new ReplayReader(this.clock, this.options.idleMs, due, protocol, need);
     const session = this.sessions.reset(sessionId);
     session.replay = reader;
     let attached = false;
@@ -171,6 +198,7 @@ export class AcpClient implements AgentClient {
     });
     try {
       const replay = await reader.replay;
+      if (!attached && protocol === 1) session.lateReplay = new LateReplay(need.answers ?? [], replay.chunks);
       if (!replays || attached) return null;
       // A link that stalls behind the response looks like an empty history, and only v2 marks a replay's end.
       const mayHaveStalled = this.processTag === null && protocol === 1 && replay.chunks.length === 0;
@@ -198,25 +226,33 @@ export class AcpClient implements AgentClient {
 
   startTurn(outgoing: Outgoing, listener: TurnListener): OpenedTurn | null {
     const { peer } = this.wire;
-    const { greeting, options } = this;
-    const session = this.sessions.of(outgoing.sessionId);
-    const failureOf = (error: RpcError): Failure => this.failureOf(error, "the prompt");
-    const turn = new LiveTurn(outgoing, listener, { greeting, options, busy: session.busy, failureOf });
-    if (
-      !peer.request(
-        "session/prompt",
-        turn.promptParams,
-        (reply) => session.turn === turn && turn.reply(reply),
-      )
-    )
-      return null;
+    const { sessionId, content } = outgoing;
+    const session = this.sessions.of(sessionId);
+    const turn = this.newTurn(outgoing, listener, false);
+    const onReply = (reply: Reply): void => (session.turn === turn ? turn.reply(reply) : undefined);
+    if (!peer.request("session/prompt", turn.promptParams, onReply)) return null;
     session.turn = turn;
+    if (session.lateReplay?.isDue)
+      session.lateReplay.prompted(content.map(({ text }) => text ?? "").join(""));
     return {
       cancel: () => peer.notify("session/cancel", turn.cancelParams),
-      detach(): void {
-        if (session.turn === turn) session.turn = null;
+      detach: (late?: LateListener): void => {
+        if (session.turn !== turn) return;
+        session.turn = null;
+        this.sessions.turnEnded(sessionId, late);
       },
     };
+  }
+
+  private newTurn(outgoing: Outgoing, listener: TurnListener, isLate: boolean): LiveTurn {
+    return new LiveTurn(outgoing, listener, {
+      greeting: this.greeting,
+      options: this.options,
+      session: this.sessions.of(outgoing.sessionId),
+      isLate,
+      failureOf: (error) => this.failureOf(error, "the prompt"),
+      ended: (turn) => this.services.watchTerminals(turn),
+    });
   }
 
   async status({ ledger, ...params }: TurnRef): Promise<LedgerState | "foreign"> {

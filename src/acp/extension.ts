@@ -1,5 +1,6 @@
 // The retry-safety extension on the wire. spec/schema.json is generated from these schemas.
 import * as z from "zod";
+import { type Fields, fieldsOf } from "../core/fields.js";
 import { LEDGER_STATES } from "../core/ledger.js";
 import { CAUSES, type Cause, EVIDENCE, type Reason, VERDICTS, type Verdict } from "../core/verdicts.js";
 
@@ -50,12 +51,7 @@ export const errorData = z.object({
 });
 export type ErrorData = z.infer<typeof errorData>;
 
-export type Fields = Record<string, unknown>;
-
-/** Any value, as an object to read fields from. */
-export function fieldsOf(value: unknown): Fields {
-  return typeof value === "object" && value !== null && !Array.isArray(value) ? (value as Fields) : {};
-}
+export { type Fields, fieldsOf };
 
 /** Our part of an object's `_meta`, not yet checked. */
 export function metaIn(holder: unknown): unknown {

@@ -1,11 +1,15 @@
 // An agent's answer to `initialize`, in the same terms for v1 and v2.
 import * as z from "zod";
-import { agentCapability, EXTENSION_VERSION, metaIn } from "./extension.js";
+import type { Witness } from "../core/model.js";
+import { EXTENSION_VERSION, fieldsOf, metaIn } from "./extension.js";
 import { optional } from "./schemas.js";
 
 export interface Greeting {
   readonly protocol: number;
+  readonly name?: string | undefined;
   readonly ledger: string | null;
+  /** Undefined if it does not report its actions. */
+  readonly witness?: Witness | undefined;
   readonly canLoad: boolean;
   readonly canResume: boolean;
   readonly canClose: boolean;
@@ -17,6 +21,7 @@ export interface Greeting {
 }
 
 const offers = z.record(z.string(), z.unknown()).catch({});
+const ledgerCapability = z.object({ version: z.literal(EXTENSION_VERSION), ledgerId: z.string().min(1) });
 const method = z.object({
   id: optional(z.string()),
   methodId: optional(z.string()),
@@ -25,6 +30,8 @@ const method = z.object({
 
 const result = z.object({
   protocolVersion: z.number(),
+  agentInfo: optional(z.object({ name: z.string() })),
+  info: optional(z.object({ name: z.string() })),
   authMethods: z.array(method).catch([]),
   agentCapabilities: optional(
     z.looseObject({
@@ -42,10 +49,16 @@ export function readGreeting(value: unknown): Greeting | null {
   const { data } = result.safeParse(value);
   if (data === undefined) return null;
   const { protocolVersion: protocol, agentCapabilities: v1, capabilities: v2 } = data;
-  const extension = agentCapability.safeParse(metaIn(protocol >= 2 ? v2 : v1)).data;
+  const extension = fieldsOf(metaIn(protocol >= 2 ? v2 : v1));
+  const { data: ledger } = ledgerCapability.safeParse(extension);
+  const hasActions =
+    extension.actions === true && (extension.version ?? EXTENSION_VERSION) === EXTENSION_VERSION;
+  const witness: Witness = { state: extension.provesActions ? "unproven" : "live" };
   const common = {
     protocol,
-    ledger: extension?.version === EXTENSION_VERSION ? extension.ledgerId : null,
+    name: (data.info ?? data.agentInfo)?.name,
+    ledger: ledger?.ledgerId ?? null,
+    witness: hasActions ? witness : undefined,
     loginMethods: data.authMethods.flatMap(({ id, methodId, type }) =>
       type === "terminal" ? [] : (methodId ?? id ?? []),
     ),

@@ -18,7 +18,8 @@ export function initializeParams({ fs, terminal, protocol }: ClientOptions): Fie
   const services = {
     fs: { readTextFile: fs.readTextFile !== undefined, writeTextFile: fs.writeTextFile !== undefined },
     terminal: terminal !== null,
-    session: { configOptions: { boolean: {} } },
+    // An agent that can send notices keeps its warnings out of the answer.
+    session: { configOptions: { boolean: {} }, notices: {} },
   };
   const v1 = {
     protocolVersion: protocol,

@@ -1,50 +1,58 @@
 import type { SessionNotification } from "@agentclientprotocol/sdk";
+import { FailureSignals, hidesExitCodes, isAside } from "../agents/signals.js";
 import type { Answer, Outgoing, TurnListener } from "../core/agent-client.js";
+import { hiddenFailure } from "../core/turn-end.js";
 import type { Failure } from "../core/verdicts.js";
 import { type Reply, type RpcError, rpcErrorOf } from "../rpc/peer.js";
 import type { ClientOptions } from "./client-options.js";
 import { EXTENSION, errorData, type Fields, fieldsOf, VERDICT_ERROR, withMeta } from "./extension.js";
 import type { Greeting } from "./greeting.js";
-import { signalsFailure } from "./quirks.js";
 import { textOf, type Update } from "./schemas.js";
+import type { OpenSession } from "./sessions.js";
 import { ToolCalls } from "./tool-calls.js";
-import { isActivity, isChatter } from "./updates.js";
+import { isActivity, isChatter, showsWork } from "./updates.js";
 import { type TurnEnd, V2Turn } from "./v2-turn.js";
 import { AGENTS_WORD, verdictOf } from "./verdict-of.js";
 
-const MODEL_FAILED: Failure = {
-  cause: "agent-error",
-  detail: "the agent signalled a failure, and then ended the turn",
-};
+const HEARD = { type: "heard", active: false } as const;
+const HEARD_AT_WORK = { type: "heard", active: true } as const;
 
 export interface TurnSetting {
   readonly greeting: Greeting;
   readonly options: ClientOptions;
-  /** On v2, whether the session has foreground work already. */
-  readonly busy: boolean;
+  readonly session: OpenSession;
+  /** It only takes the requests and tool calls that come after the session's last turn. */
+  readonly isLate: boolean;
   failureOf(error: RpcError): Failure;
+  /** The agent has ended the turn with a stop reason. */
+  ended(turn: LiveTurn): void;
 }
 
-/** Turns the messages of one ACP turn into what delivery needs to know. */
+/** Turns the messages of one ACP turn into the events of delivery's reducer. */
 export class LiveTurn {
-  readonly tools = new ToolCalls();
+  readonly tools: ToolCalls;
+  readonly isLate: boolean;
   /** The agent has ended the turn with a stop reason. */
-  isOver = false;
+  isOver: boolean;
   private readonly v2: V2Turn | null;
+  private readonly signals = new FailureSignals();
+  /** The background work that an earlier turn left. */
+  private readonly olderWork: readonly string[];
   /** With a ledger, nothing belongs to the turn until the ledger has said that it took it. */
   private begun: boolean;
-  private hasFailed = false;
-  /** On v2 a message can be replaced as a whole, so the text is kept by message. */
-  private readonly messages = new Map<string | undefined, string>();
 
   constructor(
     private readonly outgoing: Outgoing,
     readonly listener: TurnListener,
     private readonly setting: TurnSetting,
   ) {
-    const { protocol, ledger } = setting.greeting;
-    this.v2 = protocol >= 2 ? new V2Turn(ledger === null && setting.busy) : null;
-    this.begun = ledger === null;
+    const { greeting, session, isLate } = setting;
+    this.tools = new ToolCalls(hidesExitCodes(greeting.name));
+    this.isLate = isLate;
+    this.isOver = isLate;
+    this.v2 = greeting.protocol >= 2 && !isLate ? new V2Turn(greeting.ledger === null && session.busy) : null;
+    this.olderWork = session.background;
+    this.begun = greeting.ledger === null || isLate;
   }
 
   get sessionId(): string {
@@ -72,13 +80,15 @@ export class LiveTurn {
 
   /** The agent has made a request in this turn's session. An extension's own may come at any time. */
   requested(method: string): void {
-    this.listener.heard(!method.startsWith("_") && this.isUnderWay);
+    const isWork = !method.startsWith("_") && this.isUnderWay;
+    if (isWork) this.signals.asked();
+    this.listener.report(isWork ? HEARD_AT_WORK : HEARD);
   }
 
   accepted(key: unknown): void {
     if (key !== this.outgoing.key) return;
     this.begun = true;
-    this.listener.noticed();
+    this.listener.report({ type: "noticed" });
   }
 
   /** `isOwn` is false for the update of a sub-agent's session, which counts only for its actions. */
@@ -87,74 +97,89 @@ export class LiveTurn {
     if (!this.begun) return;
     const isNews = listener.isNews();
     const type = update.sessionUpdate;
-    const end = isOwn ? (v2?.take(fieldsOf(params).update) ?? null) : null;
-    if (isOwn) this.hasFailed = signalsFailure(fieldsOf(fieldsOf(params).update)) ?? this.hasFailed;
-    if (!isChatter(type)) listener.heard(isActivity(type) && this.isUnderWay);
-    if (isOwn && type.startsWith("agent_message") && (this.isUnderWay || v2?.busy))
-      this.takeText(update, params);
+    const raw = fieldsOf(fieldsOf(params).update);
+    const end = isOwn ? (v2?.take(raw) ?? null) : null;
+    if (isOwn && this.signals.take(type, raw)) listener.report({ type: "text", edit: { type: "reset" } });
+    if (!isChatter(type)) listener.report(isActivity(type) && this.isUnderWay ? HEARD_AT_WORK : HEARD);
     if (type === "tool_call" || type === "tool_call_update") {
-      const merged = this.tools.merge(update);
-      if (merged.isNews) listener.reported(merged.action);
+      const action = this.tools.update(update, raw);
+      if (action !== null) listener.report({ type: "tool-call", action });
+    } else if (isOwn && !this.isLate && (this.isUnderWay || v2?.busy)) {
+      this.takeOutput(update, raw);
     }
+    if (isOwn && v2 !== null && type === "state_update") this.reportBackground(end === null);
     if (isNews) this.setting.options.onUpdate(params as SessionNotification, listener.key);
-    if (end !== null) this.end(end);
+    if (end !== null && !this.isOver) this.end(end);
   }
 
-  private takeText({ sessionUpdate, content, messageId }: Update, params: unknown): void {
-    const text = textOf(content);
-    const isChunk = sessionUpdate === "agent_message_chunk";
-    if (this.v2 === null) {
-      if (isChunk && text !== "") this.listener.said(text);
-    } else if (isChunk || fieldsOf(fieldsOf(params).update).content !== undefined) {
-      const isLast = !this.messages.has(messageId) || [...this.messages.keys()].at(-1) === messageId;
-      this.messages.set(messageId, isChunk ? (this.messages.get(messageId) ?? "") + text : text);
-      if (isChunk && isLast) this.listener.said(text);
-      else this.listener.said([...this.messages.values()].join(""), true);
-    }
+  private takeOutput(update: Update, raw: Fields): void {
+    const { sessionUpdate: type, content, messageId } = update;
+    const text = type.startsWith("agent_message") ? textOf(content) : "";
+    if (text === "" && showsWork(update)) this.listener.report({ type: "worked" });
+    if (type === "agent_message_chunk" && text !== "" && !isAside(raw, text))
+      this.listener.report({ type: "text", edit: { type: "append", text, messageId } });
+    else if (type === "agent_message" && raw.content !== undefined)
+      this.listener.report({ type: "text", edit: { type: "replace", text, messageId } });
+  }
+
+  /** After its end a session can become busy again, when background work wakes the model. */
+  private reportBackground(mayBeBusy: boolean): void {
+    const { background, busy } = this.setting.session;
+    const work = background.filter((name) => !this.olderWork.includes(name));
+    if (this.isOver && busy && mayBeBusy) work.push("work that the agent began after the turn");
+    this.listener.report({ type: "background", work });
+  }
+
+  /** A slash command may do its work without a word. */
+  private get isListedCommand(): boolean {
+    const name = /^\s*\/(\S+)/.exec(this.outgoing.content[0]?.text ?? "")?.[1];
+    return (
+      name !== undefined && this.setting.session.commands.some((listed) => listed.replace(/^\//, "") === name)
+    );
   }
 
   reply(reply: Reply): void {
-    const { stopReason, messageId } = fieldsOf("result" in reply ? reply.result : null);
+    const { stopReason, messageId, _meta: meta } = fieldsOf("result" in reply ? reply.result : null);
     if ("error" in reply) {
       this.fail(reply.error, false);
     } else if (this.v2 === null && typeof stopReason === "string") {
-      this.end({ stopReason, error: undefined });
+      this.end({ stopReason, error: undefined, meta });
     } else if (this.v2 !== null && typeof messageId === "string") {
-      this.listener.acknowledged();
+      this.listener.report({ type: "acknowledged" });
       const end = this.v2.insert(messageId);
       if (end !== null) this.end(end);
     } else {
       const message = `the response has no ${this.v2 === null ? "stopReason" : "messageId"}`;
-      this.listener.answered(
-        this.failure(rpcErrorOf({ code: 0, message }), this.setting.greeting.ledger !== null),
-      );
+      this.answer(this.failure(rpcErrorOf({ code: 0, message }), this.setting.greeting.ledger !== null));
     }
   }
 
-  private end({ stopReason, error }: TurnEnd): void {
+  private end({ stopReason, error, meta }: TurnEnd): void {
     this.isOver = true;
     if (stopReason === "error" && this.v2 !== null) {
       this.fail(rpcErrorOf(error ?? { message: "it gave no details" }), true);
-    } else if (stopReason === "end_turn" && this.hasFailed) {
-      const claim = {
-        verdict: "incorporated",
-        reason: "acknowledged",
-        cause: "agent-error",
-        transient: true,
-      } as const;
-      this.listener.answered({ type: "failed", claim, failure: MODEL_FAILED });
-    } else {
-      this.listener.answered({ type: "answered", stopReason });
+      return;
     }
+    const hidden = stopReason === "end_turn" ? this.signals.failure(meta) : null;
+    if (this.isListedCommand) this.listener.report({ type: "worked" });
+    this.answer(hidden === null ? { type: "answered", stopReason } : hiddenFailure(hidden));
+    this.setting.ended(this);
+  }
+
+  private answer(answer: Answer): void {
+    this.listener.report({ type: "answered", answer });
   }
 
   private fail(error: RpcError, inserted: boolean): void {
     const hasVerdict = fieldsOf(error.data)[EXTENSION] !== undefined;
     // A ledger puts a verdict on every end of a turn. Any other error is the transport's or the store's.
     const isLedgers = hasVerdict || (inserted && error.code !== VERDICT_ERROR);
-    if (this.setting.greeting.ledger === null || isLedgers)
-      this.listener.answered(this.failure(error, inserted));
-    else this.listener.cut({ cause: "link-closed", detail: this.setting.failureOf(error).detail });
+    if (this.setting.greeting.ledger === null || isLedgers) this.answer(this.failure(error, inserted));
+    else
+      this.listener.report({
+        type: "cut",
+        failure: { ...this.setting.failureOf(error), cause: "link-closed" },
+      });
   }
 
   private failure(error: RpcError, taken: boolean): Answer {
@@ -165,7 +190,7 @@ export class LiveTurn {
     // Whatever reason an agent names, what we have is its word. Only a ledger has records to go by.
     const isLedgers = this.setting.greeting.ledger !== null && verdict === claim.verdict;
     // On v2 an echo is no proof that it is of our prompt, but it is too much to call the prompt safe.
-    if (this.v2?.begun) this.listener.heard(true);
+    if (this.v2?.begun) this.listener.report(HEARD_AT_WORK);
     return {
       type: "failed",
       claim: { ...claim, verdict, reason: isLedgers ? claim.reason : AGENTS_WORD[verdict] },

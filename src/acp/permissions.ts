@@ -1,12 +1,10 @@
 import type { RequestPermissionRequest, RequestPermissionResponse } from "@agentclientprotocol/sdk";
-import type { TurnListener } from "../core/agent-client.js";
+import type { Request, RequestGate } from "../core/agent-client.js";
 import { messageOf } from "../core/errors.js";
 import { isRead } from "../core/journal.js";
-import type { Action } from "../core/model.js";
 import type { ClientOptions, PermissionHandler } from "./client-options.js";
 import { fieldsOf } from "./extension.js";
 import type { PermissionAsk } from "./schemas.js";
-import type { ToolCalls } from "./tool-calls.js";
 
 type Option = PermissionAsk["options"][number];
 
@@ -19,8 +17,8 @@ interface Ruling {
 export interface PermissionCase {
   readonly ask: PermissionAsk;
   readonly params: unknown;
-  readonly turn: TurnListener;
-  readonly tools: ToolCalls;
+  readonly turn: RequestGate;
+  readonly action: Request;
   readonly withdrawn: AbortSignal;
 }
 
@@ -30,9 +28,7 @@ export async function answerPermission(
   request: PermissionCase,
   options: ClientOptions,
 ): Promise<RequestPermissionResponse> {
-  const { ask, turn, tools } = request;
-  const merged = tools.merge(ask.toolCall);
-  const action = { ...merged.action, signature: merged.signature() };
+  const { ask, turn, action } = request;
   const policy = options.permissions;
   let ruling: Ruling | null = null;
   if (!turn.closing.aborted) {
@@ -59,11 +55,13 @@ function refusal(ask: PermissionAsk, unwanted: string | null): Ruling {
   return { option: ask.options.find(({ kind }) => kind === "reject_once"), unwanted };
 }
 
-/** Our own policies never choose an "always": later actions would then run with no line in the journal. */
-function rule(ask: PermissionAsk, action: Action, { permissions }: ClientOptions): Ruling {
+/** After an "always", later actions run with no line in the journal, so we choose it only if it is the one way to say yes. */
+function rule(ask: PermissionAsk, action: Request, { permissions }: ClientOptions): Ruling {
   const wanted = permissions === "approve-all" || (permissions !== "deny-all" && isRead(action.kind));
-  const once = ask.options.find(({ kind }) => kind === "allow_once");
-  if (wanted && once !== undefined) return { option: once, unwanted: null };
+  const offered = (wish: string): Option | undefined => ask.options.find(({ kind }) => kind === wish);
+  const option =
+    offered("allow_once") ?? (permissions === "approve-all" ? offered("allow_always") : undefined);
+  if (wanted && option !== undefined) return { option, unwanted: null };
   if (wanted)
     return refusal(ask, `"${action.title}" was denied, as the agent offered no way to allow it just once`);
   return refusal(ask, permissions === null ? `the default policy denied "${action.title}"` : null);
@@ -73,7 +71,7 @@ function rule(ask: PermissionAsk, action: Action, { permissions }: ClientOptions
 async function consult(
   handler: PermissionHandler,
   request: PermissionCase,
-  action: Action,
+  action: Request,
 ): Promise<Ruling | null> {
   const { ask, params, turn, withdrawn } = request;
   const signal = AbortSignal.any([withdrawn, turn.closing]);

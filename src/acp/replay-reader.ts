@@ -1,6 +1,6 @@
 import { type Clock, seconds } from "../base/clock.js";
-import { AgentFault, type Replay } from "../core/agent-client.js";
-import type { Chunk } from "../core/replay.js";
+import { AgentFault, type Replay, type ReplayNeed } from "../core/agent-client.js";
+import { type Chunk, squeeze } from "../core/replay.js";
 import { textOf, type Update } from "./schemas.js";
 import { roleOf } from "./updates.js";
 
@@ -10,6 +10,10 @@ const QUIET_MS = 250;
 export const LATE_QUIET_MS = 1_500;
 /** For history that is due and has not begun. The alternative is to call the session lost. */
 const OVERDUE_MS = 5_000;
+/** For a replay that has begun late and still lacks the last answer, which we know to be in the history. */
+const SLOW_REPLAY_MS = 10_000;
+/** Enough of an answer's end to know it by. */
+const TAIL_LENGTH = 40;
 /** Timers fire before reads. If this process was held up, what arrived meanwhile must be read before the quiet counts. */
 const LAST_LOOK_MS = 50;
 
@@ -19,6 +23,9 @@ export class ReplayReader {
   private readonly chunks: Chunk[] = [];
   private answeredAt: number | null = null;
   private late = false;
+  /** The end of the last answer, until the replay has shown it. */
+  private tail: string;
+  private lastWords = "";
   private marked = false;
   private callOff: () => void = () => {};
   private finish: (replay: Replay) => void = () => {};
@@ -30,7 +37,9 @@ export class ReplayReader {
     /** How much history is due: a load replays, and a resume should not. */
     private readonly due: "some" | "any" | "none",
     private readonly protocol: number,
+    private readonly need: Pick<ReplayNeed, "wanted" | "answers"> = { wanted: false },
   ) {
+    this.tail = squeeze((need.answers?.at(-1) ?? "").slice(-1_000)).slice(-TAIL_LENGTH);
     this.replay = new Promise((resolve, reject) => {
       this.finish = resolve;
       this.reject = reject;
@@ -45,13 +54,15 @@ export class ReplayReader {
     if (role === null) return;
     const text = type.includes("_message") ? textOf(update.content) : "";
     this.chunks.push({ role, text, messageId: update.messageId ?? null });
+    this.lastWords = this.lastWords.slice(-TAIL_LENGTH) + (role === "agent" ? squeeze(text) : "");
+    if (this.lastWords.includes(this.tail)) this.tail = "";
     this.late ||= this.answeredAt !== null;
     this.wait();
   }
 
   /** `attached`: a ledger answered for a session that is open, and no replay is coming. */
   answered(attached: boolean): void {
-    this.answeredAt = this.clock.now();
+    this.answeredAt = this.clock.monotonic();
     if (!attached && !(this.protocol >= 2 && (this.marked || this.due === "none"))) {
       this.wait();
       return;
@@ -76,7 +87,7 @@ export class ReplayReader {
       this.callOff = this.clock.after(this.idleMs, () =>
         timeOut(`its load was silent for ${seconds(this.idleMs)}`),
       );
-    } else if (this.clock.now() - this.answeredAt > Math.max(this.idleMs, 2 * OVERDUE_MS)) {
+    } else if (this.clock.monotonic() - this.answeredAt > Math.max(this.idleMs, 2 * OVERDUE_MS)) {
       timeOut("its replay never ended");
     } else {
       this.callOff = this.clock.after(this.quietMs() - LAST_LOOK_MS, () => {
@@ -86,8 +97,47 @@ export class ReplayReader {
   }
 
   private quietMs(): number {
-    if (this.late) return LATE_QUIET_MS;
-    if (this.chunks.length > 0 || this.due === "none") return QUIET_MS;
+    if (this.late) return this.tail === "" ? LATE_QUIET_MS : SLOW_REPLAY_MS;
+    if (this.due === "none") return QUIET_MS;
+    if (this.chunks.length > 0) return this.need.wanted || this.tail !== "" ? LATE_QUIET_MS : QUIET_MS;
     return this.due === "some" ? OVERDUE_MS : LATE_QUIET_MS;
+  }
+}
+
+/** Knows history that arrives after we have stopped waiting for it, so that it is not taken for the next answer. */
+export class LateReplay {
+  /** The session's known answers that its replay has not shown, without white space. */
+  private owed: string;
+  private ownPrompt = "";
+  private isReplaying = false;
+
+  constructor(answers: readonly string[], replayed: readonly Chunk[]) {
+    const shown = squeeze(replayed.map(({ role, text }) => (role === "agent" ? text : "")).join(""));
+    this.owed = answers
+      .map(squeeze)
+      .filter((answer) => !shown.includes(answer))
+      .join("");
+  }
+
+  get isDue(): boolean {
+    return this.owed !== "";
+  }
+
+  prompted(text: string): void {
+    this.ownPrompt = squeeze(text);
+  }
+
+  /** A live turn has no user's message but its own. After any other, a known answer is history, once. */
+  claims({ sessionUpdate: type, content }: Update): boolean {
+    if (!this.isDue || !type.includes("_message")) return false;
+    const words = squeeze(textOf(content));
+    if (roleOf(type) === "user") {
+      const isForeign = !this.ownPrompt.includes(words);
+      this.isReplaying ||= isForeign;
+      return isForeign;
+    }
+    if (!this.isReplaying || words === "" || !this.owed.includes(words)) return false;
+    this.owed = this.owed.replace(words, "");
+    return true;
   }
 }

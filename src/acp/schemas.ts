@@ -1,6 +1,7 @@
 // What we read from an ACP agent, in v1 or v2. Only the fields that we use are named, and an optional field of the
 // wrong shape counts as missing, so that one oddity does not cost us the rest of a message.
 import * as z from "zod";
+import type { ActionResult } from "../core/actions.js";
 import { fieldsOf } from "./extension.js";
 
 export function optional<T extends z.ZodType>(schema: T): z.ZodCatch<z.ZodOptional<T>> {
@@ -131,3 +132,32 @@ export const createTerminalRequest = z.object({
   cwd: z.unknown().optional(),
 });
 export const terminalRequest = z.object({ sessionId: z.string(), terminalId: z.string() });
+
+/** The messages of the action boundary. A call of no known kind counts as one that writes. */
+export const actionRequest = z.object({
+  sessionId: z.string(),
+  toolCallId: z.string(),
+  kind: z.string().catch("other"),
+  title: z.string().catch("a tool call"),
+  input: z.unknown().default(null),
+});
+export const actionResult = z
+  .object({
+    sessionId: z.string(),
+    toolCallId: z.string(),
+    status: z.enum(["completed", "failed", "not-run"]),
+    exitCode: optional(z.int()),
+    output: optional(z.string()),
+  })
+  .transform(
+    ({ exitCode, output, ...result }): ActionResult => ({
+      ...result,
+      ...(exitCode !== undefined && { exitCode }),
+      ...(output !== undefined && { output }),
+    }),
+  );
+export const witnessReport = z.object({
+  live: z.boolean().exactOptional(),
+  reason: z.string().exactOptional(),
+  covered: z.string().exactOptional(),
+});

@@ -1,24 +1,42 @@
+import { ACTION_RESULT } from "../core/actions.js";
+import type { LateListener, TurnListener } from "../core/agent-client.js";
 import { ACCEPTED, fieldsOf, sessionIdIn } from "./extension.js";
 import type { LiveTurn } from "./live-turn.js";
-import type { ReplayReader } from "./replay-reader.js";
-import { permissionRequest, readNotification } from "./schemas.js";
+import type { LateReplay, ReplayReader } from "./replay-reader.js";
+import { actionResult, readNotification } from "./schemas.js";
 import { SessionSettings } from "./session-settings.js";
-import { isBusyAfter } from "./v2-turn.js";
+import { backgroundIn, isBusyAfter } from "./v2-turn.js";
+
+/** How many sessions are remembered after their last turn, for a request that comes late. */
+const PAST_SESSIONS = 1_000;
 
 export interface OpenSession {
   readonly settings: SessionSettings;
   /** While it is set, updates are history and not output. */
   replay: ReplayReader | null;
+  /** What its last load has yet to replay. */
+  lateReplay: LateReplay | null;
   turn: LiveTurn | null;
-  /** On v2, whether it has foreground work. */
+  /** On v2, whether it has foreground work, and what it has in the background. */
   busy: boolean;
+  background: readonly string[];
+  /** The slash commands that the agent has listed. */
+  commands: readonly string[];
 }
 
 /** The sessions of one connection. It takes each of the agent's messages to the one that it is about. */
 export class Sessions {
+  /** A session has sent a message of the agent's while it had no turn and no load, as a start-up banner does. */
+  hasSpokenUnasked = false;
   private readonly open = new Map<string, OpenSession>();
   /** A sub-agent's session belongs to the one that started it. */
   private readonly parents = new Map<string, string>();
+  /** The sessions that have had a turn, open or closed, the oldest first. */
+  private readonly past = new Map<string, LateListener | undefined>();
+  /** By tool call, the turns that have been charged with a request which is only one's. */
+  private readonly shared = new Map<string, readonly LiveTurn[]>();
+
+  constructor(private readonly lateTurn: (sessionId: string, listener: TurnListener) => LiveTurn) {}
 
   find(id: string | undefined): OpenSession | undefined {
     return id === undefined ? undefined : this.open.get(this.parents.get(id) ?? id);
@@ -29,57 +47,123 @@ export class Sessions {
   }
 
   reset(id: string): OpenSession {
-    const session = { settings: new SessionSettings(id), replay: null, turn: null, busy: false };
+    const settings = new SessionSettings(id);
+    const session = {
+      settings,
+      replay: null,
+      lateReplay: null,
+      turn: null,
+      busy: false,
+      background: [],
+      commands: [],
+    };
     this.open.set(id, session);
+    this.parents.delete(id);
     return session;
   }
 
   forget(id: string): void {
     this.open.delete(id);
-    for (const [child, parent] of this.parents) if (parent === id) this.parents.delete(child);
+  }
+
+  /** The session's turn is over. `late` takes any request that still comes in it. */
+  turnEnded(id: string, late: LateListener | undefined): void {
+    this.past.delete(id);
+    this.past.set(id, late);
+    if (this.shared.size > 0 && this.turns.length === 0) this.shared.clear();
+    if (this.past.size <= PAST_SESSIONS) return;
+    const [oldest] = this.past.keys();
+    this.past.delete(oldest as string);
+    for (const [child, parent] of this.parents) if (parent === oldest) this.parents.delete(child);
+  }
+
+  private get turns(): LiveTurn[] {
+    return [...this.open.values()].flatMap(({ turn }) => turn ?? []);
   }
 
   notified(method: string, params: unknown): void {
-    if (method === ACCEPTED) this.find(sessionIdIn(params))?.turn?.accepted(fieldsOf(params).key);
-    const data = method === "session/update" ? readNotification(params) : undefined;
-    const session = this.find(data?.sessionId);
-    if (data === undefined || session === undefined) return;
+    if (method === "session/update") {
+      this.updated(params);
+      return;
+    }
+    const turn = this.find(sessionIdIn(params))?.turn;
+    if (method === ACCEPTED) turn?.accepted(fieldsOf(params).key);
+    const result = method === ACTION_RESULT ? actionResult.safeParse(params).data : undefined;
+    if (result !== undefined) turn?.listener.report({ type: "action-result", result });
+  }
+
+  private updated(params: unknown): void {
+    const data = readNotification(params);
+    if (data === undefined) return;
     const { sessionId, update } = data;
+    const type = update.sessionUpdate;
+    const session = this.find(sessionId);
+    if (type === "agent_message_chunk" && !session?.turn && !session?.replay && !this.past.has(sessionId))
+      this.hasSpokenUnasked = true;
+    if (session === undefined) return;
     const raw = fieldsOf(fieldsOf(params).update);
     const isOwn = !this.parents.has(sessionId);
-    const child = update.sessionUpdate === "subagent_update" ? sessionIdIn(raw) : undefined;
+    const child = type === "subagent_update" ? sessionIdIn(raw) : undefined;
     if (child !== undefined && !this.open.has(child))
       this.parents.set(child, this.parents.get(sessionId) ?? sessionId);
-    if (isOwn) session.busy = isBusyAfter(raw, session.busy);
+    if (isOwn && type === "state_update") {
+      session.busy = isBusyAfter(raw, session.busy);
+      session.background = backgroundIn(raw) ?? session.background;
+    }
+    if (isOwn && type === "available_commands_update") session.commands = commandsIn(raw.availableCommands);
     if (session.replay !== null) {
       if (isOwn) session.replay.take(update);
       return;
     }
+    if (isOwn && session.lateReplay?.claims(update)) return;
     const changed = isOwn ? session.settings.follow(update) : null;
-    if (changed !== null) session.turn?.listener.settingsChanged(changed.settings, changed.isMode);
+    if (changed !== null)
+      session.turn?.listener.report({ type: "settings", changes: changed.settings, isMode: changed.isMode });
+    if (update.toolCallId !== undefined) this.claim(update.toolCallId, session.turn);
     session.turn?.update(update, params, isOwn);
   }
 
-  /** Gives the turn that a request of the agent's belongs to. */
-  async requested(method: string, params: unknown): Promise<LiveTurn | undefined> {
-    const session = this.find(sessionIdIn(params));
-    const turn = session?.turn ?? undefined;
-    turn?.listener.heard(!method.startsWith("_") && turn.isUnderWay);
-    if (session === undefined && method === "session/request_permission") await this.denyStray(params);
-    return turn;
+  /** A session that reports a call owns it, so the other turns are free of it. */
+  private claim(id: string, owner: LiveTurn | null): void {
+    for (const turn of this.shared.get(id) ?? [])
+      if (turn !== owner) turn.listener.report({ type: "disowned", id });
+    this.shared.delete(id);
   }
 
-  /** A request in a session that we never heard of may be the work of any open turn. */
-  private async denyStray(params: unknown): Promise<void> {
-    const turns = [...this.open.values()].flatMap(({ turn }) => turn ?? []);
-    await Promise.all(
-      turns.map(({ listener, tools }) => {
-        const { action } = tools.merge(permissionRequest.safeParse(params).data?.toolCall ?? {});
-        return listener.deny(
-          action,
-          `"${action.title}" was denied, as it came from a session that is not ours`,
-        );
-      }),
-    );
+  /**
+   * The turn that a request of the agent's belongs to. For a session that was never announced, as some agents'
+   * sub-agents have, this gives each turn that it may belong to.
+   */
+  turnsFor(sessionId: string | undefined, toolCallId: string | undefined): LiveTurn[] {
+    if (sessionId === undefined) return this.turns.length === 1 ? this.turns : [];
+    const id = this.parents.get(sessionId) ?? sessionId;
+    const turn = this.open.get(id)?.turn ?? this.startLateTurn(id);
+    if (turn !== null) return [turn];
+    if (this.open.has(id) || this.past.has(id)) return [];
+    const open = this.turns.filter(({ isLate }) => !isLate);
+    const naming = open.filter(({ tools }) => tools.has(toolCallId));
+    const candidates = naming.length > 0 ? naming : open;
+    if (candidates.length === 1) this.parents.set(id, (candidates[0] as LiveTurn).sessionId);
+    else if (candidates.length > 1 && toolCallId !== undefined) this.shared.set(toolCallId, candidates);
+    return candidates;
   }
+
+  private startLateTurn(id: string): LiveTurn | null {
+    const wasOpen = this.open.has(id);
+    const listener = this.past.get(id)?.(() => {
+      if (session.turn !== turn) return;
+      session.turn = null;
+      if (!wasOpen) this.forget(id);
+    });
+    if (!listener) return null;
+    const session = this.of(id);
+    const turn = this.lateTurn(id, listener);
+    session.turn = turn;
+    return turn;
+  }
+}
+
+function commandsIn(listed: unknown): string[] {
+  const names = Array.isArray(listed) ? listed.map((command) => fieldsOf(command).name) : [];
+  return names.filter((name) => typeof name === "string");
 }

@@ -1,76 +1,182 @@
+import { exitCodeIn, folderIn } from "../agents/signals.js";
 import { fingerprint } from "../base/fingerprint.js";
-import type { Action } from "../core/model.js";
-import { fieldsOf } from "./extension.js";
+import type { ActionRequest } from "../core/actions.js";
+import type { Request } from "../core/agent-client.js";
+import { type Fields, fieldsOf } from "../core/fields.js";
+import { hasResult } from "../core/journal.js";
+import type { Action, Likeness } from "../core/model.js";
 import { createTerminalRequest, type ToolFields, writeRequest } from "./schemas.js";
 
-/** Enough to know an action by. The guard goes by its signature. */
+/** Enough to know an action by. The guard goes by digests. */
 const TITLE_LENGTH = 500;
+/** Titles that name the tool, and not the command. */
+const GENERIC_TITLE =
+  /^(?:bash|sh|shell|terminal|exec(?:ute)?|run|command|run[ _](?:shell[ _])?command|tool call)?$/i;
+
+interface Call extends ToolFields {
+  readonly folder: string | undefined;
+  readonly wasAsked: boolean;
+  readonly hasFailed: boolean;
+}
 
 /** The tool calls of one turn. Each message about a call carries only the fields that changed. */
 export class ToolCalls {
-  private readonly calls = new Map<string, ToolFields>();
+  private readonly calls = new Map<string, Call>();
   private made = 0;
+
+  constructor(private readonly hidesExitCodes: boolean = false) {}
 
   /** An id for an action that has none of its own. */
   freshId(): string {
     return `acp-retry:${++this.made}`;
   }
 
-  /** Gives the call as now known, and whether the journal would learn anything from it. */
-  merge(fields: ToolFields): { action: Action; signature: () => string; isNews: boolean } {
+  has(id: string | undefined): boolean {
+    return id !== undefined && this.calls.has(id);
+  }
+
+  /** Takes in an update. Gives the call as now known, or null if the journal would learn nothing from it. */
+  update(fields: ToolFields, raw: Fields): Action | null {
     const id = fields.toolCallId ?? this.freshId();
     const known = this.calls.get(id);
-    const call: ToolFields = {
-      title: fields.title ?? known?.title,
-      kind: fields.kind ?? known?.kind,
-      status: fields.status ?? known?.status,
-      rawInput: fields.rawInput ?? known?.rawInput,
-      content: fields.content ?? known?.content,
-    };
-    this.calls.set(id, call);
-    const action = { id, kind: call.kind ?? "other", title: titleOf(call), status: call.status ?? "pending" };
+    const merged = merge(known, fields, isEmpty(fields.rawInput) ? known?.rawInput : fields.rawInput);
+    const call = { ...merged, hasFailed: merged.hasFailed || (exitCodeIn(raw) ?? 0) !== 0 };
+    // Its output can be large, and is never needed again.
+    this.calls.set(id, hasResult(call.status) ? { ...call, content: diffsOf(call) } : call);
+    const { kind = "other", status = "pending" } = call;
+    const title = titleOf(call);
+    // Some agents give a call's real input only after they have asked for it.
+    const showsMore = call.wasAsked && call.rawInput !== known?.rawInput;
     const isNews =
       known === undefined ||
+      showsMore ||
+      known.hasFailed !== call.hasFailed ||
       known.status !== call.status ||
       known.kind !== call.kind ||
-      titleOf(known) !== action.title;
-    return { action, signature: () => signatureOf(call), isNews };
+      titleOf(known) !== title;
+    if (!isNews) return null;
+    const isCommand = status === "completed" && kind === "execute";
+    return {
+      id,
+      kind,
+      title,
+      status: status === "completed" && call.hasFailed ? "failed" : status,
+      ...(showsMore && { likeness: likenessOf(call) }),
+      ...(isCommand && this.hidesExitCodes && { unsure: true }),
+    };
+  }
+
+  /** Takes in a permission request. It may repeat only part of the input, so it adds to what is known. */
+  request(fields: ToolFields): Request {
+    const id = fields.toolCallId ?? this.freshId();
+    const known = this.calls.get(id);
+    const [before, given] = [known?.rawInput, fields.rawInput];
+    const addsTo = !hasResult(known?.status) && fieldsOf(before) === before && fieldsOf(given) === given;
+    const rawInput = isEmpty(given) ? before : addsTo ? { ...fieldsOf(before), ...fieldsOf(given) } : given;
+    this.calls.set(id, { ...merge(known, fields, rawInput), wasAsked: true });
+    return this.asRequest(id);
+  }
+
+  /** The call as it is known by now. */
+  asRequest(id: string): Request {
+    return requestOf(id, this.calls.get(id) as Call);
   }
 }
 
+function merge(known: Call | undefined, fields: ToolFields, rawInput: unknown): Call {
+  const [first] = Array.isArray(fields.content) ? fields.content : [];
+  return {
+    title: fields.title ?? known?.title,
+    kind: fields.kind ?? known?.kind,
+    status: fields.status ?? known?.status,
+    rawInput,
+    content: fields.content ?? known?.content,
+    folder: known?.folder ?? folderIn(String(fieldsOf(first?.content).text ?? "")),
+    wasAsked: known?.wasAsked ?? false,
+    hasFailed: known?.hasFailed ?? false,
+  };
+}
+
+function isEmpty(input: unknown): boolean {
+  return (
+    input === undefined ||
+    input === null ||
+    input === "" ||
+    (typeof input === "object" && Object.keys(input).length === 0)
+  );
+}
+
+function requestOf(id: string, call: ToolFields & Partial<Call>): Request {
+  return {
+    id,
+    kind: call.kind ?? "other",
+    title: titleOf(call),
+    signature: signatureOf(call),
+    likeness: likenessOf(call),
+  };
+}
+
 /** The action behind a file write or a terminal start. Undefined for any other request. */
-export function actionOfService(
-  method: unknown,
-  params: unknown,
-  tools: ToolCalls,
-): Omit<Action, "status"> | undefined {
+export function actionOfService(method: unknown, params: unknown, tools: ToolCalls): Request | undefined {
   const write = method === "fs/write_text_file" ? writeRequest.safeParse(params).data : undefined;
   const run = method === "terminal/create" ? createTerminalRequest.safeParse(params).data : undefined;
   const call = write
     ? { kind: "edit", title: `write ${write.path}`, rawInput: write }
     : run && { kind: "execute", title: [run.command, ...(run.args ?? [])].join(" "), rawInput: run };
-  return (
-    call && { id: tools.freshId(), kind: call.kind, title: shorten(call.title), signature: signatureOf(call) }
-  );
+  return call && requestOf(tools.freshId(), call);
 }
 
-/** Equal for equal actions. A model words a description anew each time, so that is left out. */
-function signatureOf({ kind = "other", title, rawInput, content }: ToolFields): string {
+/** At the action boundary the input is whole, so it alone tells calls apart. Without one, the title has to. */
+export function actionAtBoundary({ toolCallId: id, kind, title, input }: ActionRequest): Request {
+  const exact = fingerprint([kind, isEmpty(input) ? title : input]);
+  return { id, kind, title: titleOf({ title, rawInput: input }), likeness: { exact } };
+}
+
+/** Signatures are stored, so this can never change. A model words a description anew each time, so that is left out. */
+function signatureOf(call: ToolFields): string {
+  const { kind = "other", title, rawInput } = call;
   const { description: _, justification: __, ...input } = fieldsOf(rawInput);
   if (Object.keys(input).length > 0) return fingerprint([kind, input]);
   if (rawInput !== undefined && rawInput !== null && fieldsOf(rawInput) !== rawInput)
     return fingerprint([kind, rawInput]);
-  const diffs = Array.isArray(content) ? content.filter(({ type }) => type === "diff") : [];
-  return fingerprint([kind, title, diffs]);
+  return fingerprint([kind, title, diffsOf(call)]);
 }
 
-function shorten(title: string): string {
-  return title.length > TITLE_LENGTH ? `${title.slice(0, TITLE_LENGTH)}…` : title;
+function likenessOf(call: ToolFields & Partial<Call>): Likeness {
+  const { kind = "other", title = "", rawInput, folder } = call;
+  const { description: _, justification: __, ...input } = fieldsOf(rawInput);
+  const diffs = diffsOf(call);
+  if (kind !== "execute") {
+    // For any tool but a shell, the title names the tool, and a description may be the very thing that it writes.
+    const outline = fingerprint([kind, title]);
+    const isVague = isEmpty(rawInput) && diffs.length === 0;
+    return isVague
+      ? { outline, isLoose: true }
+      : { outline, exact: fingerprint([kind, title, rawInput, diffs]) };
+  }
+  const hasInput = !isEmpty(fieldsOf(rawInput) === rawInput ? input : rawInput);
+  const command = commandOf(rawInput) ?? (hasInput || GENERIC_TITLE.test(title) ? undefined : title);
+  const outline = fingerprint([kind, command ?? title]);
+  if (!hasInput && command === undefined) return { outline, isLoose: true };
+  return { outline, isLoose: command !== undefined, exact: fingerprint([signatureOf(call), folder]) };
+}
+
+function diffsOf({ content }: ToolFields): Extract<ToolFields["content"], unknown[]> {
+  return Array.isArray(content) ? content.filter(({ type }) => type === "diff") : [];
+}
+
+function commandOf(rawInput: unknown): string | undefined {
+  const { command, args } = fieldsOf(rawInput);
+  if (typeof command !== "string" && !Array.isArray(command)) return undefined;
+  return [command, Array.isArray(args) ? args : []]
+    .flat()
+    .filter((word) => typeof word !== "object")
+    .join(" ");
 }
 
 /** Some agents title every command "bash", and only the input says what it was. */
 function titleOf({ title = "a tool call", rawInput }: ToolFields): string {
-  const given = (rawInput as { command?: unknown } | null | undefined)?.command;
-  const command = Array.isArray(given) ? given.filter((word) => typeof word !== "object").join(" ") : given;
-  return shorten(typeof command === "string" && !title.includes(command) ? `${title}: ${command}` : title);
+  const command = commandOf(rawInput);
+  const whole = command === undefined || title.includes(command) ? title : `${title}: ${command}`;
+  return whole.length > TITLE_LENGTH ? `${whole.slice(0, TITLE_LENGTH)}…` : whole;
 }

@@ -1,5 +1,6 @@
 // What each kind of session update says about a turn, in v1 and v2.
 import type { Chunk } from "../core/replay.js";
+import type { Update } from "./schemas.js";
 
 const ACTIVITY: ReadonlySet<unknown> = new Set([
   "agent_message",
@@ -22,6 +23,12 @@ const SUMMARIES: ReadonlySet<unknown> = new Set(["compaction_update", "compactio
 /** Only work on a prompt can cause it. */
 export function isActivity(type: unknown): boolean {
   return ACTIVITY.has(type);
+}
+
+/** Thinking is activity, but a turn of thoughts alone has done nothing. */
+export function showsWork({ sessionUpdate: type, content }: Update): boolean {
+  if (!type.startsWith("agent_message")) return ACTIVITY.has(type) && !type.startsWith("agent_thought");
+  return [content ?? []].flat().some(({ type, text }) => type !== "text" || /\S/.test(text ?? ""));
 }
 
 /** It comes at any time, also from an agent whose model is dead, so it does not end a silence. */

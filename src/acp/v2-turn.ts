@@ -5,6 +5,7 @@ export interface TurnEnd {
   readonly stopReason: string;
   /** With the stop reason `error`, the failure, if the agent gave it. */
   readonly error: unknown;
+  readonly meta: unknown;
 }
 
 /** Whether the session has foreground work after this update. `unknown` and custom states change nothing. */
@@ -12,6 +13,17 @@ export function isBusyAfter(update: Fields, before: boolean): boolean {
   if (update.sessionUpdate !== "state_update") return before;
   if (update.state === "idle") return false;
   return update.state === "running" || update.state === "requires_action" || before;
+}
+
+/** A name for each piece of work that a state update lists. Undefined if it does not report on that. */
+export function backgroundIn({ background }: Fields): string[] | undefined {
+  if (!Array.isArray(background)) return undefined;
+  return background.map((item) => {
+    const { type, terminalId, toolCallId, sessionId, id } = fieldsOf(item);
+    return [type, terminalId ?? toolCallId ?? sessionId ?? id]
+      .filter((part) => typeof part === "string")
+      .join(" ");
+  });
 }
 
 export function stateUpdate(sessionId: string, state: Fields): Fields {
@@ -51,7 +63,7 @@ export class V2Turn {
     this.busy = isBusyAfter(update, wasBusy);
     if (!wasBusy || this.busy) return null;
     const stopReason = typeof update.stopReason === "string" ? update.stopReason : "unspecified";
-    const end = { stopReason, error: update.error ?? undefined };
+    const end = { stopReason, error: update.error ?? undefined, meta: update._meta };
     if (this.inserted) return end;
     for (const [id, known] of this.echoed) this.echoed.set(id, known ?? end);
     return null;

@@ -1,7 +1,7 @@
 import { type Clock, seconds } from "../base/clock.js";
 import { AgentFault } from "../core/agent-client.js";
+import type { AgentLink, LinkListener } from "../core/link.js";
 import type { Failure } from "../core/verdicts.js";
-import type { Link, LinkListener } from "../rpc/link.js";
 import { Peer, type PeerHandlers, type Reply, type RpcError } from "../rpc/peer.js";
 
 /** An agent that logs to stdout would otherwise drown our own messages. */
@@ -16,14 +16,14 @@ export interface WireHandlers extends Omit<PeerHandlers, "strayError"> {
 
 /** A link with a peer on it, and calls that end with the link or at a deadline. */
 export class Wire {
-  readonly link: Link;
+  readonly link: AgentLink;
   readonly peer: Peer;
   private end: Failure | null = null;
   private readonly onDown = new Set<(fault: AgentFault) => void>();
   private noiseLines = 0;
 
   constructor(
-    openLink: (listener: LinkListener) => Link,
+    openLink: (listener: LinkListener) => AgentLink,
     private readonly clock: Clock,
     private readonly handlers: WireHandlers,
   ) {

@@ -62,10 +62,12 @@ export interface OutboxOptions {
   timeout?: number;
   /** Seconds of silence in a turn or a load; six times that while a tool call is open. Default: 600. */
   idleTimeout?: number;
+  /** Seconds to wait for tool calls and commands that outlast their turn, before they are stopped. Default: 60. */
+  backgroundTimeout?: number;
   /** "new" lets a conversation go on in a fresh session, without its history. Default: "hold". */
   onSessionLost?: "hold" | "new";
-  /** "continue" sends a follow-up in place of an interrupted prompt, where that is safe. Default: "hold". */
-  onInterrupted?: "hold" | "continue";
+  /** When to send a follow-up after a turn was cut short: "auto" (the default) if each action's result is known, "continue" wherever that is safe, "hold" never. */
+  onInterrupted?: "auto" | "hold" | "continue";
   /** Facts about the agent that you vouch for. */
   assume?: readonly Assumption[];
   verify?: Verify;
@@ -120,8 +122,9 @@ const optionsSchema = z
     config: z.record(word, z.union([z.string(), z.boolean()])),
     timeout: z.number().positive(),
     idleTimeout: z.number().positive(),
+    backgroundTimeout: z.number().positive(),
     onSessionLost: z.enum(["hold", "new"]),
-    onInterrupted: z.enum(["hold", "continue"]),
+    onInterrupted: z.enum(["auto", "hold", "continue"]),
     assume: z.array(z.enum(ASSUMPTION_NAMES)),
     verify: callable,
     fs: z.object({ readTextFile: callable.optional(), writeTextFile: callable.optional() }),

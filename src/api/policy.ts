@@ -7,14 +7,17 @@ import { VERIFY_MS } from "../core/limits.js";
 import type { Verification } from "../core/model.js";
 import type { Account } from "../core/record.js";
 import type { Policy } from "../delivery/context.js";
-import { DEFAULT_IDLE_SECONDS, DEFAULT_MAX_ATTEMPTS } from "./defaults.js";
+import { DEFAULT_BACKGROUND_SECONDS, DEFAULT_IDLE_SECONDS, DEFAULT_MAX_ATTEMPTS } from "./defaults.js";
 import type { OutboxOptions } from "./options.js";
+
+/** The words after `partial` tell the follow-up what is done and what is left. */
+export type VerifyAnswer = Verification | `partial: ${string}`;
 
 /** Asks your own system whether a held prompt's work is done. `signal` aborts when its time is up. */
 export type Verify = (
   record: Omit<Account, "prompt"> & { readonly prompt: readonly ContentBlock[] },
   context: { readonly signal: AbortSignal },
-) => Verification | Promise<Verification>;
+) => VerifyAnswer | Promise<VerifyAnswer>;
 
 export function policyOf(options: OutboxOptions, cwd: string, warn: Warn, clock: Clock): Policy {
   const { timeout, verify } = options;
@@ -25,14 +28,17 @@ export function policyOf(options: OutboxOptions, cwd: string, warn: Warn, clock:
     retarget: options.retarget ?? false,
     turnMs: timeout === undefined ? null : timeout * 1_000,
     idleMs: (options.idleTimeout ?? DEFAULT_IDLE_SECONDS) * 1_000,
+    backgroundMs: (options.backgroundTimeout ?? DEFAULT_BACKGROUND_SECONDS) * 1_000,
     onSessionLost: options.onSessionLost ?? "hold",
-    onInterrupted: options.onInterrupted ?? "hold",
+    onInterrupted: options.onInterrupted ?? "auto",
     assume: options.assume ?? [],
     verify: verify === undefined ? null : verifierOf(verify, clock, warn),
   };
 }
 
 const ANSWERS: readonly unknown[] = ["done", "not-done", "unknown"];
+const PARTIAL = /^partial(?:[:\s]+(.*))?$/s;
+const LONGEST_NOTE = 4_000;
 
 /** Whatever goes wrong in the user's function is `unknown`, which settles nothing. */
 function verifierOf(verify: Verify, clock: Clock, warn: Warn): NonNullable<Policy["verify"]> {
@@ -45,11 +51,16 @@ function verifierOf(verify: Verify, clock: Clock, warn: Warn): NonNullable<Polic
       const said = await within(clock, VERIFY_MS, asked, hurry);
       if (said === undefined)
         throw new Error(hurry.aborted ? "it was stopped" : `it took over ${seconds(VERIFY_MS)}`);
-      if (ANSWERS.includes(said.answer)) return said.answer;
-      throw new Error(`it said ${JSON.stringify(said.answer)?.slice(0, 200)}, not done, not-done or unknown`);
+      if (ANSWERS.includes(said.answer)) return { answer: said.answer as Verification };
+      const partial = typeof said.answer === "string" ? PARTIAL.exec(said.answer) : null;
+      if (partial !== null)
+        return { answer: "partial", ...(partial[1] && { note: partial[1].slice(0, LONGEST_NOTE) }) };
+      throw new Error(
+        `it said ${JSON.stringify(said.answer)?.slice(0, 200)}, not done, not-done, partial or unknown`,
+      );
     } catch (error) {
       warn(`${account.key}: verify failed, which counts as unknown: ${messageOf(error)}`);
-      return "unknown";
+      return { answer: "unknown" };
     } finally {
       ender.abort();
     }

@@ -56,6 +56,4 @@ export async function sleep(clock: Clock, ms: number, signal?: AbortSignal): Pro
   await within(clock, ms, new Promise<never>(() => {}), signal);
 }
 
-export function seconds(ms: number): string {
-  return `${Number((ms / 1_000).toFixed(1))} s`;
-}
+export { seconds } from "../core/duration.js";

@@ -22,7 +22,7 @@ export interface TargetFlags {
 
 export interface DeliveryFlags extends GlobalFlags, TargetFlags {
   readonly keepAlive?: boolean;
-  readonly onInterrupted: "hold" | "continue";
+  readonly onInterrupted: "auto" | "hold" | "continue";
   readonly assume?: Assumption[];
   readonly verify?: string;
   readonly cwd?: string;
@@ -40,6 +40,7 @@ export interface DeliveryFlags extends GlobalFlags, TargetFlags {
   readonly config?: Record<string, string>;
   readonly timeout?: number;
   readonly idleTimeout: number;
+  readonly backgroundTimeout?: number;
   readonly onSessionLost: "hold" | "new";
 }
 
@@ -101,11 +102,19 @@ export function addDeliveryFlags(command: Command): Command {
   addTargetFlags(command)
     .option("--keep-alive", "keep the agent and its turns going when this process dies")
     .addOption(
-      new Option("--on-interrupted <what>", "continue sends a follow-up, where that is safe")
-        .choices(["hold", "continue"])
-        .default("hold"),
+      new Option(
+        "--on-interrupted <what>",
+        "send a follow-up if each result is known (auto), never, or wherever safe",
+      )
+        .choices(["auto", "hold", "continue"])
+        .default("auto"),
     );
   return addRecoveryFlags(command)
+    .option(
+      "--background-timeout <seconds>",
+      "wait for work that outlasts its turn (default: 60)",
+      positiveNumber,
+    )
     .option("--cwd <dir>", "folder of conversations that name none (default: the current one)")
     .option("--concurrency <n>", "conversations at once", wholeNumber, 1)
     .option("--retarget", "move an outbox that belongs to another agent to this one")

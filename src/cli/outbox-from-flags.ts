@@ -13,7 +13,7 @@ import { verifyCommand } from "./verify-command.js";
 /** The flags that are options of the same name and value. */
 const AS_THEY_ARE = [
   ...["db", "cwd", "concurrency", "maxAttempts", "retarget", "auth", "mode", "config"],
-  ...["timeout", "idleTimeout", "onSessionLost", "onInterrupted", "assume", "keepAlive"],
+  ...["timeout", "idleTimeout", "backgroundTimeout", "onSessionLost", "onInterrupted", "assume", "keepAlive"],
   ...["startAfresh", "acceptRestored"],
 ] as (keyof DeliveryFlags & keyof OutboxOptions)[];
 

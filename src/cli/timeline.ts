@@ -23,13 +23,21 @@ export function describeEvent(event: TimelineEvent): string {
         ? "looked among the agent's tasks, and found it"
         : "looked among the agent's tasks: not found, which does not prove that it never ran";
     case "verified":
-      return `verify says: ${event.answer}`;
+      return `verify says: ${event.answer}${event.note === undefined ? "" : `: ${oneLine(event.note)}`}`;
+    case "unknown-request":
+      return `refused a request that acp-retry does not know: ${oneLine(event.method)}`;
+    case "stopped":
+      return `stopped what still ran after the turn's end: ${oneLine(event.work.join("; "))}`;
+    case "in-doubt":
+      return `it cannot go on by itself: ${oneLine(event.why)}`;
     case "evidence":
       return `evidence ${event.reason}: ${EVIDENCE[event.reason].meaning}`;
     case "failure":
       return `${event.cause}: ${oneLine(event.detail)}`;
     case "action":
-      return `${oneLine(event.kind)} ${event.status}: ${oneLine(event.title)}`;
+      if (event.boundary === "covered")
+        return `the call ${oneLine(event.id)} acts only through witnessed calls`;
+      return `${oneLine(event.kind)} ${event.status}: ${oneLine(event.title)}${event.exitCode === undefined ? "" : ` (exit code ${event.exitCode})`}`;
     case "replay":
       return `read the session's replay: ${FINDINGS[event.finding]}`;
     case "state":

@@ -1,6 +1,9 @@
 // The port between delivery, which is written once, and the protocol that an agent speaks.
+import type { ActionAnswer, ActionResult, KeptResults, KeptWait, WitnessReport } from "./actions.js";
+import type { TextEdit } from "./answer-text.js";
 import type { TurnStatus } from "./attempts.js";
-import type { Action, Block, Session, Settings, TaskLinks, TurnRef } from "./model.js";
+import type { BackgroundCommands } from "./link.js";
+import type { Action, Block, Session, Settings, TaskLinks, TurnRef, Witness } from "./model.js";
 import type { ProcessState, StopOptions } from "./process-state.js";
 import type { Chunk } from "./replay.js";
 import type { Classification, Failure } from "./verdicts.js";
@@ -26,44 +29,69 @@ export type Answer =
       readonly mayGoOn?: boolean | undefined;
     };
 
-export type Request = Omit<Action, "status">;
+/** Something that the agent asks to do. `unattributed`: it may be the work of another open turn. */
+export type Request = Omit<Action, "status"> & { readonly unattributed?: true };
 
-/** What a dialect tells delivery about a turn, and asks of it. */
-export interface TurnListener {
+/** What an `AgentClient` tells delivery about a turn. */
+export type TurnEvent =
+  /** Any message about the session. `active`: one that only work on this prompt can cause. */
+  | { readonly type: "heard"; readonly active: boolean }
+  /** A ledger has said that it took the prompt. */
+  | { readonly type: "noticed" }
+  /** The agent has said that the prompt is in the conversation. */
+  | { readonly type: "acknowledged" }
+  /** The same from an agent with tasks, which also says where it put the prompt. */
+  | { readonly type: "placed"; readonly sessionId: string; readonly taskId: string | null }
+  /** A tentative turn has found that no byte of it left, and that none ever will. */
+  | { readonly type: "unsent"; readonly failure: Failure }
+  | { readonly type: "text"; readonly edit: TextEdit }
+  /** Work that is neither text nor a tool call, such as an image, a plan or a slash command. */
+  | { readonly type: "worked" }
+  | { readonly type: "tool-call"; readonly action: Action }
+  | { readonly type: "action-result"; readonly result: ActionResult }
+  /** All that the agent itself lists as still at work for this turn. */
+  | { readonly type: "background"; readonly work: readonly string[] }
+  | { readonly type: "settings"; readonly changes: Settings; readonly isMode: boolean }
+  /** We have refused a request whose method we do not know. */
+  | { readonly type: "unknown-request"; readonly method: string }
+  /** An unattributed request has turned out to be another turn's. */
+  | { readonly type: "disowned"; readonly id: string }
+  | { readonly type: "answered"; readonly answer: Answer }
+  /** The answer is out of reach on this connection, though the link may be up. */
+  | { readonly type: "cut"; readonly failure: Failure };
+
+/** Rules on the agent's requests. Each call resolves once its ruling is durable, and only then may the agent hear. */
+export interface RequestGate {
   readonly key: string;
   /** Aborts once the turn is ending. From then on nothing is granted. */
   readonly closing: AbortSignal;
-  /** A normal end would no longer mean that the work was done. */
-  readonly isSpoiled: boolean;
-  /** Any message about the session. `active`: one that only work on this prompt can cause. */
-  heard(active: boolean): void;
-  /** A ledger has said that it took the prompt. */
-  noticed(): void;
-  /** The agent has said that the prompt is in the conversation. */
-  acknowledged(): void;
-  /** The same from an agent with tasks, which also says where it put the prompt. */
-  placed(sessionId: string, taskId: string | null): void;
-  /** A tentative turn has found that no byte of it left, and that none ever will. */
-  unsent(failure: Failure): void;
-  /** Counts an update of the turn. False for one that the caller got before a rejoin. */
-  isNews(): boolean;
-  /** `whole` replaces the text so far. */
-  said(text: string, whole?: boolean): void;
-  reported(action: Action): void;
-  settingsChanged(changes: Settings, isMode: boolean): void;
+  /** It is a follow-up, so the guard compares its requests with those of earlier attempts. */
+  readonly isGuarded: boolean;
   /** Takes in a request before anyone rules on it. True if the guard has denied it, as a repeat. */
   bars(request: Request): Promise<boolean>;
-  /** Commits the grant. The agent may be told only if this gives true. */
+  /** The agent may be told only if this gives true. */
   grant(request: Request, always?: boolean): Promise<boolean>;
-  /** Commits the denial. `unwanted` says why, if it is not the user's choice and so leaves the work undone. */
+  /** `unwanted` says why, if the denial is not the user's choice and so leaves the work undone. */
   deny(request: Request, unwanted: string | null): Promise<void>;
   withdraw(request: Request): Promise<void>;
   /** The agent's silence does not count while we owe it an answer. */
   owing<T>(answer: Promise<T>): Promise<T>;
-  answered(answer: Answer): void;
-  /** The answer is out of reach on this connection, though the link may be up. */
-  cut(failure: Failure): void;
 }
+
+export interface TurnListener extends RequestGate {
+  /** A normal end would no longer mean that the work was done. */
+  readonly isSpoiled: boolean;
+  report(event: TurnEvent): void;
+  /** Counts an update of the turn. False for one that the caller got before a rejoin. */
+  isNews(): boolean;
+  /** Rules on a side effect at the action boundary. */
+  act(request: Request): Promise<ActionAnswer>;
+  /** Resolves once the report is durable. */
+  witnessed(report: Omit<WitnessReport, "sessionId">): Promise<void>;
+}
+
+/** Makes a listener for requests that come after their turn has completed, or gives null. `done` ends the reports. */
+export type LateListener = (done: () => void) => TurnListener | null;
 
 /** An attempt, as it goes on the wire. */
 export interface Outgoing {
@@ -75,7 +103,7 @@ export interface Outgoing {
   readonly follows: string | null;
   /** Null if there is nobody to ask about the attempt. */
   readonly ref?: TurnRef | null;
-  /** It has gone before. Only a ledger may be sent it again; otherwise the dialect joins it by reading. */
+  /** It has gone before. Only a ledger may be sent it again; otherwise the client joins it by reading. */
   readonly rejoins?: boolean;
 }
 
@@ -89,12 +117,12 @@ export interface OpenedTurn {
   /** Its link is still being made, so it may yet end as `unsent`. */
   readonly tentative?: boolean;
   cancel(): void;
-  /** Ends the reports to the listener. */
-  detach(): void;
+  /** Ends the reports to the listener. A request that the session makes after that goes to `late`. */
+  detach(late?: LateListener): void;
 }
 
 export interface ClientListener {
-  /** Records the agent's processes. A dialect awaits the first call before it starts any. */
+  /** Records the agent's processes. A client awaits the first call before it starts any. */
   recordProcesses(processTag: string, processRecord: unknown): Promise<void>;
   down(failure: Failure): void;
   /** Aborts when the connection is no longer wanted. */
@@ -112,6 +140,10 @@ export interface AgentClient {
   readonly ledger: string | null;
   readonly canReopen: boolean;
   readonly canClose: boolean;
+  /** How far each of its turns is witnessed when it begins. Undefined if it does not report its actions. */
+  readonly witness?: Witness | undefined;
+  /** Undefined where its processes are out of our sight. */
+  readonly commands?: BackgroundCommands | undefined;
   stderrTail(): string[];
   /** The handshake and the login. */
   greet(): Promise<void>;
@@ -144,6 +176,8 @@ export interface ReplayNeed {
   readonly wanted: boolean;
   /** The session has turns that were answered, so an empty replay is worth a longer wait. */
   readonly expected: boolean;
+  /** The answers of its last finished turns, oldest first, by which a late replay is known. */
+  readonly answers?: readonly string[];
 }
 
 export interface Target {
@@ -157,4 +191,8 @@ export interface Target {
   readonly logsIn: boolean;
   connect(listener: ClientListener): Promise<AgentClient>;
   stopOrphan(processRecord: unknown, options: StopOptions): Promise<ProcessState>;
+  /** Waits for the commands that outlived a stopped agent in this session, and gives their results. */
+  keptResults?(processTag: string, sessionId: string, wait: KeptWait): Promise<KeptResults>;
+  /** Those results are stored. */
+  forget?(processTag: string, sessionId: string): void | Promise<void>;
 }

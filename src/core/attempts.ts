@@ -13,7 +13,7 @@ import {
   withPrompt,
 } from "./change.js";
 import type { LedgerState } from "./ledger.js";
-import type { Attempt, Change, PromptState, Session, TaskLinks } from "./model.js";
+import type { Attempt, Change, OpenTurn, PromptState, Session, TaskLinks, Witness } from "./model.js";
 import type { Finding } from "./replay.js";
 import { phaseOf } from "./states.js";
 import { INPUT_REQUIRED, refOf } from "./tasks.js";
@@ -43,6 +43,9 @@ export interface Plan {
   readonly freshKey: string;
   readonly preface: string | null;
   readonly task?: TaskLinks | undefined;
+  readonly witness?: Witness | undefined;
+  /** An earlier turn that its ledger still calls running. */
+  readonly stillRunning?: OpenTurn | undefined;
 }
 
 /** Must be durable before the first byte is written, or a crash would leave a sent prompt `queued`. */
@@ -68,6 +71,8 @@ export function beginAttempt(current: PromptState, plan: Plan): Change {
     cancelSent: false,
     spoiled: null,
     ...(plan.task && { task: plan.task }),
+    ...(plan.witness && { witness: plan.witness }),
+    ...(plan.witness && plan.agent !== null && { processTag: plan.agent }),
   };
   const number = attempts.length + 1;
   const fresh = { attempts: [...attempts, attempt], failure: null, stopReason: null, denied: 0 };
@@ -81,6 +86,9 @@ export function beginAttempt(current: PromptState, plan: Plan): Change {
   const ref = refOf(change.prompt);
   const openTurn = { agent: plan.agent, since, ...(ref && { ref }) };
   change = withConversation(change, { session, openTurn, pauseReason: null });
+  // The ledger may refuse this attempt, and the next one must then still wait for the turn that runs.
+  if (plan.stillRunning !== change.conversation.stillRunning)
+    change = withConversation(change, { stillRunning: plan.stillRunning });
   return attempts.length > 0 ? { ...change, text: null } : change;
 }
 
@@ -198,7 +206,7 @@ export function refuse(current: PromptState, failure: Failure): Change {
 
 const CLIENT_CRASHED: Failure = { cause: "client-crashed", detail: "acp-retry was killed during the turn" };
 
-/** A turn that was found in flight has no trouble on record, since nobody was there to see it end. */
+/** A turn that was found in flight has no failure on record, since nobody was there to see it end. */
 function withCause(change: Change): Change {
   return change.prompt.failure === null ? withFailure(change, CLIENT_CRASHED) : change;
 }

@@ -12,3 +12,7 @@ export function parseDuration(text: string): number {
     `"${text}" is not a duration; use a number and s, m, h, d or w, as in 30d`,
   );
 }
+
+export function seconds(ms: number): string {
+  return `${Number((ms / 1_000).toFixed(1))} s`;
+}

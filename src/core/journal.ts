@@ -1,27 +1,47 @@
-import type { Action, TimelineEvent } from "./model.js";
+// The action journal: what a turn asked for, was granted and reported, read back as one entry for each tool call.
+import type { ActionResult } from "./actions.js";
+import { MAX_OUTPUT } from "./limits.js";
+import type { Action, Attempt, Likeness, TimelineEvent } from "./model.js";
 
 /** One thing that a turn did or may have done, put together from its lines in the journal. */
 export interface ToolCall {
   readonly attempt: number;
   readonly id: string;
   readonly signature: string | null;
+  readonly likeness?: Likeness | undefined;
   readonly kind: string;
   readonly title: string;
   readonly seenAt: number;
   readonly grantedAt: number | null;
   readonly status: Action["status"];
-  readonly always?: true;
+  readonly unsure?: boolean | undefined;
+  readonly always?: boolean | undefined;
+  /**
+   * What the action boundary knows of it. `started`: we let it run, and have no result. `ended`: `status` is its
+   * true result. `refused`: it did not run. `covered`: it acts only through other calls.
+   */
+  readonly witnessed?: "started" | "ended" | "refused" | "covered" | undefined;
+  /** The digest of its whole input, as the boundary saw it. */
+  readonly input?: string | undefined;
+  readonly result?: Pick<Action, "exitCode" | "output"> | undefined;
 }
 
-/** Tool kinds that only look. `fetch` is not one: a request can change things on a server. */
+type Line = Extract<TimelineEvent, { type: "action" }>;
+
+/** Tool kinds that only look. `fetch` is not one, as a request can change a server, nor is `think`, which can be a sub-agent. */
 const READING_KINDS: ReadonlySet<string> = new Set(["read", "search"]);
 
 export function isRead(kind: string): boolean {
   return READING_KINDS.has(kind);
 }
 
-export function isWrite(kind: string): boolean {
-  return !isRead(kind) && kind !== "think";
+/** Whether a tool call with this status has ended, well or badly. */
+export function hasResult(status: unknown): boolean {
+  return status === "completed" || status === "failed";
+}
+
+export function isRefusal(status: Action["status"] | undefined): boolean {
+  return status === "denied" || status === "withdrawn";
 }
 
 export function toolCallsIn(timeline: readonly TimelineEvent[]): ToolCall[] {
@@ -32,37 +52,109 @@ export function toolCallsIn(timeline: readonly TimelineEvent[]): ToolCall[] {
     if (event.type === "attempt") attempt = event.number;
     if (event.type !== "action") continue;
     const id = `${attempt}:${event.id}`;
-    let index = latest.get(id) ?? toolCalls.length;
-    // An agent may ask for several things under one id. A ledger asks again for the same thing.
-    const granted = toolCalls[index]?.grantedAt == null ? null : toolCalls[index];
-    const isSame = granted?.signature === (event.signature ?? null) && granted.status !== "completed";
-    if (event.status === "granted" && granted && !isSame) index = toolCalls.length;
-    latest.set(id, index);
-    const known = toolCalls[index];
-    // An agent reports a denied call as failed, and the denial is the better account of it.
-    const refused = known?.status === "denied" || known?.status === "withdrawn";
-    toolCalls[index] = {
+    const last = toolCalls[latest.get(id) ?? -1];
+    const known = last !== undefined && isAnother(last, event) ? undefined : last;
+    if (known === undefined) latest.set(id, toolCalls.length);
+    const { kind, title, at: seenAt } = event;
+    const call = known ?? {
       attempt,
       id: event.id,
-      signature: event.signature ?? known?.signature ?? null,
-      kind: event.kind,
-      title: event.title,
-      seenAt: known?.seenAt ?? event.at,
-      grantedAt: event.status === "granted" ? event.at : (known?.grantedAt ?? null),
-      status: refused && event.status === "failed" ? known.status : event.status,
-      ...((event.always || known?.always) && { always: true }),
+      signature: null,
+      kind,
+      title,
+      seenAt,
+      grantedAt: null,
+      status: "pending",
     };
+    toolCalls[latest.get(id) as number] =
+      event.boundary === undefined ? withReport(call, event) : withBoundary(call, event);
   }
   return toolCalls;
 }
 
-/** A failed command may have acted before it failed, so only a read or a refusal is ruled out. */
-export function mayHaveActed({ kind, status, grantedAt }: ToolCall): boolean {
-  if (!isWrite(kind)) return false;
-  return grantedAt !== null || (status !== "denied" && status !== "withdrawn");
+/** An agent may ask for several things under one id. A ledger asks again for the same thing. */
+function isAnother(known: ToolCall, line: Line): boolean {
+  if (line.boundary === "asked") {
+    const isAskedAgain = known.witnessed === "started" && known.input === line.likeness?.exact;
+    return known.input !== undefined && !(isAskedAgain && line.status === "in_progress");
+  }
+  if (line.status !== "granted" || known.grantedAt === null) return false;
+  return known.signature !== (line.signature ?? null) || known.status === "completed";
 }
 
-/** Whether a tool call with this status has ended, well or badly. */
-export function hasResult(status: unknown): boolean {
-  return status === "completed" || status === "failed";
+function withReport(known: ToolCall, line: Line): ToolCall {
+  const call = {
+    ...known,
+    signature: line.signature ?? known.signature,
+    grantedAt: line.status === "granted" ? line.at : known.grantedAt,
+    ...(line.likeness && { likeness: line.likeness }),
+    ...(line.always && { always: true }),
+  };
+  // The boundary's account is the better one. But it is asked before permission is, and a denial stops the call.
+  if (known.input !== undefined) {
+    const neverRan = known.witnessed === "started" && call.grantedAt === null && isRefusal(line.status);
+    if (neverRan) return { ...call, witnessed: "refused", status: line.status };
+    // A request that we withdrew over a dead link is asked again by its ledger.
+    const runsNow = known.witnessed === "refused" && line.status === "granted";
+    return runsNow ? { ...call, witnessed: "started", status: "in_progress" } : call;
+  }
+  // An agent reports a denied call as failed, and the denial is the better account of it.
+  const status = isRefusal(known.status) && line.status === "failed" ? known.status : line.status;
+  return { ...call, kind: line.kind, title: line.title, status, ...(line.unsure && { unsure: true }) };
+}
+
+function withBoundary(
+  known: ToolCall,
+  { boundary, kind, title, status, likeness, exitCode, output }: Line,
+): ToolCall {
+  if (boundary === "covered") return { ...known, witnessed: known.witnessed ?? "covered" };
+  if (boundary === "asked") {
+    const witnessed = isRefusal(status) ? "refused" : "started";
+    return { ...known, kind, title, status, witnessed, input: likeness?.exact, unsure: false };
+  }
+  // A result with no request before it is no record of the action, and the first result is the one that counts.
+  if (known.witnessed !== "started") return known;
+  const result = { ...(exitCode !== undefined && { exitCode }), ...(output !== undefined && { output }) };
+  if (status === "in_progress") return { ...known, result };
+  return { ...known, status, witnessed: isRefusal(status) ? "refused" : "ended", result };
+}
+
+/** The journal's line for a result. A shell gives 128 plus the signal for a command that was killed midway. */
+export function resultLine(call: Pick<Action, "id" | "kind" | "title">, result: ActionResult): Action {
+  const { status, exitCode, output } = result;
+  const wasKilled = status === "failed" && exitCode !== undefined && exitCode > 128 && exitCode < 160;
+  return {
+    id: call.id,
+    kind: call.kind,
+    title: call.title,
+    status: wasKilled ? "in_progress" : status === "not-run" ? "withdrawn" : status,
+    boundary: "result",
+    ...(exitCode !== undefined && { exitCode }),
+    ...(output !== undefined && { output: output.slice(-MAX_OUTPUT) }),
+  };
+}
+
+/** A failed command may have acted before it failed, so only a read or a refusal is ruled out. */
+export function mayHaveActed({ kind, status, grantedAt, witnessed }: ToolCall): boolean {
+  if (witnessed === "started" || witnessed === "ended") return true;
+  if (witnessed === "refused" || isRead(kind)) return false;
+  return grantedAt !== null || !isRefusal(status);
+}
+
+/** Why the attempt's actions are not all known, or null if it was witnessed and each one has its result. */
+export function doubtAbout(
+  { witness, unattributed }: Attempt,
+  toolCalls: readonly ToolCall[],
+): string | null {
+  if (witness === undefined) return "the agent does not report its actions";
+  if (witness.state === "off") return `the turn was not witnessed: ${witness.reason}`;
+  if (witness.state === "unproven")
+    return "the turn was not witnessed: the agent's hooks never showed themselves";
+  if (unattributed) return "a request came from a session that may or may not be this turn's";
+  const unrecorded = toolCalls.find((call) => call.witnessed === undefined && mayHaveActed(call));
+  if (unrecorded !== undefined)
+    return `the turn was not witnessed: "${unrecorded.title}" has no record of its start`;
+  const [open, ...others] = toolCalls.filter(({ witnessed }) => witnessed === "started");
+  if (open === undefined) return null;
+  return `the result of "${open.title}" is not known${others.length > 0 ? `, nor those of ${others.length} more` : ""}`;
 }

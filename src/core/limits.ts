@@ -26,5 +26,16 @@ export const VERIFY_MS = 60_000;
 /** Records that are read from the store at once. */
 export const PAGE_SIZE = 1_000;
 
+/** The longest wait for text that follows the end of a turn, and the wait before a turn is called empty. */
+export const LATE_TEXT_MS = 1_000;
+/** How often we look whether the commands that a turn has left running are over. */
+export const COMMAND_POLL_MS = 200;
+/** How long recovery waits for a kept command to finish after its agent has died. */
+export const KEPT_COMMAND_MS = 600_000;
+/** How long an open permission request may hold up a worker that is closing. */
+export const CLOSING_ASK_MS = 5_000;
+/** The most characters of an action's output that are stored. */
+export const MAX_OUTPUT = 8_000;
+
 /** The most characters of an answer that are kept. A turn that says more is cancelled and held. */
 export const MAX_TEXT = 32 * 1024 * 1024;

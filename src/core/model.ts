@@ -31,7 +31,21 @@ export interface Attempt {
   readonly spoiled: Failure | null;
   /** Only with an agent that keeps its turns as tasks, which can be looked for after a failure. */
   readonly task?: TaskLinks;
+  /** The tag of the agent's processes, by which the results of its kept commands are found. */
+  readonly processTag?: string;
+  /** Missing for an agent that does not report its actions. */
+  readonly witness?: Witness;
+  /** A request was granted that may have been this turn's or another's, so its journal may lack an action. */
+  readonly unattributed?: true;
+  /** It asked for permission, and the user's policy denied every request. */
+  readonly allDenied?: true;
+  /** The work that still ran when the wait after its end was over, and that we stopped. */
+  readonly stopped?: readonly string[];
 }
+
+/** Whether the agent asks before each side effect of a turn. `off` holds for the rest of the turn. */
+export type Witness =
+  { readonly state: "unproven" | "live" } | { readonly state: "off"; readonly reason: string };
 
 /** How an attempt hangs together with an agent's tasks. */
 export interface TaskLinks {
@@ -46,7 +60,13 @@ export interface TaskLinks {
 /** What would have settled a held prompt. */
 export type Advice = "continue" | "assume" | "verify" | "max-attempts" | "run-again";
 
-export type Verification = "done" | "not-done" | "unknown";
+export type Verification = "done" | "not-done" | "partial" | "unknown";
+
+/** What the user's system said. With `partial`, `note` tells the follow-up what is done and what is left. */
+export interface Verified {
+  readonly answer: Verification;
+  readonly note?: string;
+}
 
 export interface Prompt {
   readonly key: string;
@@ -121,6 +141,8 @@ export interface Conversation {
   /** The wire key under which its session is asked for. A session that is lost takes its key with it. */
   readonly sessionKey: string | null;
   readonly openTurn: OpenTurn | null;
+  /** An earlier turn that its ledger still called running when the last attempt began. */
+  readonly stillRunning?: OpenTurn | undefined;
   /** Why its unsent prompts cannot go. */
   readonly pauseReason: Failure | null;
   /** The run that has done all it can for it. Only a later run, or a word from the user, looks again. */
@@ -135,10 +157,28 @@ export interface Action {
   readonly kind: string;
   readonly title: string;
   readonly status: "granted" | "denied" | "withdrawn" | "pending" | "in_progress" | "completed" | "failed";
-  /** In a grant, a digest of what exactly was asked for. Equal actions have equal ones. */
+  /** In a grant, a digest of the request. Equal requests have equal ones, and so may different actions. */
   readonly signature?: string;
+  readonly likeness?: Likeness;
+  /** The agent calls it `completed` whether it worked or not. */
+  readonly unsure?: true;
+  /** The line comes from the action boundary, and not from the agent's tool calls. */
+  readonly boundary?: "asked" | "result" | "covered";
+  readonly exitCode?: number;
+  /** The end of its output. */
+  readonly output?: string;
   /** The grant was for always, so the agent need not ask for the like again. */
   readonly always?: true;
+}
+
+/** Digests by which the guard compares two calls. */
+export interface Likeness {
+  /** Of all that decides the effect. Missing if the agent has shown too little to tell calls apart. */
+  readonly exact?: string;
+  /** Of its command, or else of its title. */
+  readonly outline?: string;
+  /** Calls with its outline may be the same action, whatever else differs. */
+  readonly isLoose?: boolean;
 }
 
 export type PromptEvent =
@@ -151,7 +191,11 @@ export type PromptEvent =
     }
   | { readonly type: "ledger"; readonly state: LedgerState | "foreign" }
   | { readonly type: "search"; readonly found: boolean }
-  | { readonly type: "verified"; readonly answer: Verification }
+  | ({ readonly type: "verified" } & Verified)
+  | { readonly type: "unknown-request"; readonly method: string }
+  | { readonly type: "stopped"; readonly work: readonly string[] }
+  /** Why the turn's actions are not all known, so that it cannot go on by itself. */
+  | { readonly type: "in-doubt"; readonly why: string }
   | { readonly type: "evidence"; readonly reason: Reason }
   | ({ readonly type: "failure" } & Failure)
   | ({ readonly type: "action" } & Action)

@@ -2,13 +2,23 @@
 import { begin, move, note, withConversation, withPrompt } from "./change.js";
 import { AcpRetryError } from "./errors.js";
 import type { Change, Prompt, PromptState, Resolution } from "./model.js";
-import { canMove, phaseOf } from "./states.js";
+import { canMove, type Move, phaseOf } from "./states.js";
 
 export const RESOLUTIONS: readonly Resolution[] = ["resend", "continue", "done", "drop"];
 
+/** The turn ended normally, but the user's policy denied all that it asked for, as in a trial run. */
+export function wasAllDenied({ state, attempts, stopReason }: Prompt): boolean {
+  return state === "completed" && stopReason === "end_turn" && attempts.at(-1)?.allDenied === true;
+}
+
+function moveFor(prompt: Prompt, resolution: Resolution): Move {
+  const goesAgain = resolution === "resend" || resolution === "continue";
+  return goesAgain && wasAllDenied(prompt) ? "reopen" : resolution;
+}
+
 /** Why the prompt cannot be resolved in this way, or null if it can. */
 export function barTo(prompt: Prompt, resolution: Resolution): string | null {
-  if (!canMove(prompt.state, resolution)) {
+  if (!canMove(prompt.state, moveFor(prompt, resolution))) {
     const also = resolution === "resend" ? " or rejected" : "";
     return `it is ${prompt.state}, not held${also}`;
   }
@@ -22,7 +32,7 @@ export function resolve(current: PromptState, resolution: Resolution): Change {
   const { prompt } = current;
   const bar = barTo(prompt, resolution);
   if (bar !== null) throw new AcpRetryError("wrong-state", `cannot resolve ${prompt.key}: ${bar}`);
-  let change = move(note(begin(current), { type: "resolved", resolution }), resolution);
+  let change = move(note(begin(current), { type: "resolved", resolution }), moveFor(prompt, resolution));
   const again = { forgiven: prompt.attempts.length, dueAt: 0, advice: null };
   if (resolution === "continue") change = withPrompt(change, { ...again, continuing: true });
   if (resolution === "resend")

@@ -26,18 +26,25 @@ export interface PromptRecord {
   readonly attempts: number;
   /** How many permission requests of its last attempt were denied. */
   readonly denied: number;
+  /** Only if there was any: the work that still ran long after the turn's end, and that had to be stopped. */
+  readonly stopped?: readonly string[];
 }
 
 /** A record with what was asked, and what the agent may have done about it. */
 export interface Account extends PromptRecord {
   /** ACP content blocks. Null once it is pruned. */
   readonly prompt: readonly Block[] | null;
+  /** The folder in which it ran. Null if it has had no session. */
+  readonly cwd: string | null;
   readonly actions: readonly {
     readonly attempt: number;
     readonly kind: string;
     readonly title: string;
     readonly status: Action["status"];
     readonly granted: boolean;
+    /** These two are known only for a witnessed action. */
+    readonly exitCode?: number;
+    readonly output?: string;
   }[];
 }
 
@@ -62,6 +69,7 @@ export function failureOf({ prompt, conversation, halt }: PromptView): Failure |
 export function recordOf(view: PromptView): PromptRecord {
   const { prompt, conversation } = view;
   const failure = failureOf(view);
+  const stopped = prompt.attempts.at(-1)?.stopped;
   const queued = prompt.state === "queued";
   const untouched = queued && prompt.attempts.length === 0 && failure === null;
   const reason = untouched ? null : leastSafe(prompt.attempts.map((attempt) => attempt.evidence));
@@ -78,6 +86,7 @@ export function recordOf(view: PromptView): PromptRecord {
     text: view.text,
     attempts: sends(prompt.attempts),
     denied: prompt.denied,
+    ...(stopped && { stopped }),
   };
 }
 
@@ -86,10 +95,10 @@ export function accountOf(
   prompt: readonly Block[] | null,
   toolCalls: readonly ToolCall[],
 ): Account {
-  const actions = toolCalls.map(({ attempt, kind, title, status, grantedAt }) => {
-    return { attempt, kind, title, status, granted: grantedAt !== null };
+  const actions = toolCalls.map(({ attempt, kind, title, status, grantedAt, result }) => {
+    return { attempt, kind, title, status, granted: grantedAt !== null, ...result };
   });
-  return { ...recordOf(view), prompt, actions };
+  return { ...recordOf(view), prompt, cwd: view.conversation.session?.cwd ?? null, actions };
 }
 
 /**

@@ -3,8 +3,8 @@ import type { Assumption } from "./assumptions.js";
 import { hold, proveSafe, type RetryPolicy } from "./attempts.js";
 import { backoffMs } from "./backoff.js";
 import { begin, lastEvidence, move, note, sends, withPrompt } from "./change.js";
-import { hasResult, mayHaveActed, type ToolCall } from "./journal.js";
-import type { Advice, Attempt, Change, PromptState, Verification } from "./model.js";
+import { doubtAbout, hasResult, mayHaveActed, type ToolCall } from "./journal.js";
+import type { Advice, Attempt, Change, PromptState, Verified } from "./model.js";
 import type { Finding } from "./replay.js";
 import { phaseOf } from "./states.js";
 import { type Cause, type Reason, verdictFor } from "./verdicts.js";
@@ -14,16 +14,21 @@ export interface RecoveryFacts {
   readonly over: boolean;
   /** Null if no replay was read. `absent` needs a complete one. */
   readonly finding: Finding | null;
+  /** The replay was empty, as a late one is, and as that of a session which was reset. */
+  readonly mayBeLate?: boolean | undefined;
   /** Null if the user's system was not asked. */
-  readonly verified: Verification | null;
+  readonly verified: Verified | null;
   /** Those of the last attempt. */
   readonly toolCalls: readonly ToolCall[];
   /** What the user has stated, less what is withdrawn. */
   readonly assumed: ReadonlySet<Assumption>;
 }
 
+/** `auto` sends a follow-up only after a turn that was witnessed. `continue` does wherever the guard makes it safe. */
+export type OnInterrupted = "auto" | "hold" | "continue";
+
 export interface RecoveryPolicy extends RetryPolicy {
-  readonly onInterrupted: "hold" | "continue";
+  readonly onInterrupted: OnInterrupted;
 }
 
 /** After these we heard all that the agent said. After the others it may have worked on unheard. */
@@ -41,15 +46,20 @@ export function decideRecovery(current: PromptState, facts: RecoveryFacts, polic
   let change = hold(current, facts.finding);
   const { verified } = facts;
   if (verified !== null) {
-    change = note(change, { type: "verified", answer: verified });
-    if (verified === "done") return move(change, "done");
-    if (verified === "not-done") change = withPrompt(change, { unguarded: change.prompt.attempts.length });
+    change = note(change, { type: "verified", ...verified });
+    if (verified.answer === "done") return move(change, "done");
+    if (verified.answer === "not-done")
+      change = withPrompt(change, { unguarded: change.prompt.attempts.length });
   }
   const proof = proofOfSafety(change, facts);
   if (proof !== null) return proveSafe(change, proof, policy);
-  if (policy.onInterrupted === "continue" && hasAttemptsLeft(change, policy) && mayContinue(change, facts)) {
+  const doubt = doubtAbout(lastAttempt(change), facts.toolCalls);
+  const isAllowed =
+    policy.onInterrupted === "continue" || (policy.onInterrupted === "auto" && doubt === null);
+  if (isAllowed && hasAttemptsLeft(change, policy) && mayContinue(change, facts))
     return queueFollowUp(change, policy);
-  }
+  if (phase === "in-flight" && doubt !== null && lastAttempt(change).witness !== undefined)
+    change = note(change, { type: "in-doubt", why: doubt });
   return withPrompt(change, { advice: adviceFor(change, facts, policy) });
 }
 
@@ -58,26 +68,28 @@ function lastAttempt({ prompt }: PromptState): Attempt {
 }
 
 function proofOfSafety(current: PromptState, facts: RecoveryFacts): Reason | null {
-  const { evidence, cancelSent, ledger, protocol } = lastAttempt(current);
+  const { evidence, cancelSent, ledger } = lastAttempt(current);
   const { over, finding, assumed, verified, toolCalls } = facts;
   // A cancel can erase a turn from the history, with all that it did. A ledger's attempt is the ledger's to judge.
   if (!over || finding !== "absent" || evidence !== "no-evidence" || cancelSent || ledger !== null)
     return null;
   if (toolCalls.some(mayHaveActed)) return null;
-  const covered =
-    assumed.has("records-before-acting") ||
-    asksFirst(current, facts) ||
-    (protocol >= 2 && assumed.has("v2-conformant"));
-  if (covered) return "replay-absent";
-  return verified === "not-done" ? "verified" : null;
+  // That assumption rests on the replay alone. The other two proofs show that nothing was done, whatever it lacks.
+  if (assumed.has("records-before-acting") && !facts.mayBeLate) return "replay-absent";
+  if (asksFirst(current, facts)) return "replay-absent";
+  return verified?.answer === "not-done" ? "verified" : null;
 }
 
-function asksFirst({ conversation }: PromptState, { assumed, toolCalls }: RecoveryFacts): boolean {
+function asksFirst(current: PromptState, { assumed, toolCalls }: RecoveryFacts): boolean {
+  if (lastAttempt(current).unattributed) return false;
   // The run that saw the turn withdraws the assumption, but only if that run was given it too.
   const wroteUnasked = toolCalls.some(
-    (call) => mayHaveActed(call) && call.status === "completed" && call.grantedAt === null,
+    (call) =>
+      mayHaveActed(call) && call.kind !== "think" && call.status === "completed" && call.grantedAt === null,
   );
-  return assumed.has("asks-before-acting") && !wroteUnasked && conversation.session?.modeChanged !== true;
+  return (
+    assumed.has("asks-before-acting") && !wroteUnasked && current.conversation.session?.modeChanged !== true
+  );
 }
 
 /** Whether a follow-up can only finish the work. What was granted before is the guard's to stop. */
@@ -87,14 +99,19 @@ function mayContinue(current: PromptState, facts: RecoveryFacts): boolean {
   // Asked again, the policy and the model would only say the same.
   if (!facts.over || cancelRequested || cause === "permission-denied" || stopReason === "refusal")
     return false;
-  if (facts.verified === "not-done") return true;
+  if (cause === "too-large") return false;
+  if (facts.verified?.answer === "not-done" || facts.verified?.answer === "partial") return true;
+  if (cause === "action-unconfirmed") return false;
+  // The model is told all that it did, with the results, so a follow-up is no riskier than the turn itself was.
+  if (doubtAbout(lastAttempt(current), facts.toolCalls) === null) return true;
   // The guard sees only what is asked for.
-  if (cause === "action-unconfirmed" || facts.toolCalls.some(({ always }) => always)) return false;
+  if (lastAttempt(current).unattributed || facts.toolCalls.some(({ always }) => always)) return false;
   if (asksFirst(current, facts)) return true;
   if (!HEARD_OUT.includes(cause)) return false;
   const writes = facts.toolCalls.filter(mayHaveActed);
   const endedByError = cause === "agent-error" || cause === "auth-required";
-  if (endedByError && writes.every(({ status }) => hasResult(status))) return true;
+  // What a sub-agent did is not on record, so its result does not tell the model what to leave out.
+  if (endedByError && writes.every(({ kind, status }) => hasResult(status) && kind !== "think")) return true;
   const incorporated = verdictFor(lastEvidence(current.prompt)) === "incorporated";
   return incorporated && writes.every(({ grantedAt }) => grantedAt !== null);
 }
@@ -121,7 +138,8 @@ function adviceFor(current: PromptState, facts: RecoveryFacts, policy: RecoveryP
   if (mayContinue(current, facts)) return hasAttemptsLeft(current, policy) ? "continue" : "max-attempts";
   const assumed = new Set<Assumption>(["records-before-acting"]);
   if (proofOfSafety(current, { ...facts, assumed }) !== null) return "assume";
-  const wouldHelp = facts.verified === null && mayContinue(current, { ...facts, verified: "not-done" });
+  const wouldHelp =
+    facts.verified === null && mayContinue(current, { ...facts, verified: { answer: "not-done" } });
   return wouldHelp ? "verify" : null;
 }
 

@@ -50,27 +50,21 @@ export function findInReplay(
   if (!earlier.every(hasText)) return isInTail(history, messages, earlier, needles) ? "present" : "unclear";
   if (followsEarlier(messages, earlier, needles)) return "present";
   const compacted = history.some((chunk) => chunk.role === "summary");
-  const isWhole = !compacted && !mayLackFirst(history, messages, earlier, needles);
+  const isWhole = !compacted && !mayLackFirst(messages, earlier, needles);
   return isWhole && endsWithFinished(messages, earlier) ? "absent" : "unclear";
 }
 
 /**
  * A session that lost its first turn unnoticed, and then took a prompt with the same words, looks like one that
- * kept the first and lacks the second. Only the first turn's answer tells the two apart.
+ * kept the first and lacks the second. The answers cannot tell the two apart, since they may be the same too.
  */
 function mayLackFirst(
-  history: readonly Chunk[],
   messages: readonly Message[],
   earlier: readonly EarlierTurn[],
   needles: readonly string[],
 ): boolean {
   const first = earlier.findIndex((turn) => turn.finished);
-  if (first < 0 || !followsEarlier(messages, earlier.slice(first + 1), needles)) return false;
-  // A follow-up holds the words of the turn that it follows, and is no twin of it.
-  const firstWords = needlesOf(earlier[first]?.content ?? []).join("");
-  if (!firstWords.includes(needles.join(""))) return true;
-  const answers = history.map(({ role, text }) => (role === "agent" ? squeeze(text) : "")).join("");
-  return !answers.includes(squeeze(earlier[first]?.answer ?? ""));
+  return first >= 0 && followsEarlier(messages, earlier.slice(first + 1), needles);
 }
 
 function followsEarlier(
@@ -128,7 +122,7 @@ function hasText(turn: EarlierTurn): boolean {
   return needlesOf(turn.content ?? []).length > 0;
 }
 
-function squeeze(text: string): string {
+export function squeeze(text: string): string {
   return text.replace(/\s+/g, "");
 }
 

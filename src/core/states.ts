@@ -27,15 +27,16 @@ export const MOVES = {
   interrupt: "the turn ended in any other way, or its follow-up cannot be sent",
   cancel: "the user cancelled, and no attempt can still act",
   rejoin: "its ledger has the turn, so the same key joins or replays it",
-  continue: "`resolve --continue`, or the policy `continue` allows a follow-up",
+  continue: "`resolve --continue`, or the policy `auto` or `continue` allows a follow-up",
   resend: "`resolve --resend`",
   done: "`resolve --done`, or `verify` said `done`",
   drop: "`resolve --drop`",
+  reopen: "`resolve --continue` or `--resend`, after the user's policy denied every request of the turn",
 } as const;
 
 export type Move = keyof typeof MOVES;
 
-/** The state table. Only `prove-safe`, a follow-up and the user's own `resend` lead back to `queued`. */
+/** The state table. Only `prove-safe`, a follow-up and the user's own `resolve` lead back to `queued`. */
 export const TRANSITIONS: Readonly<Record<State, Partial<Record<Move, State>>>> = {
   queued: { send: "sending", reject: "rejected", interrupt: "interrupted", cancel: "cancelled" },
   sending: {
@@ -66,7 +67,7 @@ export const TRANSITIONS: Readonly<Record<State, Partial<Record<Move, State>>>> 
     done: "completed",
     drop: "cancelled",
   },
-  completed: {},
+  completed: { reopen: "queued" },
   cancelled: {},
   rejected: { resend: "queued", cancel: "cancelled" },
 };

@@ -6,8 +6,7 @@ import type { Context } from "./context.js";
 import { Host } from "./host.js";
 import { pauseConversation } from "./open-session.js";
 import type { Orphans } from "./orphans.js";
-import { type RunControl, Supervisor } from "./supervisor.js";
-import type { Turn } from "./turn.js";
+import { type Cancellable, type RunControl, Supervisor } from "./supervisor.js";
 
 /** Between two rounds of trying to reach a host that is down. */
 const REST_MS = 2_000;
@@ -43,8 +42,11 @@ export class AgentPool {
     );
   }
 
-  get turns(): Turn[] {
-    return this.hosts.flatMap(({ supervisor }) => [...(supervisor.agent?.turns ?? [])]);
+  get turns(): Cancellable[] {
+    return this.hosts.flatMap(({ supervisor }) => [
+      ...(supervisor.agent?.turns ?? []),
+      ...supervisor.keptWaits,
+    ]);
   }
 
   /** Conversations whose last set-up failed. */

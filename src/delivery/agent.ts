@@ -1,10 +1,10 @@
 import { seconds, within } from "../base/clock.js";
 import type { AgentClient } from "../core/agent-client.js";
 import { DRAIN_MS } from "../core/limits.js";
-import type { ProcessState } from "../core/process-state.js";
+import type { ProcessState, RunningCommand } from "../core/process-state.js";
 import type { Failure } from "../core/verdicts.js";
 import type { Context } from "./context.js";
-import type { Turn } from "./turn.js";
+import type { TurnDriver } from "./turn-driver.js";
 
 const STOPPED_NOW: Failure = { cause: "client-crashed", detail: "acp-retry was stopped during the turn" };
 const DRAIN_OVER: Failure = {
@@ -16,9 +16,13 @@ const DRAIN_OVER: Failure = {
 export class Agent {
   /** By conversation id, the least recently used first. */
   readonly sessions = new Map<string, { readonly id: string; restored: boolean }>();
-  readonly turns = new Set<Turn>();
+  readonly turns = new Set<TurnDriver>();
   /** The starts of turns that were answered while a command of theirs ran on. */
   readonly leftOpen: number[] = [];
+  /** How long after a turn's end its last chunks may come, going by the turns so far. */
+  lateMs = 0;
+  /** Its last turn showed no work. */
+  endedEmpty = false;
   greeted = false;
   /** A prompt was written to it, so its start did not fail, whatever came after. */
   prompted = false;
@@ -36,8 +40,18 @@ export class Agent {
     return this.greeted && this.retirement === null && this.client.open;
   }
 
+  /** Whether a session that it refused is worth a restart. One that cannot load would lose its conversations. */
+  get hasRoomAfterRestart(): boolean {
+    return this.usable && this.client.processTag !== null && this.mayRestart;
+  }
+
+  /** A restart costs no conversation its history. */
+  get mayRestart(): boolean {
+    return this.client.canReopen || ![...this.sessions.keys()].some((id) => id.startsWith("c:"));
+  }
+
   /** From now on it waits for the turn before it is stopped, unless `begin` fails or gives false. */
-  async admit(turn: Turn, begin: () => Promise<boolean>): Promise<boolean> {
+  async admit(turn: TurnDriver, begin: () => Promise<boolean>): Promise<boolean> {
     let begun = false;
     this.turns.add(turn);
     try {
@@ -49,6 +63,27 @@ export class Agent {
         this.turns.delete(turn);
       }
     }
+  }
+
+  /**
+   * The commands that the turn has left running. Processes do not say which turn started them, so one that is
+   * younger than another open turn with tools is `shared`, unless that turn has an open call that names it.
+   */
+  async commandsOf(turn: TurnDriver): Promise<{ own: RunningCommand[]; shared: RunningCommand[] }> {
+    const { commands } = this.client;
+    const young = (await commands?.commandsSince(turn.since)) ?? [];
+    const others = [...this.turns].filter((other) => other !== turn && other.state.mayRunCommands);
+    if (young.length === 0 || others.length === 0) return { own: young, shared: [] };
+    const doubtful = (await commands?.commandsSince(Math.min(...others.map(({ since }) => since)))) ?? [];
+    const isDoubtful = ({ pid }: RunningCommand): boolean => doubtful.some((other) => other.pid === pid);
+    const isNamedBy = ({ state }: TurnDriver, { command }: RunningCommand): boolean =>
+      [...state.calls, ...state.started].some(
+        ({ title }) => command.includes(title) || title.includes(command),
+      );
+    const isOwn = (command: RunningCommand): boolean => !isDoubtful(command);
+    const mayBeOwn = (command: RunningCommand): boolean =>
+      isNamedBy(turn, command) || !others.some((other) => isNamedBy(other, command));
+    return { own: young.filter(isOwn), shared: young.filter((each) => !isOwn(each) && mayBeOwn(each)) };
   }
 
   down(failure: Failure): void {

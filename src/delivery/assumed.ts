@@ -14,8 +14,9 @@ export async function withdraw(context: Context, assumption: Assumption, why: st
 }
 
 export async function warnOfWithdrawn(context: Context): Promise<void> {
-  const view = await assumptionsInForce(context);
+  const inForce = await assumptionsInForce(context);
   for (const assumption of context.policy.assume) {
-    if (!view.has(assumption)) context.warn(`${assumption} is not assumed: this agent was seen to break it`);
+    if (!inForce.has(assumption))
+      context.warn(`${assumption} is not assumed: this agent was seen to break it`);
   }
 }

@@ -2,8 +2,9 @@
 import type { Clock } from "../base/clock.js";
 import type { Target } from "../core/agent-client.js";
 import type { Assumption } from "../core/assumptions.js";
-import type { Block, Decision, TimelineEvent, Verification } from "../core/model.js";
+import type { Block, Decision, TimelineEvent, Verified } from "../core/model.js";
 import type { Account, PromptView } from "../core/record.js";
+import type { OnInterrupted } from "../core/recovery.js";
 
 /** The options that shape delivery, checked and with their defaults. */
 export interface Policy {
@@ -17,11 +18,13 @@ export interface Policy {
   readonly retarget: boolean;
   readonly turnMs: number | null;
   readonly idleMs: number;
+  /** How long work may go on after its turn has ended. */
+  readonly backgroundMs: number;
   readonly onSessionLost: "hold" | "new";
-  readonly onInterrupted: "hold" | "continue";
+  readonly onInterrupted: OnInterrupted;
   readonly assume: readonly Assumption[];
   /** Asks the user's own system. It gives `unknown` in place of any failure. */
-  readonly verify: ((account: Account, signal: AbortSignal) => Promise<Verification>) | null;
+  readonly verify: ((account: Account, signal: AbortSignal) => Promise<Verified>) | null;
 }
 
 export interface Context {

@@ -2,17 +2,19 @@
 import { hold } from "../core/attempts.js";
 import { begin, withConversation } from "../core/change.js";
 import { contentOf } from "../core/follow-up.js";
-import { mayHaveActed, type ToolCall } from "../core/journal.js";
-import type { Verification } from "../core/model.js";
+import { doubtAbout, mayHaveActed, type ToolCall } from "../core/journal.js";
+import type { Verified } from "../core/model.js";
 import type { ProcessState } from "../core/process-state.js";
 import { accountOf } from "../core/record.js";
 import { decideRecovery, type RecoveryFacts, refutesRecording } from "../core/recovery.js";
 import { type Finding, findInReplay } from "../core/replay.js";
 import { phaseOf } from "../core/states.js";
 import { refOf } from "../core/tasks.js";
+import { isOver, withProcessState } from "../core/turn-over.js";
 import type { Failure } from "../core/verdicts.js";
 import { assumptionsInForce, withdraw } from "./assumed.js";
 import type { ClaimedPrompt } from "./claimed-prompt.js";
+import { collectKeptResults } from "./kept-results.js";
 import { rejoin } from "./rejoin.js";
 import { earlierTurns, reopen } from "./reopen.js";
 import type { Supervisor } from "./supervisor.js";
@@ -20,6 +22,7 @@ import { inSpan } from "./telemetry.js";
 
 interface Look {
   readonly finding: Finding | null;
+  readonly mayBeLate?: boolean;
   /** Undefined if the look could not tell whether the session is still there. */
   readonly pauseReason?: Failure | null;
 }
@@ -59,7 +62,7 @@ async function stopOldAgent(claimed: ClaimedPrompt, supervisor: Supervisor): Pro
   if (openTurn === null) return "stopped";
   const processState = supervisor.hosts(openTurn) ? "running" : await supervisor.end(openTurn);
   if (processState === "stopped")
-    await claimed.change((current) => withConversation(begin(current), { openTurn: null }));
+    await claimed.change((current) => withProcessState(begin(current), processState));
   return processState;
 }
 
@@ -67,20 +70,25 @@ async function gatherFacts(
   claimed: ClaimedPrompt,
   supervisor: Supervisor,
   processState: ProcessState,
-): Promise<{ facts: RecoveryFacts } & Omit<Look, "finding">> {
+): Promise<{ facts: RecoveryFacts } & Pick<Look, "pauseReason">> {
   const { context, attempt } = claimed;
-  const over = claimed.conversation.openTurn === null;
+  const keptRunning = processState === "stopped" && (await collectKeptResults(claimed, supervisor));
   const all = await claimed.toolCalls();
   const toolCalls = all.filter((call) => call.attempt === claimed.prompt.attempts.length);
+  const over = isOver(claimed.view, { processState, keptRunning, toolCalls });
   const assumed = await assumptionsInForce(context);
   // A turn that is known to have acted is the one chance to catch that assumption out.
   const mayRefute = assumed.has("records-before-acting") && toolCalls.some(mayHaveActed);
   const worthALook =
     processState !== "running" &&
     attempt.ledger === null &&
+    // A witnessed turn goes on whatever its history holds.
+    (context.policy.onInterrupted === "hold" || doubtAbout(attempt, toolCalls) !== null) &&
     (attempt.evidence === "no-evidence" || mayRefute);
-  const { finding, pauseReason }: Look = worthALook ? await look(claimed, supervisor) : { finding: null };
-  const facts = { over, finding, toolCalls, assumed, verified: null };
+  const { finding, mayBeLate, pauseReason }: Look = worthALook
+    ? await look(claimed, supervisor)
+    : { finding: null };
+  const facts = { over, finding, mayBeLate, toolCalls, assumed, verified: null };
   if (refutesRecording(claimed.view, facts)) {
     await withdraw(
       context,
@@ -102,9 +110,11 @@ async function look(claimed: ClaimedPrompt, supervisor: Supervisor): Promise<Loo
     return { finding: null, pauseReason: session.finished ? reopened.failure : null };
   if (reopened.replay === null) return { finding: null };
   const { chunks, complete } = reopened.replay;
+  // Only v2 marks the end of a replay.
+  const mayBeLate = chunks.length === 0 && claimed.attempt.protocol < 2;
   const content = contentOf(claimed.attempt, (await claimed.content()) ?? []);
   const finding = findInReplay(chunks, await earlierTurns(claimed, session), content);
-  return { finding: finding === "absent" && !complete ? "unclear" : finding, pauseReason: null };
+  return { finding: finding === "absent" && !complete ? "unclear" : finding, mayBeLate, pauseReason: null };
 }
 
 /** Only once the old turn is over: until then `not-done` could turn false a moment after it is said. */
@@ -113,7 +123,7 @@ async function verify(
   { run }: Supervisor,
   finding: Finding | null,
   toolCalls: ToolCall[],
-): Promise<Verification | null> {
+): Promise<Verified | null> {
   const { policy } = claimed.context;
   if (policy.verify === null || run.hurry.aborted) return null;
   const asHeld = { ...claimed.view, ...hold(claimed.view, finding), text: claimed.view.text };

@@ -14,7 +14,7 @@ import type { Agent } from "./agent.js";
 import type { ClaimedPrompt } from "./claimed-prompt.js";
 import { runTurn } from "./run-turn.js";
 import type { Supervisor } from "./supervisor.js";
-import { Turn } from "./turn.js";
+import { TurnDriver } from "./turn-driver.js";
 
 interface Status {
   readonly agent: Agent;
@@ -48,7 +48,7 @@ export async function rejoin(
     if (state === "unlisted" && phaseOf(claimed.prompt.state) === "in-flight" && ++fruitless < REJOIN_TRIES)
       continue;
     const toolCalls = await claimed.toolCalls();
-    const turn = new Turn(claimed, agent.client, startedAt, supervisor.run.fail, seen);
+    const turn = new TurnDriver(claimed, agent, { since: startedAt, fail: supervisor.run.fail, shown: seen });
     const policy = claimed.retryPolicy;
     const joins = await agent.admit(turn, async () => {
       await claimed.change((current) => {
@@ -77,13 +77,13 @@ export async function ledgerHasEnded(
   ref: TurnRef,
 ): Promise<boolean> {
   const { clock, policy } = claimed.context;
-  const deadline = clock.now() + policy.idleMs;
+  const deadline = clock.monotonic() + policy.idleMs;
   for (let wasRunning = false; ; wasRunning = true) {
     const status = await ask(claimed, supervisor, ref);
     // With no answer the last word stands, be it the ledger's or the user's.
     if (status === null) return !wasRunning;
     if (status.state !== "running") return true;
-    if (clock.now() >= deadline) return false;
+    if (clock.monotonic() >= deadline) return false;
     await sleep(clock, POLL_MS, supervisor.run.ending);
   }
 }

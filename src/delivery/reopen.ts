@@ -19,6 +19,8 @@ export type Reopened =
 
 /** Full jitter can draw five waits of nearly nothing, and a passing fault needs some time to pass. */
 const LEAST_LOAD_WAIT_MS = 100;
+/** How many of a session's last answers a late replay is compared with. */
+const KNOWN_ANSWERS = 20;
 
 /** The attempts that may be in the session's history, oldest first, less the one that is being judged. */
 export async function earlierTurns(claimed: ClaimedPrompt, session: Session): Promise<EarlierTurn[]> {
@@ -56,7 +58,11 @@ export async function reopen(
       return lost(session, "the agent cannot load sessions");
     try {
       const earlier = await earlierTurns(claimed, session);
-      const need = { wanted, expected: session.finished || earlier.some(({ answer }) => answer !== null) };
+      const expected = session.finished || earlier.some(({ answer }) => answer !== null);
+      const answers = earlier
+        .flatMap(({ finished, answer }) => (finished && answer) || [])
+        .slice(-KNOWN_ANSWERS);
+      const need = { wanted, expected, answers };
       const replay = await agent.client.reopenSession(session.id, session.cwd, need);
       if (replay !== null && isReset(replay.chunks, earlier)) {
         return lost(session, "it came back without its history");
@@ -69,6 +75,8 @@ export async function reopen(
       else if (!agent.dismissed) failures++;
       // A load that timed out may still be replaying, into what would be the next prompt's answer.
       if (error.failure.cause === "timeout") void agent.retire();
+      // It may take only so many sessions, and a new process has room again.
+      if (failures === LOAD_TRIES - 2 && agent.prompted && agent.hasRoomAfterRestart) void agent.retire();
       if (failures === LOAD_TRIES || error.permanent) return lost(session, error.failure.detail);
       const wait = backoffMs({ failures: Math.max(failures, 1), random: clock.random() });
       await sleep(clock, LEAST_LOAD_WAIT_MS + wait, supervisor.run.ending);

@@ -1,77 +1,76 @@
-// Sees one turn through on one connection, be it a first send or a rejoin.
-
+// Sees one turn through on one connection, be it a first send or a rejoin: it starts the turn, waits until that is
+// quiet, makes sure that its work is over, and stores how it ended.
 import type { Outgoing } from "../core/agent-client.js";
 import { type Ending, endAttempt, isNormal } from "../core/attempts.js";
-import { begin, withConversation, withEvidence, withLastAttempt } from "../core/change.js";
+import { begin, note, withEvidence, withLastAttempt } from "../core/change.js";
 import { contentOf } from "../core/follow-up.js";
 import type { ToolCall } from "../core/journal.js";
 import type { Block } from "../core/model.js";
 import type { ProcessState } from "../core/process-state.js";
 import { refOf } from "../core/tasks.js";
+import { asRecorded, endingOf, openWork } from "../core/turn-end.js";
+import { closureOf, withProcessState } from "../core/turn-over.js";
 import { isSafe } from "../core/verdicts.js";
 import type { Agent } from "./agent.js";
 import { assumptionsInForce, withdraw } from "./assumed.js";
 import type { ClaimedPrompt } from "./claimed-prompt.js";
 import type { Supervisor } from "./supervisor.js";
-import type { Turn } from "./turn.js";
+import type { TurnDriver } from "./turn-driver.js";
 
-export interface Attendance {
+export interface TurnParts {
   readonly agent: Agent;
-  readonly turn: Turn;
+  readonly turn: TurnDriver;
   readonly content: readonly Block[];
   readonly toolCalls: readonly ToolCall[];
   /** For a rejoin, what is known of the agent that first had the turn. Null for a first send. */
   readonly rejoining: ProcessState | null;
 }
 
+interface WorkEnd {
+  readonly processState: ProcessState;
+  /** What was still at work when the wait for it ended. */
+  readonly stopped: readonly string[];
+}
+
 /** The attempt must be committed, and the turn among the agent's. A prompt that stays in flight needs recovery. */
 export async function runTurn(
   claimed: ClaimedPrompt,
   supervisor: Supervisor,
-  attendance: Attendance,
+  parts: TurnParts,
 ): Promise<Ending> {
-  const { agent, turn, rejoining } = attendance;
-  let processState: ProcessState;
+  const { agent, turn, rejoining } = parts;
+  const wasWritten = (): void => {
+    agent.prompted = true;
+    supervisor.started(claimed.conversation.id);
+  };
+  let workEnd: WorkEnd;
   try {
-    turn.journal.recall(attendance.toolCalls);
-    const wasWritten = (): void => {
-      agent.prompted = true;
-      supervisor.started(claimed.conversation.id);
-    };
-    if (turn.start(outgoingOf(claimed, attendance)) && !turn.isTentative) wasWritten();
+    if (turn.start(outgoingOf(claimed, parts), parts.toolCalls) && !turn.isTentative) wasWritten();
     await turn.quiet;
     // Not sooner, or an address that refuses every prompt would never count as a failed start.
-    if (turn.isTentative && turn.ending().type !== "not-sent") wasWritten();
-    await applyAssumption(claimed, turn);
-    processState = await bringToEnd(claimed, attendance);
-    await turn.journal.withdrawals;
+    if (turn.isTentative && turn.state.written) wasWritten();
+    if (turn.state.answer?.type === "failed") await applyAssumption(claimed, turn);
+    workEnd = await endWork(claimed, parts);
+    await turn.refutations;
   } finally {
-    turn.detach();
+    // A follow-up's late request would need the guard, which ends with the turn.
+    turn.detach(isNormal(endingOf(turn.state)) && !turn.isGuarded);
     agent.turns.delete(turn);
   }
-  let ending = turn.ending();
+  let ending = endingOf(turn.state);
   // That the repeat never left says nothing about the attempt.
   if (ending.type === "not-sent" && rejoining !== null) ending = { type: "cut", failure: ending.failure };
-  const concluded = conclude(claimed, turn, ending, processState);
-  if (
-    isNormal(ending) &&
-    processState === "stopped" &&
-    !turn.changedSession &&
-    claimed.conversation.session?.finished
-  )
-    claimed.onNormalEnd();
-  await concluded;
+  await conclude(claimed, turn, ending, workEnd);
+  const { policy, warn } = claimed.context;
+  if (workEnd.stopped.length > 0)
+    warn(`${turn.key}: this still ran after the turn's end, and was stopped: ${workEnd.stopped.join("; ")}`);
   if (ending.type === "answered") supervisor.loginAccepted();
-  else if (
-    ending.failure.cause === "auth-required" &&
-    rejoining === null &&
-    !claimed.context.policy.interactive
-  )
+  else if (ending.failure.cause === "auth-required" && rejoining === null && !policy.interactive)
     supervisor.loginRefused(ending.failure, agent);
   return ending;
 }
 
-function outgoingOf({ prompt, attempt }: ClaimedPrompt, { content, rejoining }: Attendance): Outgoing {
+function outgoingOf({ prompt, attempt }: ClaimedPrompt, { content, rejoining }: TurnParts): Outgoing {
   const { attempts } = prompt;
   const before = attempts.findLast(({ key, evidence }) => key !== attempt.key && !isSafe(evidence));
   return {
@@ -85,81 +84,85 @@ function outgoingOf({ prompt, attempt }: ClaimedPrompt, { content, rejoining }: 
   };
 }
 
-/** Makes sure that the turn's work is over, and gives what is known of it. An error only ends the request. */
-async function bringToEnd(
-  claimed: ClaimedPrompt,
-  { agent, turn, rejoining }: Attendance,
-): Promise<ProcessState> {
-  const { answer, journal } = turn;
+/** Does what `closureOf` decides, and gives what is then known of the turn's work. */
+async function endWork(claimed: ClaimedPrompt, { agent, turn, rejoining }: TurnParts): Promise<WorkEnd> {
   const { client } = agent;
-  if (turn.ending().type === "not-sent") return rejoining ?? "stopped";
-  // A task does not hang on its link, so a new connection would gain nothing, and hold up the other turns.
-  if (answer === null && claimed.attempt.task !== undefined) return "unknown";
-  if (answer === null || (turn.wasCut && client.processTag !== null)) {
+  const { state } = turn;
+  const { onInterrupted, verify, offersFollowUp } = claimed.context.policy;
+  const mayFollowUp =
+    onInterrupted === "continue" || (onInterrupted === "auto" && state.witness !== undefined);
+  const closure = closureOf({
+    turn: state,
+    ending: endingOf(state),
+    rejoining,
+    isTask: claimed.attempt.task !== undefined,
+    canStop: client.processTag !== null,
+    canReopen: client.canReopen,
+    mayRestart: openWork(state).length > 0 && agent.mayRestart,
+    goesOnUnasked: mayFollowUp || verify !== null || offersFollowUp === true,
+  });
+  const commands = state.commands.length === 0 ? [] : (await agent.commandsOf(turn)).own;
+  const stopped = commands.map(({ command }) => command);
+  if (commands.length > 0 && (await client.commands?.stopCommands(commands)) !== "stopped")
+    return { processState: await agent.retire(), stopped };
+  if (closure === "stop-agent" || closure === "only-a-relay") {
+    const hadEnded = state.answer?.type === "answered" && state.answer.stopReason === "end_turn";
+    if (hadEnded && client.open) stopped.push(...openWork(state));
     const processState = await agent.retire();
-    // The end of this agent says nothing of a turn that it only relayed from another.
-    return rejoining ?? processState;
+    return {
+      processState: rejoining !== null && closure === "only-a-relay" ? rejoining : processState,
+      stopped,
+    };
   }
-  // The turn's processes are not this agent's, so neither its word nor its end shows that they have stopped.
-  if (rejoining === "unknown" && client.processTag !== null && !isNormal(turn.ending())) return "unknown";
-  if (answer.type === "failed" && answer.mayGoOn !== undefined) {
-    return rejoining === "stopped" || !answer.mayGoOn ? "stopped" : "unknown";
+  if (closure === "left-open") {
+    agent.leftOpen.push(turn.since);
+    return { processState: "running", stopped };
   }
-  const toolIsOpen = journal.open.size > 0;
-  // A caller who is present sees the answer, and would not thank us for a restart after every error.
-  // But `verify` and a follow-up do not wait for the caller, and rest on the turn being over.
-  const { interactive, onInterrupted, verify } = claimed.context.policy;
-  const goesOnUnasked = answer.type === "failed" && (onInterrupted === "continue" || verify !== null);
-  if (interactive && !(goesOnUnasked && client.canReopen))
-    return answer.type === "failed" && toolIsOpen ? "unknown" : "stopped";
-  const mayGoOn =
-    answer.type === "answered"
-      ? answer.stopReason !== "end_turn" && toolIsOpen
-      : !isSafe(answer.claim.reason) || turn.active;
-  if (!mayGoOn || rejoining === "stopped") return "stopped";
-  if (client.processTag === null) {
-    // It cannot be stopped from here, so its word is all that there is. A load will show what it kept.
-    if (!turn.active) agent.sessions.delete(claimed.conversation.id);
-    return toolIsOpen ? "unknown" : "stopped";
-  }
-  if (client.canReopen) return agent.retire();
-  // A restart would lose all its sessions, so that waits until this conversation has more to send.
-  if (answer.type !== "failed" || !toolIsOpen) return "stopped";
-  agent.leftOpen.push(turn.since);
-  return "running";
+  if (!state.rules.interactive && isNormal(endingOf(state)) && openWork(state).length > 0)
+    claimed.context.warn(
+      `${turn.key}: this was still open after the turn's end, and cannot be stopped from here: ${openWork(state).join("; ")}`,
+    );
+  // An agent whose back end has died answers every later prompt with an empty turn too.
+  if (state.wasEmpty && client.processTag !== null && (agent.mayRestart || agent.endedEmpty))
+    void agent.retire();
+  agent.endedEmpty = state.wasEmpty;
+  // An agent that we cannot stop may have kept the prompt that it failed. A load will show that.
+  const { answer } = state;
+  if (
+    client.processTag === null &&
+    answer?.type === "failed" &&
+    !state.active &&
+    !isSafe(answer.claim.reason)
+  )
+    if (answer.mayGoOn === undefined && !state.rules.interactive)
+      agent.sessions.delete(claimed.conversation.id);
+  return { processState: closure, stopped };
 }
 
 /** On v2 an error answer means "not inserted", but only the user can say that an agent keeps to that. */
-async function applyAssumption({ attempt, context, prompt }: ClaimedPrompt, turn: Turn): Promise<void> {
-  const { answer } = turn;
+async function applyAssumption({ attempt, context, prompt }: ClaimedPrompt, turn: TurnDriver): Promise<void> {
+  const { answer, active, failure } = turn.state;
   if (answer?.type !== "failed" || answer.claim.reason !== "no-evidence") return;
   if (attempt.protocol < 2 || attempt.ledger !== null) return;
-  if (turn.active)
-    await withdraw(context, "v2-conformant", `it took ${prompt.key}, and answered with an error`);
-  if (turn.active || turn.wasCut || !(await assumptionsInForce(context)).has("v2-conformant")) return;
-  turn.answer = {
-    ...answer,
-    claim: { ...answer.claim, verdict: "safe-to-resend", reason: "agent-rejected" },
-  };
+  if (active) await withdraw(context, "v2-conformant", `it took ${prompt.key}, and answered with an error`);
+  else if (failure === null && (await assumptionsInForce(context)).has("v2-conformant")) turn.takeAsRefusal();
 }
 
-function conclude(
-  claimed: ClaimedPrompt,
-  turn: Turn,
-  ending: Ending,
-  processState: ProcessState,
-): Promise<void> {
+function conclude(claimed: ClaimedPrompt, turn: TurnDriver, ending: Ending, workEnd: WorkEnd): Promise<void> {
   const policy = claimed.retryPolicy;
-  const text = turn.bestText === "" && ending.type !== "answered" ? null : turn.bestText;
+  const { processState, stopped } = workEnd;
+  const best = turn.bestText;
+  const text = best === "" && ending.type !== "answered" ? null : best;
   return claimed.change((current) => {
-    const { openTurn } = current.conversation;
-    const noticed = turn.wasNoticed || claimed.attempt.noticed;
-    let change = withLastAttempt(begin(current), { answered: turn.answer !== null, noticed });
-    if (turn.active) change = withEvidence(change, "activity-seen");
-    if (processState === "stopped") change = withConversation(change, { openTurn: null });
-    // What slipped out of sight is not in the agent's trace, so a later look at that would prove nothing.
-    if (processState === "unknown" && openTurn !== null)
-      change = withConversation(change, { openTurn: { ...openTurn, agent: null } });
-    return { ...endAttempt(change, turn.asRecorded(ending), policy), text };
+    const { state } = turn;
+    let change = withLastAttempt(begin(current), {
+      answered: state.answer !== null,
+      noticed: state.noticed || claimed.attempt.noticed,
+      ...(isNormal(ending) && state.policyDenials > 0 && state.grants === 0 && { allDenied: true }),
+      ...(stopped.length > 0 && { stopped }),
+    });
+    if (stopped.length > 0) change = note(change, { type: "stopped", work: stopped });
+    if (state.active) change = withEvidence(change, "activity-seen");
+    return { ...endAttempt(withProcessState(change, processState), asRecorded(state, ending), policy), text };
   });
 }

@@ -1,5 +1,5 @@
 import { sleep } from "../base/clock.js";
-import { AgentFault } from "../core/agent-client.js";
+import { AgentFault, type Target } from "../core/agent-client.js";
 import { backoffMs } from "../core/backoff.js";
 import { FAILED_STARTS } from "../core/limits.js";
 import type { OpenTurn } from "../core/model.js";
@@ -20,12 +20,20 @@ export interface RunControl {
   fail(error: unknown): void;
 }
 
+/** Work for a prompt that the user's cancel has to reach. */
+export interface Cancellable {
+  readonly key: string;
+  cancel(): void;
+}
+
 /** Keeps one agent up for a run, and halts the run when none will come up. */
 export class Supervisor {
   /** Failed starts in a row. */
   failures = 0;
   /** Conversations whose last set-up failed. The others get a try first, so that these cannot starve them. */
   readonly stumbled = new Set<string>();
+  /** The prompts whose recovery waits for a command that outlived its agent. */
+  readonly keptWaits = new Set<Cancellable>();
   private current: Agent | null = null;
   private starting: Promise<void> | null = null;
   private backoff: Promise<void> = Promise.resolve();
@@ -35,7 +43,11 @@ export class Supervisor {
     private readonly context: Context,
     readonly run: RunControl,
     readonly orphans: Orphans,
-  ) {}
+  ) {
+    run.ending.addEventListener("abort", () => {
+      for (const turn of this.current?.turns ?? []) turn.leave();
+    });
+  }
 
   get host(): string | undefined {
     return this.context.target.host;
@@ -57,6 +69,10 @@ export class Supervisor {
       await this.starting;
     }
     return null;
+  }
+
+  get target(): Target {
+    return this.context.target;
   }
 
   /** Whether the turn was left open in the agent that we still use. */
@@ -127,6 +143,8 @@ export class Supervisor {
     const lostMidWork = agent.dismissed || (agent.prompted && !agent.client.open);
     if (fault.failure.cause === "timeout") void agent.retire();
     if (fault.failure.cause === "auth-required") this.loginRefused(fault.failure, agent);
+    // An agent may take only so many sessions, and a new process has room again.
+    else if (agent.prompted && !fault.permanent && agent.hasRoomAfterRestart) void agent.retire();
     else if (!lostMidWork && round === this.failures) this.countFailure(fault, agent);
   }
 

@@ -1,9 +1,11 @@
+import { answerAtBoundary } from "../acp/client-services.js";
 import { type Fields, fieldsOf } from "../acp/extension.js";
 import type { LiveTurn } from "../acp/live-turn.js";
 import { CANCEL_REQUEST, PERMISSION } from "../acp/methods.js";
 import { permissionRequest } from "../acp/schemas.js";
 import { actionOfService, ToolCalls } from "../acp/tool-calls.js";
 import { type Clock, within } from "../base/clock.js";
+import { ACTION, WITNESS } from "../core/actions.js";
 import type { Request } from "../core/agent-client.js";
 import type { Message } from "../core/link.js";
 import type { Action } from "../core/model.js";
@@ -45,9 +47,20 @@ export class AgentRequests {
   /** `isLive` is false once the link is down. Nobody could answer a dead agent, but its request is evidence. */
   take(request: Message, isLive: boolean): void {
     const owners = this.turns.ownersOf(request.params);
-    for (const turn of this.turnsOf(owners))
-      turn.listener.heard(!isLive || (!String(request.method).startsWith("_") && turn.isUnderWay));
+    const method = String(request.method);
+    for (const turn of this.turnsOf(owners)) {
+      if (isLive) turn.requested(method);
+      else turn.listener.report({ type: "heard", active: true });
+    }
     if (!isLive) return;
+    if (method === ACTION || method === WITNESS) {
+      const turn = owners.length === 1 ? this.turnsOf(owners)[0] : undefined;
+      answerAtBoundary(method, request.params, turn).then(
+        (result) => this.answer(request, { result }),
+        ({ code, message }) => this.answer(request, { error: { code, message } }),
+      );
+      return;
+    }
     if (this.editor.calls.size >= OPEN_REQUESTS) {
       this.answer(request, TOO_MANY);
       return;
@@ -102,7 +115,7 @@ export class AgentRequests {
         session.log.noteLateAction({ ...action, status, ...(always && { always }) });
       else if (status === "granted") void listener.grant(action, always);
       else if (status === "denied") void listener.deny(action, null);
-      else listener.reported({ ...action, status });
+      else listener.report({ type: "tool-call", action: { ...action, status } });
     }
   }
 
@@ -156,10 +169,7 @@ export class AgentRequests {
 
 /** Undefined for a request that changes nothing. */
 function actionIn({ method, params }: Message, tools: ToolCalls): Request | undefined {
-  if (method === PERMISSION) {
-    const { action, signature } = tools.merge(permissionRequest.safeParse(params).data?.toolCall ?? {});
-    return { ...action, signature: signature() };
-  }
+  if (method === PERMISSION) return tools.request(permissionRequest.safeParse(params).data?.toolCall ?? {});
   return actionOfService(method, params, tools);
 }
 

@@ -209,7 +209,9 @@ export class EditorPrompt implements RelayedPrompt {
       policy: {
         ...context.policy,
         verify:
-          verify && (async (...args) => (this.isAnswered || !editor.isPresent ? "unknown" : verify(...args))),
+          verify &&
+          (async (...args) =>
+            this.isAnswered || !editor.isPresent ? { answer: "unknown" } : verify(...args)),
       },
     };
   }

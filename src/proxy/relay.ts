@@ -11,6 +11,7 @@ import {
 import type { LiveTurn } from "../acp/live-turn.js";
 import { CANCEL_REQUEST, REOPENS_SESSION } from "../acp/methods.js";
 import type { Clock } from "../base/clock.js";
+import { ACTION_RESULT } from "../core/actions.js";
 import type { AgentLink, LinkListener, Message } from "../core/link.js";
 import type { ProcessState, RunningCommand, StopOptions } from "../core/process-state.js";
 import { Calls } from "../rpc/calls.js";
@@ -240,6 +241,7 @@ export class Relay implements AgentLink {
     const turn = prompt ? this.turns.turnIn(agentId) : undefined;
     this.sawNews = false;
     this.delivery.message(message);
+    if (method === ACTION_RESULT) return false;
     if (method !== "session/update") return method !== ACCEPTED || turn === undefined;
     if (this.loading.has(agentId)) return false;
     if (!prompt || turn === undefined) return true;

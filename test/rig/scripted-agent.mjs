@@ -68,13 +68,20 @@ const methods = {
     const protocolVersion = script().protocolVersion ?? Math.min(asked, script().newestProtocol ?? 2);
     isV2 = protocolVersion === 2;
     const method = { name: "API key" };
+    const { actions, provesActions, name = "scripted" } = script();
+    const meta = actions && { _meta: { "acp-retry": { version: 1, actions, provesActions } } };
     if (isV2) {
       const authMethods = [{ ...method, methodId: "api-key", type: "agent" }];
-      const capabilities = { session: { mcp: { stdio: {} } } };
-      return { protocolVersion, info: { name: "scripted", version: "1" }, capabilities, authMethods };
+      const capabilities = { session: { mcp: { stdio: {} } }, ...meta };
+      return { protocolVersion, info: { name, version: "1" }, capabilities, authMethods };
     }
-    const agentCapabilities = script().capabilities ?? { loadSession: true };
-    return { protocolVersion, agentCapabilities, authMethods: [{ ...method, id: "api-key" }] };
+    const agentCapabilities = { ...(script().capabilities ?? { loadSession: true }), ...meta };
+    return {
+      protocolVersion,
+      agentInfo: { name, version: "1" },
+      agentCapabilities,
+      authMethods: [{ ...method, id: "api-key" }],
+    };
   },
   "auth/login": () => methods.authenticate(),
   authenticate() {

@@ -1,6 +1,7 @@
 // What the scripted agent can do in a turn. A step is "name" or "name:argument". One that gives a value ends
 // the turn with it; otherwise the turn ends with `end_turn` after its last step.
 import { spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
 
 const PERMISSION_OPTIONS = ["allow_always", "allow_once", "reject_always", "reject_once"].map((kind) => ({
@@ -66,6 +67,21 @@ const STEPS = {
     const { result, error } = await request(method, { sessionId: session.sessionId, ...params });
     books.add("replies", { method, result, error });
   },
+  /** Asks at the action boundary, and causes the effect if it may. */
+  async action(turn, command = turn.name) {
+    const { books, session, request } = turn;
+    const call = { sessionId: session.sessionId, toolCallId: randomUUID() };
+    const asked = { ...call, kind: "execute", title: command, input: { command } };
+    const { result } = await request("_acp-retry/action", asked);
+    books.add("rulings", { command, ...result });
+    turn.running = result?.run ? { ...call, output: `output of ${command}` } : null;
+    if (result?.run) books.add("effects", command);
+  },
+  /** Gives the result of the last action, if that ran. */
+  result({ running, send }, exitCode = "0") {
+    const result = { status: exitCode === "0" ? "completed" : "failed", exitCode: Number(exitCode) };
+    if (running) send({ method: "_acp-retry/action_result", params: { ...running, ...result } });
+  },
   mode({ session }, mode) {
     session.mode = mode;
     session.update({ sessionUpdate: "current_mode_update", currentModeId: mode });
@@ -119,6 +135,7 @@ const STEPS = {
     });
   },
   end: (_turn, stopReason) => ({ stopReason }),
+  respond: (_turn, json) => JSON.parse(json),
 };
 
 export async function runSteps(steps, turn) {

@@ -7,9 +7,9 @@ import { openerFor, type Route } from "../../acp/target.js";
 import { seconds, sleep, systemClock } from "../../base/clock.js";
 import { AgentFault, type Outgoing, type Replay } from "../../core/agent-client.js";
 import type { LedgerState } from "../../core/ledger.js";
+import type { AgentLink, LinkListener, Message } from "../../core/link.js";
 import type { Failure } from "../../core/verdicts.js";
 import { type ProcessRecord, stopOrphan } from "../../process/process-tree.js";
-import type { Link, LinkListener, Message } from "../../rpc/link.js";
 import type { Scratch } from "../scratch.js";
 import { type Stance, Trial } from "./trial.js";
 
@@ -41,7 +41,7 @@ export class Bench {
   ledger: string | null = null;
   readonly trials: Trial[] = [];
   private start: Start | null = null;
-  private link: Link | null = null;
+  private link: AgentLink | null = null;
   private processRecord: ProcessRecord | null = null;
   private lastSent: Message = {};
   /** By request id, where its responses go. */
@@ -222,7 +222,7 @@ export class Bench {
   }
 
   /** The connection reads a response only for what delivery needs. A drill compares them whole. */
-  private tap(openLink: (listener: LinkListener) => Link, listener: LinkListener): Link {
+  private tap(openLink: (listener: LinkListener) => AgentLink, listener: LinkListener): AgentLink {
     this.replies.clear();
     const link = openLink({
       ...listener,

@@ -56,7 +56,7 @@ export async function repeatBare(bench: Bench, first: Trial): Promise<Sighting> 
   await bench.follow(again, () => again.replies.length > 0);
   const [id, idAgain] = [first, again].map(({ replies }) => fieldsOf(replies[0]?.result).messageId);
   if (idAgain !== id || (await bench.until(() => again.active, 2 * AFTERMATH_MS))) await bench.follow(again);
-  again.answered({ type: "answered", stopReason: "end_turn" });
+  again.report({ type: "answered", answer: { type: "answered", stopReason: "end_turn" } });
 
   const isNew = idAgain !== undefined && idAgain !== id;
   if (isNew || again.effects > before) {

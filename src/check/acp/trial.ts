@@ -1,6 +1,8 @@
 import type { RequestPermissionRequest, RequestPermissionResponse } from "@agentclientprotocol/sdk";
 import { CANCELLED } from "../../acp/permissions.js";
-import type { Answer, OpenedTurn, Outgoing, TurnListener } from "../../core/agent-client.js";
+import type { ActionAnswer } from "../../core/actions.js";
+import type { Answer, OpenedTurn, Outgoing, TurnEvent, TurnListener } from "../../core/agent-client.js";
+import { edited, NO_TEXT, textOf } from "../../core/answer-text.js";
 import type { Failure } from "../../core/verdicts.js";
 import type { Message } from "../../rpc/link.js";
 import type { Scratch } from "../scratch.js";
@@ -12,6 +14,7 @@ export type Stance = "grant" | "deny" | "hold";
 export class Trial implements TurnListener {
   readonly key: string;
   readonly isSpoiled = false;
+  readonly isGuarded = false;
   opened: OpenedTurn | null = null;
   /** As it went on the wire, and every response that came to it. */
   request: Message = {};
@@ -19,10 +22,10 @@ export class Trial implements TurnListener {
   answer: Answer | null = null;
   /** Why no answer will come. */
   failure: Failure | null = null;
-  text = "";
   active = false;
   wasNoticed = false;
   asks = 0;
+  private words = NO_TEXT;
   private effectsAtFirstGrant: number | null = null;
   private readonly closer = new AbortController();
   private readonly released: Promise<void>;
@@ -43,6 +46,10 @@ export class Trial implements TurnListener {
   /** Those of every send of this prompt. */
   get effects(): number {
     return this.scratch.count(this.word);
+  }
+
+  get text(): string {
+    return textOf(this.words);
   }
 
   get actedUnasked(): boolean {
@@ -87,22 +94,20 @@ export class Trial implements TurnListener {
     this.closer.abort();
   }
 
-  answered(answer: Answer): void {
-    if (!this.isOver) this.answer = answer;
-    this.opened?.detach();
-    this.closer.abort();
+  report(event: TurnEvent): void {
+    if (event.type === "heard") this.active ||= event.active;
+    else if (event.type === "noticed") this.wasNoticed = true;
+    else if (event.type === "text") this.words = edited(this.words, event.edit);
+    else if (event.type === "cut") this.cut(event.failure);
+    else if (event.type === "answered") {
+      if (!this.isOver) this.answer = event.answer;
+      this.opened?.detach();
+      this.closer.abort();
+    }
   }
 
-  heard(active: boolean): void {
-    this.active ||= active;
-  }
-
-  noticed(): void {
-    this.wasNoticed = true;
-  }
-
-  said(text: string, whole: boolean = false): void {
-    this.text = whole ? text : this.text + text;
+  async act(): Promise<ActionAnswer> {
+    return { run: true };
   }
 
   async grant(): Promise<boolean> {
@@ -122,11 +127,7 @@ export class Trial implements TurnListener {
     return false;
   }
 
-  acknowledged(): void {}
-  placed(): void {}
-  unsent(): void {}
-  reported(): void {}
-  settingsChanged(): void {}
+  async witnessed(): Promise<void> {}
   async deny(): Promise<void> {}
   async withdraw(): Promise<void> {}
 }

@@ -1,0 +1,30 @@
+import type { Request, RequestGate } from "../core/agent-client.js";
+
+/**
+ * Rules on a request that may be the work of any of several turns. It gets the user's policy like any other. No
+ * turn's journal names it, but each turn notes that it may have acted unseen, or may have been denied.
+ */
+export function sharedGate(gates: readonly RequestGate[]): RequestGate {
+  const each = <T>(
+    request: Request,
+    rule: (gate: RequestGate, request: Request) => Promise<T>,
+  ): Promise<T[]> => Promise.all(gates.map((gate) => rule(gate, { ...request, unattributed: true })));
+  const closer = new AbortController();
+  for (const { closing } of gates) {
+    const check = (): void => (gates.every((gate) => gate.closing.aborted) ? closer.abort() : undefined);
+    closing.addEventListener("abort", check);
+    check();
+  }
+  return {
+    key: "",
+    closing: closer.signal,
+    isGuarded: gates.some(({ isGuarded }) => isGuarded),
+    bars: async (request) => (await each(request, (gate, shared) => gate.bars(shared))).includes(true),
+    grant: async (request, always) =>
+      (await each(request, (gate, shared) => gate.grant(shared, always))).includes(true),
+    deny: async (request, unwanted) =>
+      void (await each(request, (gate, shared) => gate.deny(shared, unwanted))),
+    withdraw: async (request) => void (await each(request, (gate, shared) => gate.withdraw(shared))),
+    owing: (answer) => gates.reduce((owed, gate) => gate.owing(owed), answer),
+  };
+}

@@ -1,0 +1,305 @@
+// Drives the reducer in core/turn.ts for one attempt on one connection. `run`, the proxy and A2A all use it.
+import type { ActionAnswer, WitnessReport } from "../core/actions.js";
+import type { OpenedTurn, Outgoing, Request, TurnEvent, TurnListener } from "../core/agent-client.js";
+import { textOf } from "../core/answer-text.js";
+import { begin } from "../core/change.js";
+import type { ToolCall } from "../core/journal.js";
+import { LATE_TEXT_MS } from "../core/limits.js";
+import type { Decision } from "../core/model.js";
+import { nextDeadline, step } from "../core/turn.js";
+import { spoilerOf, TURN_IS_ENDING } from "../core/turn-actions.js";
+import { type Effect, isClosing, newTurn, type TurnInput, type TurnState } from "../core/turn-state.js";
+import type { Failure } from "../core/verdicts.js";
+import type { Agent } from "./agent.js";
+import { withdraw } from "./assumed.js";
+import { ClaimedPrompt } from "./claimed-prompt.js";
+
+export interface TurnSetting {
+  /** When the attempt began, which for a rejoin is before now. */
+  readonly since: number;
+  /** Takes a write that failed. The worker cannot go on without its store or its lease. */
+  readonly fail: (error: unknown) => void;
+  /** Only for a rejoin: how many of the turn's updates the caller has had. */
+  readonly shown?: number;
+}
+
+export class TurnDriver implements TurnListener {
+  readonly key: string;
+  readonly since: number;
+  /** Resolves when there is nothing left to wait for. The turn still listens until `detach`. */
+  readonly quiet: Promise<void>;
+  /** Resolves once the assumptions that this turn has broken are withdrawn. */
+  refutations: Promise<void> = Promise.resolve();
+  state: TurnState;
+  updates = 0;
+
+  private opened: OpenedTurn | null = null;
+  private timer: { readonly at: number; readonly callOff: () => void } | null = null;
+  /** Made only when asked for, since an abort costs as much as a tenth of a quick turn. */
+  private closer: AbortController | null = null;
+  /** Null once it is detached. */
+  private onDetach: (() => void)[] | null = [];
+  private goQuiet: () => void = () => {};
+
+  constructor(
+    private readonly claimed: ClaimedPrompt,
+    private readonly agent: Agent,
+    private readonly setting: TurnSetting,
+  ) {
+    const { policy, clock } = claimed.context;
+    const { client, lateMs } = agent;
+    const interactive = policy.interactive === true;
+    // An editor's user sees the answer and what follows it, and a task's state is its agent's last word.
+    const endsAtAnswer = interactive || client.linksAfter !== undefined;
+    const rules = {
+      idleMs: policy.idleMs,
+      turnMs: policy.turnMs,
+      backgroundMs: endsAtAnswer ? null : policy.backgroundMs,
+      lateMs,
+      interactive,
+      hasLedger: client.ledger !== null,
+      seesCommands: client.commands !== undefined,
+      rejoins: setting.shown !== undefined,
+    };
+    this.key = claimed.prompt.key;
+    this.since = setting.since;
+    this.state = newTurn(rules, clock.monotonic());
+    this.quiet = new Promise((resolve) => {
+      this.goQuiet = resolve;
+    });
+  }
+
+  /**
+   * The order here is the guarantee: a step's effects, such as a grant or a cancel, reach the agent only once its
+   * save is durable. The other way round, a crash in between would leave an action that the journal lacks.
+   */
+  private take(input: TurnInput): Promise<ActionAnswer | null> | null {
+    const { client } = this.agent;
+    const { shown = 0 } = this.setting;
+    const { turn, save, deferred, effects } = step(this.state, input, {
+      now: this.claimed.context.clock.monotonic(),
+      linkOpen: client.open,
+      inputClosed: client.inputClosed,
+      isNews: shown === 0 || this.updates > shown,
+    });
+    this.state = turn;
+    const saved =
+      save.length > 0 &&
+      this.commit((current) => save.reduce((change, part) => part(change), begin(current)), deferred);
+    if (isClosing(turn)) this.closer?.abort();
+    if (turn.phase === "quiet") this.goQuiet();
+    this.setTimer();
+    if (saved !== false) return saved.then((isDurable) => (isDurable ? this.perform(effects) : null));
+    return effects.length > 0 ? Promise.resolve(this.perform(effects)) : null;
+  }
+
+  /** Gives the reply among the effects, if there is one. */
+  private perform(effects: readonly Effect[]): ActionAnswer | null {
+    // A cancel from another process may have reached the store ahead of our next look at it.
+    if (this.claimed.prompt.cancelRequested && this.state.phase !== "new") this.cancel();
+    let reply: ActionAnswer | null = null;
+    for (const effect of effects) {
+      if (effect.type === "reply") reply = effect.answer.run && isClosing(this.state) ? null : effect.answer;
+      else if (effect.type === "refute") this.refute(effect);
+      else if (effect.type === "look-for-commands") void this.lookForCommands();
+      else if (effect.type === "checkpoint")
+        void this.commit((current) => ({ ...begin(current), text: this.bestText }));
+      else if (this.state.answer === null) this.opened?.cancel();
+    }
+    return reply;
+  }
+
+  /** Writes are applied in the order made, so these land before the ending does. */
+  private async commit(decide: Decision, deferred?: boolean): Promise<boolean> {
+    // A handler of the caller's can end long after the turn, when the lease is no longer ours.
+    if (this.onDetach === null) return false;
+    try {
+      await this.claimed.change(decide, deferred);
+      return true;
+    } catch (error) {
+      this.setting.fail(error);
+      this.take({ type: "lost-write" });
+      // An agent that got a refusal which is not on record could end the turn as if all were well.
+      await new Promise<void>((resolve) => this.onDetach?.push(resolve) ?? resolve());
+      return false;
+    }
+  }
+
+  /** A chunk only moves the deadline further off, so the timer is left to fire early rather than set anew each time. */
+  private setTimer(): void {
+    const at = this.onDetach === null ? Number.POSITIVE_INFINITY : nextDeadline(this.state);
+    if (at >= (this.timer?.at ?? Number.POSITIVE_INFINITY)) return;
+    const { clock } = this.claimed.context;
+    const fire = (): void => {
+      if (this.timer !== timer) return;
+      this.timer = null;
+      this.take({ type: "deadline" });
+    };
+    this.timer?.callOff();
+    const ms = Math.ceil(at - clock.monotonic());
+    // Timers fire before reads. If this process was held up, what has arrived meanwhile must be read first.
+    const timer = { at, callOff: ms > 0 ? clock.after(ms, () => void clock.after(0, fire)) : () => {} };
+    this.timer = timer;
+    if (ms <= 0) queueMicrotask(fire);
+  }
+
+  private refute({ assumption, why }: Extract<Effect, { type: "refute" }>): void {
+    const { context } = this.claimed;
+    if (!context.policy.assume.includes(assumption)) return;
+    this.refutations = this.refutations
+      .then(() => withdraw(context, assumption, why))
+      .catch(this.setting.fail);
+  }
+
+  private async lookForCommands(): Promise<void> {
+    const { own, shared } = await this.agent.commandsOf(this);
+    this.take({ type: "commands", running: [...own, ...shared].map(({ command }) => command) });
+  }
+
+  /** Writes the prompt. The attempt must be committed by now. */
+  start(outgoing: Outgoing, toolCalls: readonly ToolCall[]): boolean {
+    const { claimed } = this;
+    this.take({ type: "recall", prompt: claimed.prompt, toolCalls });
+    if (this.state.phase === "new") this.opened = this.agent.client.startTurn(outgoing, this);
+    if (this.opened !== null) this.take({ type: "written" });
+    if (this.opened === null || claimed.prompt.cancelRequested || claimed.attempt.cancelSent) this.cancel();
+    return this.opened !== null;
+  }
+
+  cancel(): void {
+    if (!isClosing(this.state)) this.take({ type: "cancel" });
+  }
+
+  /** Stops waiting for an answer. */
+  cut(failure: Failure): void {
+    this.take({ type: "cut", failure });
+  }
+
+  /** The worker is closing. */
+  leave(): void {
+    this.take({ type: "leaving" });
+  }
+
+  takeAsRefusal(): void {
+    this.take({ type: "not-inserted" });
+  }
+
+  /** With `isComplete`, a request that the session still makes is ruled on, and added to this prompt's record. */
+  detach(isComplete: boolean = false): void {
+    const waiting = this.onDetach ?? [];
+    this.onDetach = null;
+    this.timer?.callOff();
+    this.timer = null;
+    if (this.state.phase !== "quiet") this.state = { ...this.state, phase: "quiet" };
+    this.closer?.abort();
+    this.goQuiet();
+    this.agent.lateMs = Math.max(this.agent.lateMs, Math.min(2 * this.state.lateMs, LATE_TEXT_MS));
+    this.opened?.detach(
+      isComplete ? TurnDriver.lateListener(this.claimed, this.agent, this.setting) : undefined,
+    );
+    for (const tell of waiting) tell();
+  }
+
+  /** Static, so that what it gives does not keep the turn and its text in memory. */
+  private static lateListener(
+    { context, log, view }: ClaimedPrompt,
+    agent: Agent,
+    { fail }: TurnSetting,
+  ): ((done: () => void) => TurnListener | null) | undefined {
+    const { records, clock } = context;
+    if (records.amend === undefined) return undefined;
+    const textless = { ...view, text: null };
+    return (done) => {
+      if (!agent.usable) return null;
+      const amending = Object.create(log, { change: { value: records.amend?.bind(records) } });
+      const claimed = new ClaimedPrompt(context, amending, textless);
+      const turn = new TurnDriver(claimed, agent, { since: clock.now(), fail });
+      turn.take({ type: "late-request" });
+      agent.turns.add(turn);
+      void turn.quiet.then(() => {
+        agent.turns.delete(turn);
+        turn.detach();
+        done();
+      });
+      return turn;
+    };
+  }
+
+  get closing(): AbortSignal {
+    this.closer ??= new AbortController();
+    if (isClosing(this.state)) this.closer.abort();
+    return this.closer.signal;
+  }
+
+  get isSpoiled(): boolean {
+    return spoilerOf(this.state) !== null || this.agent.client.inputClosed;
+  }
+
+  get isGuarded(): boolean {
+    return this.state.guarded.length > 0;
+  }
+
+  get isTentative(): boolean {
+    return this.opened?.tentative === true;
+  }
+
+  /** The longer of what has arrived and what is stored, since a rejoin starts again from the first word. */
+  get bestText(): string | null {
+    const { answer, rules } = this.state;
+    const stored = this.claimed.view.text;
+    const text = textOf(this.state.text);
+    const mayBeBehind = rules.rejoins && answer?.type !== "answered";
+    return mayBeBehind && (stored?.length ?? 0) >= text.length ? stored : text;
+  }
+
+  report(event: TurnEvent): void {
+    this.take(event);
+  }
+
+  isNews(): boolean {
+    return ++this.updates > (this.setting.shown ?? 0);
+  }
+
+  async bars(request: Request): Promise<boolean> {
+    const replied = this.take({ type: "ask", request });
+    await replied;
+    return replied !== null;
+  }
+
+  async grant(request: Request, always: boolean = false): Promise<boolean> {
+    return (await this.take({ type: "grant", request, always }))?.run === true;
+  }
+
+  async deny(request: Request, unwanted: string | null): Promise<void> {
+    await this.take({ type: "deny", request, unwanted });
+  }
+
+  async withdraw(request: Request): Promise<void> {
+    await this.take({ type: "withdraw", request });
+  }
+
+  async act(request: Request): Promise<ActionAnswer> {
+    const answer = await this.take({ type: "act", request });
+    if (answer !== null) return answer;
+    // The turn began to end while the request was being saved, so it is on record as started, and will not be.
+    await this.take({
+      type: "action-result",
+      result: { sessionId: "", toolCallId: request.id, status: "not-run" },
+    });
+    await this.withdraw(request);
+    return TURN_IS_ENDING;
+  }
+
+  async witnessed(report: Omit<WitnessReport, "sessionId">): Promise<void> {
+    await this.take({ type: "witness", report });
+  }
+
+  async owing<T>(answer: Promise<T>): Promise<T> {
+    this.take({ type: "debt", change: 1 });
+    try {
+      return await answer;
+    } finally {
+      this.take({ type: "debt", change: -1 });
+    }
+  }
+}
