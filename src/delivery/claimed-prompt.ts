@@ -7,9 +7,6 @@ import { countChange } from "./telemetry.js";
 
 /** One prompt, being worked on under its conversation's lease. */
 export class ClaimedPrompt {
-  /** Called when its turn has ended normally, and just that is left to commit. */
-  onNormalEnd: () => void = () => {};
-
   constructor(
     readonly context: Context,
     readonly log: ConversationLog,
