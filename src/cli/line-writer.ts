@@ -22,8 +22,8 @@ export class LineWriter implements EditorOutput {
 
   constructor(private readonly output: Writable) {}
 
-  write(message: Message): void {
-    const line = `${JSON.stringify(message)}\n`;
+  write(message: Message, text: string = JSON.stringify(message)): void {
+    const line = `${text}\n`;
     const last = this.waiting.at(-1);
     if (last !== undefined && last.length < WRITE_LENGTH) this.waiting[this.waiting.length - 1] = last + line;
     else this.waiting.push(line);

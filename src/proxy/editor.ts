@@ -11,7 +11,8 @@ const FORGOTTEN =
 
 /** The way from the proxy to its editor. */
 export interface EditorOutput {
-  write(message: Message): void;
+  /** `text` is the message as the agent wrote it, if it is unchanged. It saves serialising it again. */
+  write(message: Message, text?: string): void;
   /** Null if there is room for more. Otherwise it resolves once the editor has caught up. */
   drained(): Promise<void> | null;
 }
@@ -70,8 +71,8 @@ export class Editor {
     readonly adaptGreeting: (result: unknown) => unknown = (result) => result,
   ) {}
 
-  send(message: Message): void {
-    if (this.isPresent) this.output.write(message);
+  send(message: Message, text?: string): void {
+    if (this.isPresent) this.output.write(message, text);
   }
 
   drained(): Promise<void> | null {

@@ -60,8 +60,8 @@ export class Relay implements AgentLink {
   ) {
     this.requests = new AgentRequests(editor, turns, (message) => void this.link.send(message), clock);
     this.link = openLink({
-      message: (message) => {
-        this.fromAgent(message);
+      message: (message: Message, text?: string) => {
+        this.fromAgent(message, text);
         this.keepPace();
       },
       noise: (text) => delivery.noise(text),
@@ -217,7 +217,7 @@ export class Relay implements AgentLink {
     this.turns.paused(this.editorDrained);
   }
 
-  private fromAgent(message: Message): void {
+  private fromAgent(message: Message, text: string | undefined): void {
     const { id, method } = message;
     if (typeof method !== "string") {
       if (!this.calls.take(message)) this.editor.send(message);
@@ -226,7 +226,8 @@ export class Relay implements AgentLink {
     } else if (method === CANCEL_REQUEST) {
       this.requests.cancel(message);
     } else if (this.takeNotification(message)) {
-      this.editor.send(this.editor.fromAgent(message));
+      const shown = this.editor.fromAgent(message);
+      this.editor.send(shown, shown === message ? text : undefined);
     }
   }
 
