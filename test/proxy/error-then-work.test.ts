@@ -10,3 +10,14 @@ it("stops an agent that answered with an error, and may yet act, before a follow
   assert.equal(stopReasonOf(await e.type(await e.newSession(), "one")), "end_turn");
   assert.deepEqual(r.effects(), ["one"]);
 });
+
+it("stops such an agent before it asks the editor whether to continue", async (t) => {
+  const r = rig(t, { one: [["save", "keep", "error:-32603"]] });
+  const e = await editor(r, 1, "--on-interrupted", "ask");
+  const ended = e.type(await e.newSession(), "one");
+  const question = await e.question();
+  assert.ok(!r.alive().includes(r.books.lines("pids")[0]));
+  e.choose(question, "continue");
+  assert.equal(stopReasonOf(await ended), "end_turn");
+  assert.deepEqual(r.effects(), ["one"]);
+});
