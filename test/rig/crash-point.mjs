@@ -18,7 +18,7 @@ function step(name) {
 function around(object, method, nameOf) {
   const original = object[method];
   object[method] = function (...args) {
-    const name = nameOf(...args);
+    const name = nameOf.apply(this, args);
     if (name) step(`before ${name}`);
     const result = original.apply(this, args);
     if (name) step(`after ${name}`);
@@ -26,9 +26,15 @@ function around(object, method, nameOf) {
   };
 }
 
-around(Database.prototype, "exec", (sql) =>
-  sql === "COMMIT" ? "commit" : sql.includes("CREATE") && "migration",
-);
+around(Database.prototype, "exec", (sql) => sql.includes("CREATE") && "migration");
+
+// Only a transaction that has changed something counts. How many others there are depends on timing.
+const changesIn = (db) => db.prepare("SELECT total_changes()").pluck().get();
+let changesAtBegin = 0;
+around(Object.getPrototypeOf(new Database(":memory:").prepare("SELECT 1")), "run", function () {
+  if (this.source.startsWith("BEGIN")) changesAtBegin = changesIn(this.database);
+  return this.source === "COMMIT" && changesIn(this.database) !== changesAtBegin && "commit";
+});
 
 const methodIn = (line) => JSON.parse(line).method ?? "an answer";
 
