@@ -82,7 +82,7 @@ async function forStream(
     const coming = Promise.resolve(source());
     const stream = await within(clock, START_MS, coming, ending);
     if (stream !== undefined)
-      return { processTag: null, openLink: (listener) => streamLink(stream, listener) };
+      return { processTag: null, openLink: (listener) => streamLink(stream, listener, clock) };
     coming.then((late) => Promise.all([late.writable.close(), late.readable.cancel()])).catch(() => {});
     throw new Error(`no connection within ${seconds(START_MS)}`);
   } catch (error) {

@@ -78,7 +78,8 @@ export async function openOutbox(options: OutboxOptions = {}): Promise<Outbox> {
   return outboxOver(outbox, options);
 }
 
-function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
+/** @internal */
+export function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
   const { db = defaultDb(), startAfresh } = given;
   const folders = foldersOf(given.cwd, typeof given.agent === "object");
   const warn = warnOnce(warnerOf(given));

@@ -11,6 +11,8 @@ export interface Clock {
   uniqueId(): string;
   /** Gives a function that calls the timer off. With `unref`, the timer does not keep the process alive. */
   after(ms: number, fire: () => void, options?: { readonly unref: boolean }): () => void;
+  /** Resolves once the input that has already arrived has been read. */
+  afterInput(): Promise<void>;
 }
 
 /** Node fires a longer timer at once. */
@@ -26,6 +28,7 @@ export const systemClock: Clock = {
     if (options?.unref) timer.unref();
     return () => clearTimeout(timer);
   },
+  afterInput: () => new Promise((resolve) => setImmediate(resolve)),
 };
 
 /** Resolves when `work` does, or with undefined once the time is up or the signal aborts. */

@@ -1,4 +1,4 @@
-import { systemClock, within } from "../base/clock.js";
+import { type Clock, systemClock, within } from "../base/clock.js";
 import type { AgentLink, BackgroundCommands, LinkListener } from "../core/link.js";
 import type { ProcessState } from "../core/process-state.js";
 
@@ -31,8 +31,13 @@ export function failedLink(
 }
 
 /** Waits for a pipe or a stream to end, in whatever way, for at most `ms`. */
-export async function waitAtMost(ms: number, end: Promise<unknown>, hurry?: AbortSignal): Promise<void> {
-  const ended = await within(systemClock, ms, Promise.allSettled([end]), hurry);
+export async function waitAtMost(
+  ms: number,
+  end: Promise<unknown>,
+  hurry?: AbortSignal,
+  clock: Clock = systemClock,
+): Promise<void> {
+  const ended = await within(clock, ms, Promise.allSettled([end]), hurry);
   // After a stall, timers fire before I/O is read. The extra turn lets in what had come in time.
-  if (ended === undefined) await new Promise((resolve) => setImmediate(resolve));
+  if (ended === undefined) await clock.afterInput();
 }

@@ -1,5 +1,6 @@
 import { inspect } from "node:util";
 import type { Stream } from "@agentclientprotocol/sdk";
+import { type Clock, systemClock } from "../base/clock.js";
 import { messageOf } from "../core/errors.js";
 import type { AgentLink, LinkEnd, LinkListener, Message } from "../core/link.js";
 import type { ProcessState, StopOptions } from "../core/process-state.js";
@@ -12,17 +13,18 @@ const CLOSE_MS = 250;
 const UNWRITTEN_MESSAGES = 16;
 
 /** A link over the SDK's `Stream`. What is behind a stream is out of sight, so it stops as `unknown`. */
-export function streamLink(stream: Stream, listener: LinkListener): AgentLink {
+export function streamLink(stream: Stream, listener: LinkListener, clock: Clock = systemClock): AgentLink {
   if (stream.readable.locked || stream.writable.locked) {
     return failedLink(Promise.resolve("the agent's stream is already in use"), "unknown", listener);
   }
-  return new StreamLink(stream, listener);
+  return new StreamLink(stream, listener, clock);
 }
 
 class StreamLink implements AgentLink {
   readonly commandsSince = NO_COMMANDS.commandsSince;
   readonly stopCommands = NO_COMMANDS.stopCommands;
   readonly #listener: LinkListener;
+  readonly #clock: Clock;
   readonly #reader: ReadableStreamDefaultReader<unknown>;
   readonly #writer: WritableStreamDefaultWriter<unknown>;
   readonly #reading: Promise<void>;
@@ -35,7 +37,8 @@ class StreamLink implements AgentLink {
   #goingDown: Promise<void> | undefined;
   #stopping: Promise<ProcessState> | undefined;
 
-  constructor(stream: Stream, listener: LinkListener) {
+  constructor(stream: Stream, listener: LinkListener, clock: Clock) {
+    this.#clock = clock;
     this.#listener = listener;
     this.#reader = stream.readable.getReader();
     this.#writer = stream.writable.getWriter();
@@ -91,8 +94,13 @@ class StreamLink implements AgentLink {
   async #stop(hurry: AbortSignal): Promise<ProcessState> {
     this.#inputClosed = true;
     this.resume();
-    await waitAtMost(CLOSE_MS, Promise.allSettled([this.#writer.close(), this.#reading]), hurry);
-    await waitAtMost(CLOSE_MS, Promise.allSettled([this.#writer.abort(), this.#reader.cancel()]), hurry);
+    await waitAtMost(CLOSE_MS, Promise.allSettled([this.#writer.close(), this.#reading]), hurry, this.#clock);
+    await waitAtMost(
+      CLOSE_MS,
+      Promise.allSettled([this.#writer.abort(), this.#reader.cancel()]),
+      hurry,
+      this.#clock,
+    );
     // Cancelling ends the pending read at once, even if the source never finishes cancelling.
     await Promise.allSettled([this.#reading]);
     await Promise.allSettled([this.#goingDown]);
@@ -124,9 +132,7 @@ class StreamLink implements AgentLink {
     this.resume();
     this.#reportDrained();
     // A turn of the event loop later, so that the messages already queued are read first.
-    this.#goingDown ??= new Promise((resolve) => setImmediate(resolve)).then(() =>
-      this.#listener.down({ cause, detail }),
-    );
+    this.#goingDown ??= this.#clock.afterInput().then(() => this.#listener.down({ cause, detail }));
   }
 }
 
