@@ -1,6 +1,6 @@
 // Compiles src into a clean dist, and makes the command executable.
 import { execFileSync } from "node:child_process";
-import { chmodSync, rmSync } from "node:fs";
+import { chmodSync, cpSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { bundleCommand } from "./bundle-command.mjs";
@@ -11,5 +11,7 @@ const tsc = join(dirname(manifest), require(manifest).bin.tsc);
 
 rmSync("dist", { recursive: true, force: true });
 execFileSync(process.execPath, [tsc], { stdio: "inherit" });
+// Agents run these as they are.
+cpSync("src/witness/scripts", "dist/witness/scripts", { recursive: true });
 await bundleCommand();
 chmodSync("dist/cli/main.js", 0o755);

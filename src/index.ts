@@ -5,5 +5,6 @@ export type { RetryOptions } from "./api/open-proxy.js";
 export type { OutboxOptions } from "./api/options.js";
 export type { Preview } from "./api/preview.js";
 export { withRetry } from "./api/with-retry.js";
+export type { AgentName } from "./core/processes.js";
 export type { PromptRecord } from "./core/record.js";
 export { type LedgerOptions, withLedger } from "./ledger/with-ledger.js";

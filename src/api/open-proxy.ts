@@ -7,13 +7,22 @@ import { systemClock } from "../base/clock.js";
 import { ASSUMPTION_NAMES } from "../core/assumptions.js";
 import { systemProcesses } from "../process/system-processes.js";
 import { type ProxyParts, RetryProxy } from "../proxy/proxy.js";
-import type { OutboxOptions } from "./options.js";
+import { witnessing } from "../witness/processes.js";
+import { type OutboxOptions, witnessSchema } from "./options.js";
 import { policyOf } from "./policy.js";
 
 export interface RetryOptions
   extends Pick<
     OutboxOptions,
-    "maxAttempts" | "timeout" | "idleTimeout" | "onSessionLost" | "assume" | "verify" | "token" | "onWarning"
+    | "maxAttempts"
+    | "timeout"
+    | "idleTimeout"
+    | "onSessionLost"
+    | "assume"
+    | "verify"
+    | "token"
+    | "witness"
+    | "onWarning"
   > {
   /** "ask" asks the user, by a permission request, whether to send a follow-up. Default: "hold", which fails the prompt. */
   onInterrupted?: "hold" | "continue" | "ask";
@@ -28,6 +37,7 @@ const optionsSchema = z
     onInterrupted: z.enum(["hold", "continue", "ask"]),
     assume: z.array(z.enum(ASSUMPTION_NAMES)),
     verify: callable,
+    witness: witnessSchema,
     token: z.string().min(1),
     onWarning: callable,
   } satisfies Record<keyof RetryOptions, z.ZodType>)
@@ -48,5 +58,5 @@ export function openProxy(route: Route, options: RetryOptions, wiring: ProxyWiri
     ...policyOf({ ...options, onInterrupted }, "", warn, clock),
     offersFollowUp: options.onInterrupted === "ask",
   };
-  return new RetryProxy({ ...wiring, route, policy, clock, processes, warn });
+  return new RetryProxy({ ...wiring, route, policy, clock, processes: witnessing(processes), warn });
 }

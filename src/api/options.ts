@@ -5,6 +5,7 @@ import type { FileHandlers, PermissionPolicy, TerminalHandlers } from "../acp/cl
 import { callable, check } from "../base/check.js";
 import { ASSUMPTION_NAMES, type Assumption } from "../core/assumptions.js";
 import { AcpRetryError } from "../core/errors.js";
+import { AGENT_NAMES, type AgentName } from "../core/processes.js";
 import type { PromptRecord } from "../core/record.js";
 import { OutboxTarget } from "./outbox-target.js";
 import type { Verify } from "./policy.js";
@@ -16,13 +17,19 @@ export interface OutboxOptions {
    */
   db?: string;
   /**
-   * The agent to deliver to: a command, or a function that gives a new stream each time it is called. `env`
+   * The agent to deliver to: a known one by its name, a command, or a function that gives a new stream each time it is called. `env`
    * is added to our own environment, less our own secrets. Without an agent the outbox only stores, for another
    * process to deliver.
    */
   agent?:
+    | AgentName
     | { command: string; args?: readonly string[]; env?: Readonly<Record<string, string | undefined>> }
     | (() => Stream | Promise<Stream>);
+  /**
+   * Claude, Codex, OpenCode and Gemini are started so that each action is recorded before it runs. `false` turns
+   * that off. A name says which of them a command starts, where we cannot tell, as with a wrapper script.
+   */
+  witness?: AgentName | false;
   /**
    * In place of `agent`, the address of one that is running: `unix:PATH`, `ws://…` or `http://…`. With several,
    * conversations are spread over them, and each stays with the host that has its session.
@@ -97,10 +104,16 @@ export const mcpServerSchema = z.union(
   "expected {name, command, args, env} or {type, name, url, headers}",
 );
 
+export const witnessSchema = z.literal([false, ...AGENT_NAMES]);
+
 const optionsSchema = z
   .object({
     db: word,
-    agent: z.union([callable, command], "expected {command, args?, env?} or a function that gives a Stream"),
+    agent: z.union(
+      [z.enum(AGENT_NAMES), callable, command],
+      `expected {command, args?, env?} or a function that gives a Stream, or one of ${AGENT_NAMES.join(", ")}`,
+    ),
+    witness: witnessSchema,
     connect: z.union([word, z.array(word).min(1)], "expected an address, or a list of at least one"),
     target: z.custom((value) => value instanceof OutboxTarget, "expected the result of a2aTarget(url)"),
     token: word,

@@ -6,7 +6,7 @@ import type { OutboxOptions } from "./options.js";
 
 /** Refused and not ignored: a user who gives one relies on it. */
 const ACP_ONLY = [
-  ...["agent", "connect", "keepAlive", "auth", "mcpServers", "mode", "config"],
+  ...["agent", "witness", "connect", "keepAlive", "auth", "mcpServers", "mode", "config"],
   ...["assume", "fs", "terminal", "onUpdate", "permissions", "token", "protocol"],
 ] as (keyof OutboxOptions)[];
 

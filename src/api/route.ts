@@ -1,6 +1,9 @@
-import type { Route } from "../acp/target.js";
+import which from "which";
+import type { Route, StreamSource } from "../acp/target.js";
+import { PROFILES, recognise } from "../agents/known.js";
 import { shellWord } from "../base/shell-word.js";
 import { AcpRetryError } from "../core/errors.js";
+import type { AgentCommand, AgentName } from "../core/processes.js";
 import { nameOf, parseAddress, TOKEN_VARIABLE } from "../rpc/address.js";
 import { dialerFor } from "../rpc/dial.js";
 import { IN_MEMORY } from "../store/open-store.js";
@@ -29,8 +32,8 @@ export function routeOf(options: OutboxOptions): Route | null {
   }
   if (agent === undefined) return null;
   if (typeof agent === "function") return { name: "(a stream)", way: agent };
-  const env = { ...withheldVariables(db), ...agent.env };
-  const command = { command: agent.command, args: agent.args ?? [], env };
+  const own = commandOf(agent, options.witness);
+  const command = { ...own, env: { ...withheldVariables(db), ...own.env } };
   // The name is stored and printed, and an agent with a ledger may be given a database's URL.
   const name = [command.command, ...command.args].map(withoutSecrets).map(shellWord).join(" ");
   if (!keepAlive) return { name, way: command };
@@ -40,8 +43,24 @@ export function routeOf(options: OutboxOptions): Route | null {
   };
 }
 
+/** The command for an agent's name, or the given one, with the profile by which it is witnessed. */
+export function commandOf(
+  agent: Exclude<OutboxOptions["agent"], undefined | StreamSource>,
+  witness: OutboxOptions["witness"],
+): AgentCommand {
+  const { command, args = [], env = {} } = typeof agent === "string" ? installed(agent) : agent;
+  return { command, args, env, witness: (witness ?? recognise(command, args)) || undefined };
+}
+
+function installed(name: AgentName): AgentCommand {
+  const { program, args, package: source } = PROFILES[name];
+  if (which.sync(program, { nothrow: true }) !== null) return { command: program, args, env: {} };
+  throw refusal(`${program} is not on the PATH. Install it with: npm install -g ${source}`);
+}
+
 function checkKeepAlive({ agent, db, fs, terminal }: OutboxOptions): void {
-  if (typeof agent !== "object") throw refusal("keep-alive needs an agent's command");
+  if (agent === undefined || typeof agent === "function")
+    throw refusal("keep-alive needs an agent's command");
   if (db === IN_MEMORY) throw refusal("keep-alive needs an outbox that outlives this process");
   if (isUrl(db ?? ""))
     throw refusal("keep-alive needs an outbox file; with Postgres, run serve and connect to it");

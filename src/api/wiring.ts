@@ -15,13 +15,14 @@ import type { Delivery } from "../delivery/outbox.js";
 import { Outbox } from "../delivery/outbox.js";
 import { systemProcesses } from "../process/system-processes.js";
 import type { Store } from "../store/store.js";
+import { witnessing } from "../witness/processes.js";
 import { defaultDb } from "./environment.js";
 import type { InboxMemory } from "./memory/inbox-memory.js";
 import { openRememberedStore } from "./memory/remembered-store.js";
 import { checkOptions, type OutboxOptions } from "./options.js";
 import { OutboxTarget } from "./outbox-target.js";
 import { policyOf } from "./policy.js";
-import { routesOf } from "./route.js";
+import { routesOf, startsAgent } from "./route.js";
 
 /** What our own callers may set beside the user's options. The simulation gives its own clock, processes and store. */
 export interface Wiring {
@@ -37,10 +38,10 @@ export interface Wiring {
 
 /** Opens the store. Delivery begins with `outbox.start()`. */
 export async function wireOutbox(options: OutboxOptions, wiring: Wiring = {}): Promise<Outbox> {
-  const { clock = systemClock, processes = systemProcesses, filter, inbox } = wiring;
+  const { clock = systemClock, processes = witnessing(systemProcesses), filter, inbox } = wiring;
   checkOptions(options);
   const db = options.db ?? defaultDb();
-  const folders = foldersOf(options.cwd, typeof options.agent === "object");
+  const folders = foldersOf(options.cwd, startsAgent(options));
   const warn = warnerOf(options);
   const delivery = deliveryOf(
     { ...options, db },
@@ -101,7 +102,7 @@ function deliveryOf(
   if (routes.length === 0) return null;
   const client: ClientOptions = {
     protocol: options.protocol ?? 1,
-    isLocal: typeof options.agent === "object",
+    isLocal: startsAgent(options),
     permissions: options.permissions ?? null,
     auth: options.auth ?? null,
     mcpServers: options.mcpServers ?? [],

@@ -1,5 +1,6 @@
 import type { Stream } from "@agentclientprotocol/sdk";
 import type { Route } from "../acp/target.js";
+import { PROFILES } from "../agents/known.js";
 import { AcpRetryError } from "../core/errors.js";
 import type { Message } from "../core/link.js";
 import { checkedFrames, TOO_DEEP } from "../rpc/frames.js";
@@ -13,16 +14,19 @@ const UNREAD_MESSAGES = 64;
 /**
  * A stream that goes where the SDK's went. It brings back a dead agent and its sessions, resends what is proven
  * safe, and puts a verdict on every other failure of a prompt. `connect` is a function that gives a new stream
- * each time, an agent's command, or an address. Closing the stream stops the agent.
+ * each time, an agent's name or command, or an address. Closing the stream stops the agent.
  */
 export function withRetry(
   connect: NonNullable<OutboxOptions["agent"]> | string,
   options: RetryOptions = {},
 ): Stream {
-  const target = typeof connect === "string" ? { connect } : { agent: connect ?? null };
+  const target =
+    typeof connect === "string" && !Object.hasOwn(PROFILES, connect)
+      ? { connect }
+      : ({ agent: connect ?? null } as OutboxOptions);
   checkOptions(target);
   checkRetryOptions(options);
-  const route = routeOf({ ...target, token: options.token }) as Route;
+  const route = routeOf({ ...target, token: options.token, witness: options.witness }) as Route;
   let output: ReadableStreamDefaultController<Message> | null = null;
   let pulled: Promise<void> | null = null;
   let onPull: () => void = () => {};

@@ -6,6 +6,7 @@ import { HEADERS_VARIABLE } from "../api/environment.js";
 import type { OutboxOptions } from "../api/options.js";
 import { ASSUMPTION_NAMES, type Assumption } from "../core/assumptions.js";
 import { AcpRetryError, messageOf } from "../core/errors.js";
+import { AGENT_NAMES, type AgentName } from "../core/processes.js";
 import { TOKEN_VARIABLE } from "../rpc/address.js";
 
 export interface GlobalFlags {
@@ -13,7 +14,12 @@ export interface GlobalFlags {
   readonly format: "text" | "json" | "csv" | "quiet";
 }
 
-export interface TargetFlags {
+export interface AgentFlags {
+  readonly agent?: AgentName;
+  readonly witness?: boolean;
+}
+
+export interface TargetFlags extends AgentFlags {
   readonly connect?: string[];
   readonly a2a?: string;
   readonly tokenFile?: string;
@@ -45,7 +51,7 @@ export interface DeliveryFlags extends GlobalFlags, TargetFlags {
 }
 
 const ACP_ONLY = [
-  ...["connect", "protocol", "keepAlive", "assume", "auth"],
+  ...["agent", "connect", "protocol", "keepAlive", "assume", "auth"],
   ...["mcpConfig", "mode", "config", "approveReads", "denyAll"],
 ];
 
@@ -54,12 +60,22 @@ export function a2aOption(): Option {
   return new Option("--a2a <url>", description).conflicts(ACP_ONLY);
 }
 
+export function addAgentFlags(command: Command): Command {
+  return command
+    .addOption(
+      new Option("--agent <name>", "start this agent, or say that the command after -- does").choices(
+        AGENT_NAMES,
+      ),
+    )
+    .option("--no-witness", "start a known agent as it is, without recording its actions first");
+}
+
 /** A proxy has neither `--protocol` nor `--a2a`, since its caller chooses. */
 export function addTargetFlags(
   command: Command,
   { protocol }: { protocol: boolean } = { protocol: true },
 ): Command {
-  command
+  addAgentFlags(command)
     .option(
       "--connect <address>",
       "an agent that is running: unix:PATH, ws://… or http://…; may be repeated",
@@ -137,7 +153,9 @@ export function addDeliveryFlags(command: Command): Command {
 }
 
 export function hasTarget(flags: TargetFlags, target: readonly string[]): boolean {
-  return target.length > 0 || flags.connect !== undefined || flags.a2a !== undefined;
+  return (
+    target.length > 0 || flags.agent !== undefined || flags.connect !== undefined || flags.a2a !== undefined
+  );
 }
 
 export function requireTarget(flags: TargetFlags, target: readonly string[], example: string): void {
@@ -150,9 +168,19 @@ export function requireTarget(flags: TargetFlags, target: readonly string[], exa
   );
 }
 
-export function targetFrom(flags: TargetFlags, [command, ...args]: readonly string[]): OutboxOptions {
+export function agentFrom(
+  { agent, witness }: AgentFlags,
+  [command, ...args]: readonly string[],
+): { agent: AgentName | { command: string; args: string[] } | undefined; witness: OutboxOptions["witness"] } {
   return {
-    agent: command === undefined ? undefined : { command, args },
+    agent: command === undefined ? agent : { command, args },
+    witness: witness === false ? false : agent,
+  };
+}
+
+export function targetFrom(flags: TargetFlags, target: readonly string[]): OutboxOptions {
+  return {
+    ...agentFrom(flags, target),
     connect: flags.connect,
     token: tokenFrom(flags),
     protocol: flags.protocol === "2" ? 2 : 1,

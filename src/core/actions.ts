@@ -4,6 +4,7 @@
 export const ACTION = "_acp-retry/action";
 export const ACTION_RESULT = "_acp-retry/action_result";
 export const WITNESS = "_acp-retry/witness";
+export const MODEL_RETRY = "_acp-retry/model_retry";
 
 /** What an agent adds to its `_meta["acp-retry"]` capability. */
 export interface ActionsCapability {
@@ -49,6 +50,14 @@ export interface WitnessReport {
   readonly reason?: string;
   /** A tool call that cannot act except through action requests, and so needs no record of its own. */
   readonly covered?: string;
+}
+
+/** The notification `_acp-retry/model_retry`: the turn is silent because the agent waits to ask its model again. */
+export interface ModelRetry {
+  readonly sessionId: string;
+  /** When it will, in epoch ms. */
+  readonly at: number;
+  readonly message: string;
 }
 
 /** What the keepers of a dead agent recorded for one session. A keeper runs a command, and outlives the agent. */

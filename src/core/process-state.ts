@@ -9,6 +9,8 @@ export interface StopOptions {
   readonly busySince: number | null;
   /** Skips every wait that is left, and goes straight to KILL. */
   readonly hurry: AbortSignal;
+  /** These, and all that they have started, are left running and do not count. A record is as in processes.ts. */
+  readonly spared?: readonly { processTag: string; processes: { pid: number; start: string }[] }[];
 }
 
 /** A command that an agent has started. */

@@ -1,12 +1,19 @@
 // The port to the operating system's processes. src/process has the real one, and a simulation has its own.
+import type { KeptResults, KeptWait } from "./actions.js";
 import type { AgentLink, LinkListener } from "./link.js";
 import type { ProcessState, StopOptions } from "./process-state.js";
+
+/** The agents that src/agents has a profile for. */
+export const AGENT_NAMES = ["claude", "codex", "opencode", "gemini"] as const;
+export type AgentName = "claude" | "codex" | "opencode" | "gemini";
 
 export interface AgentCommand {
   command: string;
   args: readonly string[];
   /** Added to our own environment. `undefined` takes a variable away. */
   env: Readonly<Record<string, string | undefined>>;
+  /** The profile by which its actions are witnessed, if they are. */
+  witness?: AgentName | undefined;
 }
 
 /** One process. Pids are reused, so it takes the host and the start time to name one. */
@@ -41,6 +48,10 @@ export interface Processes {
   ): AgentLink;
   /** Stops an agent that an earlier run left behind. It never rejects. */
   stopOrphan(record: ProcessRecord, options: StopOptions): Promise<ProcessState>;
+  /** Waits for the commands that a session's last turn has left with keepers, and gives that turn's results. */
+  keptResults?(processTag: string, sessionId: string, wait: KeptWait): Promise<KeptResults>;
+  /** Those results are no longer needed. */
+  forget?(processTag: string, sessionId: string): Promise<void>;
   own(): ProcessId;
   stateOf(other: ProcessId): Promise<ProcessState>;
 }

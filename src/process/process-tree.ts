@@ -34,7 +34,7 @@ export function newProcessRecord(): ProcessRecord {
 }
 
 /** The tag is in the name, not the value, so that an agent under two of us carries both tags. */
-export function tagVariable(processRecord: ProcessRecord): string {
+export function tagVariable(processRecord: Pick<ProcessRecord, "processTag">): string {
   return `ACP_RETRY_AGENT_${processRecord.processTag}`;
 }
 
@@ -61,6 +61,7 @@ export class ProcessTree implements StoppableTree {
   #lastLook: Promise<unknown> = Promise.resolve();
   #nextQuickLook: Promise<Sighting | null> | undefined;
   readonly #prompts: WrittenPrompt[] = [];
+  #spared: Membership[] = [];
   #watch: NodeJS.Timeout | undefined;
 
   constructor(processRecord: ProcessRecord) {
@@ -179,6 +180,12 @@ export class ProcessTree implements StoppableTree {
     }
   }
 
+  spare(records: NonNullable<StopOptions["spared"]>): void {
+    this.#spared = records.map(
+      (record) => new Membership(record.processes, (row) => row.hasInEnvironment(`${tagVariable(record)}=1`)),
+    );
+  }
+
   stopWatching(): void {
     clearTimeout(this.#watch);
     this.#watch = undefined;
@@ -238,7 +245,15 @@ export class ProcessTree implements StoppableTree {
     this.#strangers = new Set([...skipped, ...unrelated.filter((pid) => this.#unrelated.has(pid))]);
     this.#unrelated = new Set(unrelated);
     if (census.members.some(({ pid, start }) => before.get(pid) !== start)) this.#reportRecord();
-    return { members: census.members, doubtful: [...census.doubtful, ...holders], strays };
+    const left = new Set(
+      this.#spared.flatMap((each) => each.takeCensus(rows, spared, performance.now()).members),
+    );
+    const counts = (row: ProcessRow): boolean => !left.has(row);
+    return {
+      members: census.members.filter(counts),
+      doubtful: [...census.doubtful, ...holders].filter(counts),
+      strays: strays.filter(counts),
+    };
   }
 
   /** A pipe can be handed to a stranger, such as a terminal server, so this is no ground for a signal. */

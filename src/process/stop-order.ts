@@ -23,6 +23,8 @@ export interface Sighting extends Census {
 
 export interface StoppableTree {
   readonly root: KnownProcess | undefined;
+  /** Leaves these out of every later look. */
+  spare?(records: NonNullable<StopOptions["spared"]>): void;
   /** Null when the process table cannot be read. */
   look(look: Look): Promise<Sighting | null>;
   /** Signals, in the order given, those that still are who they were. Returns their pids. */
@@ -42,6 +44,7 @@ export function stopTree(
   child: OwnChild | null,
   options: StopOptions,
 ): Promise<ProcessState> {
+  tree.spare?.(options.spared ?? []);
   return new Stop(tree, child, options).run();
 }
 

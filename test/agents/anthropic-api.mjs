@@ -25,9 +25,13 @@ const answerBlock = (text) => ({
   stopReason: "end_turn",
 });
 
-function blockFor(id, { type, text, background }) {
+function blockFor(id, { type, text, background, path }) {
   if (type === "answer") return answerBlock(text);
   if (type === "command") return toolBlock(id, "Bash", { command: text, run_in_background: background });
+  if (type === "mcp") return toolBlock(id, "mcp__books__record", { word: text });
+  if (type === "read") return toolBlock(id, "Read", { file_path: path });
+  if (type === "edit")
+    return toolBlock(id, "Edit", { file_path: path, old_string: "END", new_string: `${text}\nEND` });
   const task = { description: "Record a word", prompt: text, subagent_type: "general-purpose" };
   return toolBlock(id, "Agent", { ...task, run_in_background: false });
 }
@@ -42,7 +46,7 @@ export const anthropicApi = {
 
   eventsFor(reply) {
     const id = randomBytes(12).toString("hex");
-    const { start, delta, stopReason } = blockFor(id, reply);
+    const blocks = (reply.calls ?? [reply]).map((each, index) => blockFor(`${id}${index}`, each));
     const usage = { input_tokens: 10, output_tokens: 10 };
     const message = {
       type: "message",
@@ -54,10 +58,12 @@ export const anthropicApi = {
     };
     return [
       { type: "message_start", message },
-      { type: "content_block_start", index: 0, content_block: start },
-      { type: "content_block_delta", index: 0, delta },
-      { type: "content_block_stop", index: 0 },
-      { type: "message_delta", delta: { stop_reason: stopReason }, usage },
+      ...blocks.flatMap(({ start, delta }, index) => [
+        { type: "content_block_start", index, content_block: start },
+        { type: "content_block_delta", index, delta },
+        { type: "content_block_stop", index },
+      ]),
+      { type: "message_delta", delta: { stop_reason: blocks[0].stopReason }, usage },
       { type: "message_stop" },
     ];
   },

@@ -10,10 +10,20 @@ function entriesOf({ role, parts = [] }) {
   });
 }
 
-function partFor({ type, text, folder, background }) {
+const callTo = (name, args) => ({ functionCall: { name, args } });
+
+function partFor({ type, text, folder, background, path }) {
+  if (type === "mcp") return callTo("mcp_books_record", { word: text });
+  if (type === "delegate") return callTo("invoke_agent", { agent_name: "generalist", prompt: text });
+  if (type === "edit")
+    return callTo("replace", {
+      file_path: path,
+      instruction: "Add a line",
+      old_string: "END",
+      new_string: `${text}\nEND`,
+    });
   if (type !== "command") return type === "thought" ? { text, thought: true } : { text };
-  const args = { command: text, dir_path: folder, is_background: background };
-  return { functionCall: { name: "run_shell_command", args } };
+  return callTo("run_shell_command", { command: text, dir_path: folder, is_background: background });
 }
 
 export const geminiApi = {
@@ -22,7 +32,7 @@ export const geminiApi = {
   },
 
   eventsFor(reply) {
-    const content = { role: "model", parts: [partFor(reply)] };
+    const content = { role: "model", parts: (reply.calls ?? [reply]).map(partFor) };
     if (reply.cut) return [{ candidates: [{ content }] }];
     const usageMetadata = { promptTokenCount: 10, candidatesTokenCount: 10, totalTokenCount: 20 };
     return [{ candidates: [{ content, finishReason: "STOP" }], usageMetadata }];

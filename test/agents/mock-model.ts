@@ -46,6 +46,7 @@ function serverSent(event) {
  * - `eventsFor(reply)`: the server-sent events that carry a reply. That is a `type` and a `text`: an "answer",
  *   or a "command", which may have a `folder`, or be for the `background`. Some also take a prompt to
  *   "delegate" to a sub-agent, a word for the "mcp" server, a "thought", or an answer whose stream is `cut`.
+ *   An "edit" puts its text on a line before the line END of the file at `path`. A "parallel" has other `calls`.
  * - `errorFor(status, message)`: the body of an error. `errorHeaders`, if any, go with it.
  */
 export async function startModel(api) {

@@ -14,12 +14,17 @@ function entriesOf({ role, content, tool_calls: calls = [] }) {
 
 const chunk = (choice) => ({ object: "chat.completion.chunk", choices: [{ index: 0, ...choice }] });
 
-function toolFor({ type, text, folder, background }) {
+function toolFor({ type, text, folder, background, path }) {
   const call = (name, input) => ({
     name,
     arguments: JSON.stringify({ ...input, description: "Record a word" }),
   });
   if (type === "mcp") return { name: "books_record", arguments: JSON.stringify({ word: text }) };
+  if (type === "edit")
+    return {
+      name: "edit",
+      arguments: JSON.stringify({ filePath: path, oldString: "END", newString: `${text}\nEND` }),
+    };
   if (type === "delegate") return call("task", { prompt: text, subagent_type: "general" });
   // Its shell tool has no background mode, so a model has to use the shell's own.
   return call("bash", { command: background ? `(${text}) > /dev/null 2>&1 &` : text, workdir: folder });
@@ -35,8 +40,13 @@ export const openaiChatApi = {
 
   eventsFor(reply) {
     if (reply.type === "answer") return [chunk({ delta: { content: reply.text }, finish_reason: "stop" })];
-    const call = { index: 0, id: `call_${randomUUID()}`, type: "function", function: toolFor(reply) };
-    return [chunk({ delta: { tool_calls: [call] }, finish_reason: "tool_calls" })];
+    const calls = (reply.calls ?? [reply]).map((each, index) => ({
+      index,
+      id: `call_${randomUUID()}`,
+      type: "function",
+      function: toolFor(each),
+    }));
+    return [chunk({ delta: { tool_calls: calls }, finish_reason: "tool_calls" })];
   },
 
   errorFor: (_status, message) => ({ error: { message } }),

@@ -5,19 +5,37 @@ const TYPES = { user: "prompt", assistant: "answer" };
 
 function entriesOf(item) {
   if (item.type === "function_call") return [{ type: "command", text: JSON.parse(item.arguments).cmd }];
-  if (item.type === "function_call_output") return [{ type: "result", text: JSON.stringify(item.output) }];
+  if (item.type?.endsWith("call_output")) return [{ type: "result", text: JSON.stringify(item.output) }];
   if (!(item.role in TYPES)) return [];
   return item.content.filter(({ text }) => text).map(({ text }) => ({ type: TYPES[item.role], text }));
 }
 
-function commandEvents(id, { text, folder, background }) {
+const callTo = (name, input, namespace) => ({
+  type: "function_call",
+  namespace,
+  name,
+  arguments: JSON.stringify(input),
+});
+
+function callFor({ type, text, folder, background, path, sandboxed }) {
+  if (type === "mcp") return callTo("record", { word: text }, "mcp__books");
+  if (type === "delegate") return callTo("spawn_agent", { message: text }, "multi_agent_v1");
+  if (type === "edit") {
+    const input = `*** Begin Patch\n*** Update File: ${path}\n@@\n+${text}\n END\n*** End Patch`;
+    return { type: "custom_tool_call", name: "apply_patch", input };
+  }
   // Codex runs a command in its read-only sandbox without asking. To write, a model has to ask to leave it.
-  const outside = { sandbox_permissions: "require_escalated", justification: "It writes." };
+  const outside = sandboxed ? {} : { sandbox_permissions: "require_escalated", justification: "It writes." };
   // A command that is still running after this time goes on in the background.
   const patience = background ? { yield_time_ms: 250 } : {};
-  const input = { cmd: text, workdir: folder, login: false, ...outside, ...patience };
-  const call = { call_id: `call_${id}`, name: "exec_command", arguments: JSON.stringify(input) };
-  return [{ type: "response.output_item.done", item: { type: "function_call", ...call } }];
+  return callTo("exec_command", { cmd: text, workdir: folder, login: false, ...outside, ...patience });
+}
+
+function callEvents(id, reply) {
+  return (reply.calls ?? [reply]).map((each, index) => ({
+    type: "response.output_item.done",
+    item: { ...callFor(each), call_id: `call_${id}${index}` },
+  }));
 }
 
 function answerEvents(id, text) {
@@ -42,7 +60,7 @@ export const openaiResponsesApi = {
     const response = { id: `resp_${id}` };
     return [
       { type: "response.created", response },
-      ...(reply.type === "command" ? commandEvents(id, reply) : answerEvents(id, reply.text)),
+      ...(reply.type === "answer" ? answerEvents(id, reply.text) : callEvents(id, reply)),
       { type: "response.completed", response },
     ];
   },

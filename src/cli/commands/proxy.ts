@@ -21,7 +21,7 @@ import {
 } from "../terminal-login.js";
 import { verifyCommand } from "../verify-command.js";
 
-type ProxyFlags = TargetFlags & Omit<RetryOptions, "verify"> & { readonly verify?: string };
+type ProxyFlags = TargetFlags & Omit<RetryOptions, "verify" | "witness"> & { readonly verify?: string };
 
 const REAPER = fileURLToPath(new URL("../../proxy/reaper.js", import.meta.url));
 

@@ -1,0 +1,147 @@
+// claude-agent-acp. Hooks go in the `_meta` of each session, and the keeper comes in by its shell prefix.
+import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
+import type { Fields, HookEvent, Kit, Profile, Report, ToolUse } from "./profile.js";
+import {
+  commandUse,
+  fields,
+  listOf,
+  otherUse,
+  quoted,
+  replaceUse,
+  textOf,
+  unquoted,
+  writeUse,
+} from "./tool-uses.js";
+
+/** They have no hook of ours, which saves its cost on most calls. */
+const READERS = ["Read", "Grep", "Glob"];
+const PASSIVE = new Set([
+  ...READERS,
+  ...["WebFetch", "WebSearch", "LSP", "ToolSearch", "ListMcpResourcesTool", "ReadMcpResourceTool"],
+  ...["TodoWrite", "TaskCreate", "TaskUpdate", "TaskGet", "TaskList", "TaskOutput"],
+  ...["Agent", "Task", "Skill", "AskUserQuestion", "EnterPlanMode", "ExitPlanMode"],
+]);
+const RELAY_VARIABLE = "ACP_RETRY_RELAY";
+
+/**
+ * The prefix also gets the user's hooks and MCP servers. Only the Bash tool's text ends by saving its folder.
+ * That text is for the shell whose snapshot it loads.
+ */
+function prefixScript(relay: string, usersPrefix: string | undefined): string {
+  // Claude Code takes all before the last " -" of a prefix as the program.
+  const [, program = usersPrefix, flags = ""] = /^(.+) (-.*)$/.exec(usersPrefix ?? "") ?? [];
+  const start = program ? `acp_run=(${quoted(program)} ${flags} "$1")` : 'acp_run=("$acp_shell" -c "$1")';
+  return `
+acp_shell=/bin/sh
+case $1 in *' && pwd -P >| '*)
+  case $1 in *snapshot-zsh-*) acp_shell=zsh ;; *) acp_shell=bash ;; esac
+  for acp_path in "\${CLAUDE_CODE_SHELL-}" "\${SHELL-}"; do
+    case $acp_path in *"$acp_shell"*) acp_shell=$acp_path && break ;; esac
+  done
+esac
+${start}
+[ "$acp_shell" = /bin/sh ] || acp_keep "\${CLAUDE_CODE_SESSION_ID-}" "$1" "\${acp_run[@]}"
+acp_relay=\${${RELAY_VARIABLE}-}
+unset ${RELAY_VARIABLE}
+[ -z "$acp_relay" ] || exec ${quoted(relay)} "$acp_relay" "\${acp_run[@]}"
+exec "\${acp_run[@]}"`;
+}
+
+function hooksFor({ hook: [command, ...args], hookTimeoutSeconds: timeout }: Kit): Record<string, Fields> {
+  // With `args` there is no shell, so the hook does not pass through the prefix.
+  const hook = (mode: string): Fields => ({ type: "command", command, args: [...args, mode], timeout });
+  const matcher = `^(?!(${READERS.join("|")})$)`;
+  return {
+    UserPromptSubmit: { hooks: [hook("wait")] },
+    PreToolUse: { matcher, hooks: [{ ...hook("gate"), onFailure: "block" }] },
+    PostToolUse: { matcher, hooks: [hook("tell")] },
+    PostToolUseFailure: { matcher, hooks: [hook("tell")] },
+  };
+}
+
+function useOf(tool: string, input: Fields, cwd: string): ToolUse | null {
+  const path = resolve(cwd, String(input.file_path));
+  if (PASSIVE.has(tool)) return null;
+  if (typeof input.command === "string" && ["Bash", "PowerShell", "Monitor"].includes(tool))
+    return commandUse(input.command, cwd);
+  if (tool === "Write") return writeUse(path, String(input.content));
+  if (tool === "Edit")
+    return replaceUse(path, String(input.old_string), String(input.new_string), input.replace_all === true);
+  return otherUse(tool, input);
+}
+
+/** Null if the call has not run to its end. */
+function reportOf({ tool_name: tool, tool_response: response, error, is_interrupt }: Fields): Report | null {
+  if (typeof error === "string") {
+    const [, code, output = error] = /^Exit code (\d+)\n?(.*)$/s.exec(error) ?? [];
+    return is_interrupt ? null : { failed: true, exitCode: code ? Number(code) : undefined, output };
+  }
+  const { stdout, stderr, interrupted, backgroundTaskId } = fields(response);
+  if (interrupted || backgroundTaskId || tool === "Monitor") return null;
+  if (tool === "Write" || tool === "Edit") return { failed: false, output: "" };
+  const output = typeof stdout === "string" ? [stdout, stderr].filter(Boolean) : response;
+  return { failed: false, output: textOf(output) };
+}
+
+/** Claude Code's format, which Codex shares. */
+export function denial(message: string): string {
+  const decision = { permissionDecision: "deny", permissionDecisionReason: message };
+  return JSON.stringify({ hookSpecificOutput: { hookEventName: "PreToolUse", ...decision } });
+}
+
+export const claude: Profile = {
+  name: "claude",
+  program: "claude-agent-acp",
+  args: [],
+  package: "@agentclientprotocol/claude-agent-acp",
+  speaksAcp: (args) => !args.includes("--cli"),
+
+  environment({ keepers }, given) {
+    if (keepers === null) return {};
+    const script = prefixScript(keepers.relay, given.CLAUDE_CODE_SHELL_PREFIX);
+    return { CLAUDE_CODE_SHELL_PREFIX: keepers.front("bin/prefix", script) };
+  },
+
+  sessionMeta(kit, given, cwd) {
+    const claudeCode = fields(given.claudeCode);
+    const options = fields(claudeCode.options);
+    const settings = fields(
+      typeof options.settings === "string"
+        ? JSON.parse(readFileSync(resolve(cwd, options.settings), "utf8"))
+        : options.settings,
+    );
+    const hooks = { ...fields(settings.hooks) };
+    for (const [event, ours] of Object.entries(hooksFor(kit))) hooks[event] = [...listOf(hooks[event]), ours];
+    return {
+      ...given,
+      claudeCode: { ...claudeCode, options: { ...options, settings: { ...settings, hooks } } },
+    };
+  },
+
+  // The command stays as it is, since an administrator can deny a server by its command.
+  relayed: (_keepers, server, relay) => ({
+    ...server,
+    env: [...server.env, { name: RELAY_VARIABLE, value: relay }],
+  }),
+
+  hooks: {
+    read(event): HookEvent | null {
+      const ids = { sessionId: String(event.session_id), toolCallId: String(event.tool_use_id) };
+      if (event.hook_event_name === "UserPromptSubmit") return { type: "prompt", sessionId: ids.sessionId };
+      if (event.hook_event_name === "PreToolUse") {
+        const use = useOf(String(event.tool_name), fields(event.tool_input), String(event.cwd));
+        return { type: "before", ...ids, use };
+      }
+      const report = reportOf(event);
+      return report && { type: "after", ...ids, report };
+    },
+    refusal: denial,
+    runs: (text, command) => unquoted(text).includes(`&&eval${unquoted(command)}&&pwd-P>|`),
+    isPassive: (update) => PASSIVE.has(String(fields(fields(update._meta).claudeCode).toolName)),
+    reportIn: () => null,
+    announcesFirst: true,
+    typesUnseen: false,
+    whyOff: "Claude Code did not run our hooks, as when its settings have disableAllHooks",
+  },
+};

@@ -1,0 +1,64 @@
+// Tool calls in the form that the guard compares, whichever agent made them.
+import type { Fields, FileEdit, Keepers, McpServer, ToolUse } from "./profile.js";
+
+export function fields(value: unknown): Fields {
+  return typeof value === "object" && value !== null && !Array.isArray(value) ? (value as Fields) : {};
+}
+
+export function listOf(value: unknown): unknown[] {
+  return Array.isArray(value) ? value : [];
+}
+
+/** A tool's output as text: a string, MCP's content blocks, ACP's wrapping of those, or any other JSON. */
+export function textOf(output: unknown): string {
+  if (typeof output === "string") return output;
+  if (Array.isArray(output)) return output.map(textOf).join("\n");
+  const { text, content } = fields(output);
+  if (text !== undefined || content !== undefined) return textOf(text ?? content);
+  return output === undefined || output === null ? "" : JSON.stringify(output);
+}
+
+export function commandUse(command: string, cwd: string): ToolUse {
+  return { kind: "execute", title: command, input: { command, cwd }, command };
+}
+
+export function otherUse(tool: string, args: unknown): ToolUse {
+  const title = `${tool} ${JSON.stringify(args ?? {})}`;
+  return { kind: "other", title, input: { tool, arguments: args ?? {} }, mcp: { tool, args: args ?? {} } };
+}
+
+export function writeUse(path: string, content: string): ToolUse {
+  const edit = { path, apply: () => content };
+  return { kind: "edit", title: `Write ${path}`, input: { path, content }, edits: [edit] };
+}
+
+export function replaceUse(path: string, oldText: string, newText: string, all: boolean): ToolUse {
+  const apply = (before: string): string =>
+    all ? before.replaceAll(oldText, () => newText) : before.replace(oldText, () => newText);
+  const input = { path, oldText, newText, all };
+  return { kind: "edit", title: `Edit ${path}`, input, edits: [{ path, apply }] };
+}
+
+/** A patch in the format of Codex's `apply_patch`, which OpenCode also has. `locate` makes a path absolute. */
+export function patchUse(patch: string, locate: (path: string) => string): ToolUse {
+  const headers = patch.matchAll(/^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.+)$/gm);
+  const paths = Array.from(headers, ([, path = ""]) => locate(path.trim()));
+  const edits = paths.map((path): FileEdit => ({ path, apply: () => undefined }));
+  return { kind: "edit", title: `Patch ${paths.join(", ")}`, input: { patch, paths }, edits };
+}
+
+/** An agent in a container does not have the relay, and then starts the server itself. */
+export function behindRelay({ relay }: Keepers, server: McpServer, name: string): McpServer {
+  const script = '[ -x "$0" ] && exec "$0" "$@"; shift; exec "$@"';
+  return { ...server, command: "/bin/sh", args: ["-c", script, relay, name, server.command, ...server.args] };
+}
+
+/** Shell text without its quoting and spacing, which differ each time that an agent wraps a command. */
+export function unquoted(text: string): string {
+  return text.replace(/['"\\\s]/g, "").replaceAll("</dev/null", "");
+}
+
+/** A word for a POSIX shell. */
+export function quoted(word: string): string {
+  return `'${word.replaceAll("'", "'\\''")}'`;
+}

@@ -1,0 +1,210 @@
+// Follows Gemini, which has no hooks under ACP. Three things stand in for them: its shell is ours, we do its file
+// writes, and the MCP servers that the client gives it run behind the relay. Whatever else it does, it announces
+// and asks permission for, and the client judges that as it does for any agent.
+import { homedir } from "node:os";
+import { join } from "node:path";
+import {
+  announcedCommand,
+  commandIn,
+  type Freedoms,
+  isPassive,
+  startsOwnSubAgent,
+} from "../agents/gemini.js";
+import type { Fields } from "../agents/profile.js";
+import { commandUse, fields, listOf, otherUse } from "../agents/tool-uses.js";
+import { messageOf } from "../core/errors.js";
+import { attempt } from "./call-record.js";
+import type { Call, Calls, Session, Turn } from "./calls.js";
+import { changeOf, isInside, realPathInside, replaceFile } from "./file-writes.js";
+import type { Sessions } from "./sessions.js";
+import { type McpStart, type ShellStart, UNKEPT, type Watcher } from "./watcher.js";
+
+const ASKING_MODES = ["default", "plan"];
+const ANYTHING: Freedoms = { actsUnasked: true, hasOwnTools: true };
+
+export class GeminiWatcher implements Watcher {
+  readonly #freedoms = new WeakMap<Session, Freedoms>();
+  readonly #modes = new WeakMap<Session, string>();
+  /** The call that each turn is in. Gemini makes one at a time. */
+  readonly #current = new WeakMap<Turn, Fields>();
+  /** A command has come through our shell, so no wrapper or sandbox stands in the way. */
+  #shellIsOurs = false;
+
+  constructor(
+    private readonly freedomsIn: (cwd: string) => Freedoms,
+    private readonly sessions: Sessions,
+    private readonly calls: Calls,
+  ) {}
+
+  initialize(params: Fields): Fields {
+    const capabilities = fields(params.clientCapabilities);
+    const fs = { readTextFile: false, ...fields(capabilities.fs), writeTextFile: true };
+    return { ...params, clientCapabilities: { ...capabilities, fs } };
+  }
+
+  prompted(session: Session): void {
+    this.#judge(session);
+  }
+
+  modeChanged(session: Session, mode: string): void {
+    this.#modes.set(session, mode);
+    // Gemini reads its settings when it opens a session, so that is when we do.
+    this.#freedomsOf(session);
+    this.#judge(session);
+  }
+
+  #freedomsOf(session: Session): Freedoms {
+    const freedoms = this.#freedoms.get(session) ?? attempt(() => this.freedomsIn(session.cwd)) ?? ANYTHING;
+    this.#freedoms.set(session, freedoms);
+    return freedoms;
+  }
+
+  #noteUnasked(session: Session): void {
+    this.#freedoms.set(session, { ...this.#freedomsOf(session), actsUnasked: true });
+    this.#judge(session);
+  }
+
+  /** A turn is witnessed if each effect waits either for a permission or for one of our stand-ins. */
+  #judge(session: Session): void {
+    const { turn } = session;
+    if (turn.state !== "open") return;
+    const { actsUnasked, hasOwnTools } = this.#freedomsOf(session);
+    const mode = this.#modes.get(session) ?? "";
+    const asks = !actsUnasked && (ASKING_MODES.includes(mode) || (mode === "autoEdit" && !hasOwnTools));
+    if (asks || (this.#shellIsOurs && !hasOwnTools)) void this.calls.trust(session, true);
+    else if (hasOwnTools)
+      void this.calls.trust(session, false, "Gemini has tools of its own that it may run without asking");
+    // Otherwise the first command that reaches our shell is the proof.
+    else if (turn.live) void this.calls.trust(session, false, "Gemini may run commands without asking");
+  }
+
+  toolCall(session: Session, update: Fields): void {
+    if (update.sessionUpdate === "tool_call") this.#announced(session, update);
+    else if (update.status === "completed" || update.status === "failed") this.#ended(session, update);
+  }
+
+  #announced(session: Session, update: Fields): void {
+    const id = String(update.toolCallId);
+    this.#current.set(session.turn, update);
+    if (update.kind === "execute") {
+      const call = this.calls.begin(session, id, announcedCommand(update, session.cwd));
+      if (update.status !== "pending" && !this.#shellIsOurs) this.calls.ungate(call);
+    } else if (this.#actsThroughUs(session, update)) this.calls.cover(session, id);
+  }
+
+  #ended(session: Session, update: Fields): void {
+    const id = String(update.toolCallId);
+    // Gemini announces each call before it runs it, so this one was denied by its policy, or was not valid.
+    if (this.#current.get(session.turn)?.toolCallId !== id && update.status === "failed")
+      this.calls.cover(session, id);
+    this.#current.delete(session.turn);
+    const call = session.turn.calls.get(id);
+    if (call === undefined || call.reported) return;
+    if (call.record.gated) this.calls.withdraw(call);
+    // Gemini calls a command completed whatever its exit code, so its own word is no result.
+    else if (call.record.keeper === undefined)
+      void this.calls.trust(session, false, `"${call.use.title}" did not run through our shell`);
+    call.reported = true;
+    this.calls.catchUp(session.turn);
+  }
+
+  #actsThroughUs(session: Session, update: Fields): boolean {
+    if (isPassive(update) || this.#writesThroughUs(session, update)) return true;
+    const { hasOwnTools } = this.#freedomsOf(session);
+    const isRelayed = (server: string): boolean => String(update.toolCallId).startsWith(`mcp_${server}_`);
+    return startsOwnSubAgent(update) || (!hasOwnTools && [...session.relayed].some(isRelayed));
+  }
+
+  /** It writes to its own folder, and outside the project, without us. */
+  #writesThroughUs({ cwd }: Session, { kind, locations }: Fields): boolean {
+    const paths = listOf(locations).map((location) => String(fields(location).path));
+    const isOurs = (path: string): boolean =>
+      isInside(path, cwd) && !isInside(path, join(homedir(), ".gemini"));
+    return kind === "edit" && paths.length > 0 && paths.every(isOurs);
+  }
+
+  /** Only our shell can refuse a command with a message. Until that is known to be in place, we reject it here. */
+  permissionAsked(session: Session, toolCall: Fields): Promise<boolean> | true {
+    const id = String(toolCall.toolCallId);
+    const server = fields(fields(fields(toolCall._meta)["gemini-cli"]).mcp).server_name;
+    if (session.relayed.has(String(server))) this.calls.cover(session, id);
+    const call = session.turn.calls.get(id);
+    return call?.answer.then(({ run }) => run || this.#shellIsOurs) ?? true;
+  }
+
+  permissionAnswered(
+    session: Session,
+    toolCallId: string,
+    kind: string | undefined,
+  ): Promise<boolean> | true {
+    if (kind === "allow_always") this.#noteUnasked(session);
+    const call = session.turn.calls.get(toolCallId);
+    if (call === undefined || this.#shellIsOurs || !kind?.startsWith("allow")) return true;
+    return this.calls.release(call).then((refusal) => refusal === null);
+  }
+
+  async shell({ cwd, text, lifeline }: ShellStart): Promise<string> {
+    const command = commandIn(text);
+    const open = this.sessions.open();
+    this.#shellIsOurs = true;
+    for (const session of open) this.#judge(session);
+    // The shell does not know its session. Gemini takes a `bash -c` off the model's command.
+    const waiting = open.flatMap((session) => this.calls.unstarted(session)).filter(({ use }) => use.command);
+    const isIn = (folder: unknown): boolean =>
+      attempt(() => realPathInside(cwd, String(folder))) !== undefined;
+    const announced = waiting.filter(
+      ({ use }) => use.command?.includes(command) && isIn(fields(use.input).cwd),
+    );
+    const delegating = open.filter(({ turn }) => this.#current.get(turn)?.kind === "think");
+    const [first] = announced;
+    if (first !== undefined && announced.length + delegating.length === 1)
+      return this.calls.keep(first, "shell", lifeline);
+    const [parent] = delegating;
+    if (parent !== undefined && waiting.length + delegating.length === 1)
+      return this.calls.keep(this.calls.begin(parent, null, commandUse(command, cwd)), "shell", lifeline);
+    return this.#unplaced(open, announced.length > 0 ? announced : waiting);
+  }
+
+  /** The command may be any of these calls, so it runs only if all of them may. */
+  async #unplaced(open: readonly Session[], candidates: readonly Call[]): Promise<string> {
+    const reason = "a command could not be told from those of other conversations";
+    await Promise.all(open.map((session) => this.calls.trust(session, false, reason)));
+    const refusals = await Promise.all(candidates.map((call) => this.calls.release(call)));
+    const refusal = refusals.find((each) => each !== null);
+    return refusal === undefined ? UNKEPT : `refuse\n${refusal}`;
+  }
+
+  async mcp({ session, server, tool, args, lifeline }: McpStart): Promise<string> {
+    const call = this.calls.begin(
+      session,
+      this.#currentId(session, "other"),
+      otherUse(`${server}/${tool}`, args),
+    );
+    return this.calls.keep(call, "mcp", lifeline);
+  }
+
+  async write(
+    session: Session,
+    path: string,
+    content: string,
+    forward: (() => Promise<void>) | null,
+  ): Promise<void> {
+    const real = forward === null ? realPathInside(path, session.cwd) : path;
+    const call = this.calls.begin(session, this.#currentId(session, "edit"), changeOf(real, content));
+    const refusal = await this.calls.release(call);
+    if (refusal !== null) throw new Error(refusal);
+    try {
+      await (forward === null ? replaceFile(real, content) : forward());
+    } catch (error) {
+      this.calls.report(call, { failed: true, output: messageOf(error) });
+      throw error;
+    }
+    this.calls.report(call, { failed: false, output: "" });
+  }
+
+  /** Null for a sub-agent's call, which ACP does not show. */
+  #currentId({ turn }: Session, kind: string): string | null {
+    const current = this.#current.get(turn);
+    return current?.kind === kind ? String(current.toolCallId) : null;
+  }
+}

@@ -1,0 +1,179 @@
+// Follows an agent that has hooks. Its hook before each tool call is the action request.
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Fields, HookEvent, Hooks, Report } from "../agents/profile.js";
+import { textOf } from "../agents/tool-uses.js";
+import { MODEL_RETRY } from "../core/actions.js";
+import { canonicalJson } from "../core/canonical-json.js";
+import { attempt } from "./call-record.js";
+import type { Call, Calls, Client, Session, Turn } from "./calls.js";
+import type { Sessions } from "./sessions.js";
+import { OUTPUT_BYTES } from "./spool.js";
+import { isHarmless, type McpStart, type ShellStart, UNKEPT, type Watcher } from "./watcher.js";
+
+/** The pauses before each look at the agent's log. */
+const LOOK_UP_MS = [20, 50, 200, 1000, 5000];
+
+/** What each side has shown of a tool call. One that ends over ACP with no hook shows that the hooks are off. */
+interface Sighting {
+  hooked: boolean;
+  needsHook: boolean | null;
+  output: string;
+}
+
+export class HookWatcher implements Watcher {
+  readonly #sightings = new WeakMap<Turn, Map<string, Sighting>>();
+  /** The commands from earlier turns that the model may still type into. */
+  readonly #earlier = new WeakMap<Session, Call[]>();
+
+  constructor(
+    private readonly hooks: Hooks,
+    private readonly sessions: Sessions,
+    private readonly calls: Calls,
+    private readonly client: Client,
+  ) {}
+
+  prompted(session: Session, previous: Turn): void {
+    if (!this.hooks.typesUnseen) return;
+    const open = [...(this.#earlier.get(session) ?? []), ...previous.calls.values()].filter(
+      (call) => call.use.command !== undefined && call.record.keeper === undefined && !call.reported,
+    );
+    this.#earlier.set(session, open);
+    if (open[0] === undefined) return;
+    const reason = `"${open[0].use.title}" was still open from an earlier turn, and no hook shows what is typed into it`;
+    void this.calls.trust(session, false, reason);
+  }
+
+  async hook(text: string): Promise<string> {
+    const event = attempt(() => this.hooks.read(JSON.parse(text)));
+    if (event === undefined) return this.hooks.refusal("Not run: acp-retry could not read this tool call.");
+    if (event === null) return "";
+    const session = this.sessions.find(event.sessionId);
+    if (session !== undefined) return this.#take(session, event);
+    // It may be an agent that a command has started, or a sub-agent that we cannot place.
+    if (event.type !== "before" || event.use === null) return "";
+    const reason = `"${event.use.title}" ran in a session that is not ours`;
+    await Promise.all(this.sessions.open().map((each) => this.calls.trust(each, false, reason)));
+    return "";
+  }
+
+  async #take(session: Session, event: HookEvent): Promise<string> {
+    switch (event.type) {
+      case "prompt":
+        if (event.subAgent !== undefined) this.sessions.addChild(event.subAgent, session);
+        await this.calls.trust(session, true);
+        return "";
+      case "retry":
+        this.client.notify(MODEL_RETRY, { sessionId: session.id, at: event.at, message: event.message });
+        return "";
+      case "after": {
+        const call = session.turn.calls.get(event.toolCallId);
+        if (call !== undefined) this.calls.report(call, event.report);
+        return "";
+      }
+      case "ended": {
+        const call = session.turn.calls.get(event.toolCallId);
+        if (call !== undefined) void this.#lookUp(call, event.lookUp);
+        return "";
+      }
+      case "before": {
+        this.#sighting(session, event.toolCallId).hooked = true;
+        if (event.use === null) this.calls.cover(session, event.toolCallId);
+        if (event.use === null) return "";
+        const refusal = await this.calls.release(this.calls.begin(session, event.toolCallId, event.use));
+        return refusal === null ? "" : this.hooks.refusal(refusal);
+      }
+    }
+  }
+
+  async #lookUp(call: Call, lookUp: () => Report | null): Promise<void> {
+    call.reported = true;
+    for (const ms of LOOK_UP_MS) {
+      await sleep(ms, undefined, { ref: false });
+      if (call.record.outcome !== undefined || call.record.keeper !== undefined) return;
+      const report = attempt(lookUp);
+      if (report) return this.calls.report(call, report);
+    }
+  }
+
+  toolCall(session: Session, update: Fields): void {
+    const id = String(update.toolCallId);
+    const sighting = this.#sighting(session, id);
+    if (sighting.needsHook === null) this.#announced(session, sighting, update);
+    sighting.output = (sighting.output + (this.hooks.outputIn?.(update) ?? "")).slice(-OUTPUT_BYTES);
+    if (update.status !== "completed" && update.status !== "failed") return;
+    if (update.status === "completed") this.#expectHook(session, sighting, update);
+    const earlier = this.#earlier.get(session)?.find(({ record }) => record.toolCallId === id);
+    const call = session.turn.calls.get(id) ?? earlier;
+    const report = this.hooks.reportIn(update);
+    if (call === undefined) return;
+    if (report !== null) this.calls.report(call, { ...report, output: report.output || sighting.output });
+    // No hook follows a call that the agent's own rules deny, or that fails before it starts.
+    else if (update.status === "failed")
+      this.calls.report(call, { failed: true, output: textOf(update.content) });
+    else call.reported ||= call.record.keeper !== undefined;
+  }
+
+  #announced(session: Session, sighting: Sighting, update: Fields): void {
+    const isPassive = this.hooks.isPassive(update);
+    sighting.needsHook = !isPassive && !isHarmless(update.kind);
+    if (isHarmless(update.kind) || sighting.hooked) return;
+    if (session.turn.live === null && !isPassive) void this.calls.trust(session, false, this.hooks.whyOff);
+    else if (isPassive || this.hooks.announcesFirst) this.calls.cover(session, String(update.toolCallId));
+  }
+
+  #expectHook(session: Session, { hooked, needsHook }: Sighting, { title, toolCallId }: Fields): void {
+    if (needsHook && !hooked)
+      void this.calls.trust(session, false, `no hook reported "${title ?? toolCallId}"`);
+  }
+
+  permissionAsked(session: Session, toolCall: Fields): true {
+    // Other agents also ask under ids of their own, which name no tool call.
+    if (this.hooks.announcesFirst)
+      this.#expectHook(session, this.#sighting(session, String(toolCall.toolCallId)), toolCall);
+    return true;
+  }
+
+  /** The client knows that what it denied did not run, and the agent's "failed" must not replace that. */
+  permissionAnswered(session: Session, toolCallId: string, kind: string | undefined): true {
+    const call = session.turn.calls.get(toolCallId);
+    if (call === undefined || kind?.startsWith("allow") || call.record.keeper !== undefined) return true;
+    call.reported = true;
+    call.record.gated = true;
+    return true;
+  }
+
+  async shell({ session, text, lifeline }: ShellStart): Promise<string> {
+    if (session === undefined) return UNKEPT;
+    const waiting = this.calls.unstarted(session).filter(({ use }) => use.command !== undefined);
+    const matches = waiting.filter(({ use }) => this.hooks.runs(text, use.command ?? ""));
+    const call = soleAmong(matches);
+    if (call !== undefined) return this.calls.keep(call, "shell", lifeline);
+    // With a command waiting, a hook of the user's may have rewritten it. The agent's own report then counts.
+    if (waiting.length === 0 && this.hooks.announcesFirst)
+      await this.calls.trust(session, false, "a command ran that no hook had reported");
+    return UNKEPT;
+  }
+
+  async mcp({ session, tool, args, lifeline }: McpStart): Promise<string> {
+    // Each agent joins the names of server and tool in its own way, and replaces some characters.
+    const plain = (name: string): string => name.replace(/[^a-z\d]/gi, "");
+    const matches = this.calls
+      .unstarted(session)
+      .filter(({ use: { mcp } }) => mcp && plain(mcp.tool).endsWith(plain(tool)))
+      .filter(({ use: { mcp } }) => canonicalJson(mcp?.args) === canonicalJson(args));
+    const call = soleAmong(matches);
+    return call === undefined ? UNKEPT : this.calls.keep(call, "mcp", lifeline);
+  }
+
+  #sighting({ turn }: Session, toolCallId: string): Sighting {
+    const sightings = this.#sightings.get(turn) ?? new Map<string, Sighting>();
+    const sighting = sightings.get(toolCallId) ?? { hooked: false, needsHook: null, output: "" };
+    this.#sightings.set(turn, sightings.set(toolCallId, sighting));
+    return sighting;
+  }
+}
+
+/** The first, if they are all the same action. Otherwise a result could be given to the wrong one. */
+function soleAmong(matches: readonly Call[]): Call | undefined {
+  return new Set(matches.map(({ use }) => canonicalJson(use.input))).size === 1 ? matches[0] : undefined;
+}
