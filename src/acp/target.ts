@@ -36,6 +36,8 @@ export function acpTarget(route: Route, options: ClientOptions, clock: Clock, pr
         down: listener.down,
       });
     },
+    keptResults: processes.keptResults,
+    forget: processes.forget,
     stopOrphan: (processRecord, stopOptions) =>
       processes.stopOrphan(processRecord as ProcessRecord, stopOptions),
   };

@@ -4,18 +4,9 @@ import { closeSync, existsSync, fstatSync, openSync, readFileSync, readSync } fr
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { denial } from "./claude.js";
+import { patchUse } from "./patch.js";
 import type { Environment, Fields, HookEvent, Keepers, Kit, Profile, Report, ToolUse } from "./profile.js";
-import {
-  behindRelay,
-  commandUse,
-  fields,
-  listOf,
-  otherUse,
-  patchUse,
-  quoted,
-  textOf,
-  unquoted,
-} from "./tool-uses.js";
+import { behindRelay, commandUse, fields, listOf, otherUse, quoted, textOf, unquoted } from "./tool-uses.js";
 
 const PASSIVE = new Set([
   ...["view_image", "web_search", "tool_search", "update_plan", "request_user_input"],

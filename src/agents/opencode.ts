@@ -1,6 +1,7 @@
 // OpenCode. A plugin in OPENCODE_CONFIG_CONTENT has the hooks, and puts the keeper in the place of the shell.
 import { resolve } from "node:path";
 import { type ParseError, parse } from "jsonc-parser";
+import { patchUse } from "./patch.js";
 import type { Fields, HookEvent, Profile, ToolUse } from "./profile.js";
 import {
   behindRelay,
@@ -8,7 +9,6 @@ import {
   fields,
   listOf,
   otherUse,
-  patchUse,
   replaceUse,
   textOf,
   writeUse,

@@ -75,8 +75,7 @@ export interface Hooks {
 
 export type HookEvent = {
   readonly sessionId: string;
-} & /** A sub-agent may give its own id, by which its shell then names the session. */
-(
+} /** A sub-agent may give its own id, by which its shell then names the session. */ & (
   | { readonly type: "prompt"; readonly subAgent?: string | undefined }
   /** `use` is null for a tool that is no action: it reads, keeps a to-do list, or starts a sub-agent. */
   | { readonly type: "before"; readonly toolCallId: string; readonly use: ToolUse | null }

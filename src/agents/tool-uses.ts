@@ -1,5 +1,5 @@
 // Tool calls in the form that the guard compares, whichever agent made them.
-import type { Fields, FileEdit, Keepers, McpServer, ToolUse } from "./profile.js";
+import type { Fields, Keepers, McpServer, ToolUse } from "./profile.js";
 
 export function fields(value: unknown): Fields {
   return typeof value === "object" && value !== null && !Array.isArray(value) ? (value as Fields) : {};
@@ -37,14 +37,6 @@ export function replaceUse(path: string, oldText: string, newText: string, all: 
     all ? before.replaceAll(oldText, () => newText) : before.replace(oldText, () => newText);
   const input = { path, oldText, newText, all };
   return { kind: "edit", title: `Edit ${path}`, input, edits: [{ path, apply }] };
-}
-
-/** A patch in the format of Codex's `apply_patch`, which OpenCode also has. `locate` makes a path absolute. */
-export function patchUse(patch: string, locate: (path: string) => string): ToolUse {
-  const headers = patch.matchAll(/^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.+)$/gm);
-  const paths = Array.from(headers, ([, path = ""]) => locate(path.trim()));
-  const edits = paths.map((path): FileEdit => ({ path, apply: () => undefined }));
-  return { kind: "edit", title: `Patch ${paths.join(", ")}`, input: { patch, paths }, edits };
 }
 
 /** An agent in a container does not have the relay, and then starts the server itself. */

@@ -15,6 +15,7 @@ import { type InboxFile, type InboxOptions, readInboxFile } from "./inbox-file.j
 import { InboxMemory } from "./memory/inbox-memory.js";
 import type { OutboxOptions } from "./options.js";
 import { type Preview, previewsOf } from "./preview.js";
+import { startsAgent } from "./route.js";
 import { foldersOf, wireOutbox } from "./wiring.js";
 
 export interface PromptInput {
@@ -81,7 +82,7 @@ export async function openOutbox(options: OutboxOptions = {}): Promise<Outbox> {
 /** @internal */
 export function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
   const { db = defaultDb(), startAfresh } = given;
-  const folders = foldersOf(given.cwd, typeof given.agent === "object");
+  const folders = foldersOf(given.cwd, startsAgent(given));
   const warn = warnOnce(warnerOf(given));
   const keyOf = (key: unknown): string => String(check(keySchema, key, "key"));
   const readFile = (path: string, options: unknown = {}, memory?: InboxMemory): Promise<InboxFile> =>

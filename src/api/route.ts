@@ -43,6 +43,11 @@ export function routeOf(options: OutboxOptions): Route | null {
   };
 }
 
+/** Whether the agent is a process that we start on this machine. */
+export function startsAgent({ agent }: OutboxOptions): boolean {
+  return agent !== undefined && typeof agent !== "function";
+}
+
 /** The command for an agent's name, or the given one, with the profile by which it is witnessed. */
 export function commandOf(
   agent: Exclude<OutboxOptions["agent"], undefined | StreamSource>,
@@ -59,8 +64,7 @@ function installed(name: AgentName): AgentCommand {
 }
 
 function checkKeepAlive({ agent, db, fs, terminal }: OutboxOptions): void {
-  if (agent === undefined || typeof agent === "function")
-    throw refusal("keep-alive needs an agent's command");
+  if (!startsAgent({ agent })) throw refusal("keep-alive needs an agent's command");
   if (db === IN_MEMORY) throw refusal("keep-alive needs an outbox that outlives this process");
   if (isUrl(db ?? ""))
     throw refusal("keep-alive needs an outbox file; with Postgres, run serve and connect to it");

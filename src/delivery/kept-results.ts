@@ -16,7 +16,10 @@ export async function collectKeptResults(
   const open = (await claimed.toolCalls()).filter(
     ({ attempt, witnessed }) => attempt === attempts.length && witnessed === "started",
   );
-  if (open.length === 0) return false;
+  if (open.length === 0) {
+    await target.forget?.(processTag, sessionId);
+    return false;
+  }
   // A cancel or a timeout asked for the command to stop, and the agent's death does not take that back.
   const timeoutMs = cancelRequested || cancelSent ? 0 : KEPT_COMMAND_MS;
   const canceller = new AbortController();

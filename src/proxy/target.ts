@@ -48,6 +48,8 @@ export function relayedTarget(parts: TargetParts, editor: Editor, idleMs: number
       const client = new RelayedClient({ ...opener, options, clock, down }, editor);
       return client;
     },
+    keptResults: processes.keptResults,
+    forget: processes.forget,
     stopOrphan: (record, options) => processes.stopOrphan(record as ProcessRecord, options),
   };
 }

@@ -130,7 +130,6 @@ export class Calls {
     const request = { sessionId, toolCallId, kind, title: title.slice(0, TITLE_LENGTH), input };
     const { run, message } = fields(await this.#client.request(ACTION, request));
     if (run === true) return { run };
-    if (run === false) attempt(() => removeCall(this.#spool, record));
     return { run: false, message: typeof message === "string" ? message : NOT_RECORDED };
   }
 

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { describe, it } from "node:test";
 import { freedomsOf } from "../../src/agents/gemini.js";
 import { PROFILES, recognise } from "../../src/agents/known.js";
+import { patchUse } from "../../src/agents/patch.js";
 import { commandOf } from "../../src/api/route.js";
 import { changeOf, realPathInside } from "../../src/witness/file-writes.js";
 import { createSpool } from "../../src/witness/spool.js";
@@ -83,6 +84,31 @@ describe("the user's own variables", () => {
       () => environmentOf(t, "opencode", { OPENCODE_CONFIG_CONTENT: '{"permission":' }),
       /not JSON/,
     );
+  });
+});
+
+describe("a patch", () => {
+  it("names every file that it can change, and foresees their text where it matches exactly", () => {
+    const sections = [
+      "Update File: a\n@@ one\n 1\n-2\n+two\n@@\n+3.5\n 4",
+      "Add File: b\n+new",
+      "Update File: c",
+      "Move to: d\n@@\n-x\n+y",
+      "Delete File: e",
+    ];
+    const patch = ["*** Begin Patch", ...sections, "End Patch"].join("\n*** ");
+    const { edits = [] } = patchUse(patch, (path) => `/${path}`);
+    assert.deepEqual(
+      edits.map(({ path, apply }) => [path, apply("1\n2\n3\n4\n")]),
+      [
+        ["/a", "1\ntwo\n3\n3.5\n4\n"],
+        ["/b", "new\n"],
+        ["/c", undefined],
+        ["/d", undefined],
+        ["/e", undefined],
+      ],
+    );
+    assert.equal(edits[0].apply("other\n"), undefined);
   });
 });
 

@@ -75,7 +75,8 @@ async function acpDrills(flags: CheckFlags, target: readonly string[]): Promise<
   const { auth = null, mode, config = {}, timeout } = flags;
   const options = targetFrom(flags, target);
   checkOptions(options);
-  const route = routeOf(options) as Route;
+  // The drills are about what the agent itself promises.
+  const route = routeOf({ ...options, witness: false }) as Route;
   log(NOTICE);
   const { checkAcp } = await import("../../check/acp/check-acp.js");
   const settings = { ...(mode !== undefined && { mode }), config };
