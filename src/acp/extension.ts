@@ -32,6 +32,18 @@ export const promptMeta = z.object({
   attempt,
   ledgerId: ledgerId.optional().describe("The ledger that it is meant for. Any other refuses it."),
   follows: key.optional().describe("The key of the interrupted prompt that this one continues."),
+  backgroundMs: z
+    .number()
+    .nonnegative()
+    .optional()
+    .describe(
+      "How long the turn's work may go on after `end_turn`. A ledger may keep that end back meanwhile.",
+    ),
+});
+export const endMeta = z.object({
+  stopped: z
+    .array(z.string())
+    .describe("The ledger has waited for the turn's work, and then had to stop these commands."),
 });
 export const cancelMeta = z.object({ key });
 export const acceptedParams = z.object({ sessionId: z.string(), key });

@@ -5,7 +5,15 @@ import { hiddenFailure } from "../core/turn-end.js";
 import type { Failure } from "../core/verdicts.js";
 import { type Reply, type RpcError, rpcErrorOf } from "../rpc/peer.js";
 import type { ClientOptions } from "./client-options.js";
-import { EXTENSION, errorData, type Fields, fieldsOf, VERDICT_ERROR, withMeta } from "./extension.js";
+import {
+  EXTENSION,
+  endMeta,
+  errorData,
+  type Fields,
+  fieldsOf,
+  VERDICT_ERROR,
+  withMeta,
+} from "./extension.js";
 import type { Greeting } from "./greeting.js";
 import { textOf, type Update } from "./schemas.js";
 import type { OpenSession } from "./sessions.js";
@@ -60,12 +68,18 @@ export class LiveTurn {
   }
 
   get promptParams(): Fields {
-    const { sessionId, content: prompt, key, attempt, follows } = this.outgoing;
+    const { sessionId, content: prompt, key, attempt, follows, backgroundMs = null } = this.outgoing;
     const { ledger: ledgerId } = this.setting.greeting;
     const params = { sessionId, prompt, ...(this.v2 !== null && { idempotencyKey: key }) };
     return ledgerId === null
       ? params
-      : withMeta(params, { key, attempt, ledgerId, ...(follows !== null && { follows }) });
+      : withMeta(params, {
+          key,
+          attempt,
+          ledgerId,
+          ...(follows !== null && { follows }),
+          ...(backgroundMs !== null && { backgroundMs }),
+        });
   }
 
   get cancelParams(): Fields {
@@ -162,7 +176,9 @@ export class LiveTurn {
     }
     const hidden = stopReason === "end_turn" ? this.signals.failure(meta) : null;
     if (this.isListedCommand) this.listener.report({ type: "worked" });
-    this.answer(hidden === null ? { type: "answered", stopReason } : hiddenFailure(hidden));
+    const waited =
+      this.setting.greeting.ledger === null ? null : endMeta.safeParse(fieldsOf(meta)[EXTENSION]).data;
+    this.answer(hidden === null ? { type: "answered", stopReason, ...waited } : hiddenFailure(hidden));
     this.setting.ended(this);
   }
 

@@ -20,7 +20,12 @@ export class AgentFault extends Error {
 }
 
 export type Answer =
-  | { readonly type: "answered"; readonly stopReason: string }
+  | {
+      readonly type: "answered";
+      readonly stopReason: string;
+      /** Set by a ledger that has waited for the turn's work: the commands that it then had to stop. */
+      readonly stopped?: readonly string[];
+    }
   | {
       readonly type: "failed";
       readonly claim: Classification;
@@ -105,6 +110,8 @@ export interface Outgoing {
   readonly ref?: TurnRef | null;
   /** It has gone before. Only a ledger may be sent it again; otherwise the client joins it by reading. */
   readonly rejoins?: boolean;
+  /** For a ledger, which sees processes that we cannot: how long to wait for work after the turn's end. */
+  readonly backgroundMs?: number | null;
 }
 
 /** `complete`: it is known where the replay ended, so that what it lacks, the history lacks. */

@@ -65,6 +65,11 @@ export function takeAnswer(draft: Draft, answer: Answer): void {
     finish(draft);
     return;
   }
+  if (answer.stopped !== undefined) {
+    // A ledger has waited already.
+    finish(draft);
+    return;
+  }
   enter(draft, "settling");
   turn.heardAt = now;
   if (turn.mayRunCommands) turn.lookAt = now;

@@ -103,6 +103,7 @@ async function endWork(claimed: ClaimedPrompt, { agent, turn, rejoining }: TurnP
   });
   const commands = state.commands.length === 0 ? [] : (await agent.commandsOf(turn)).own;
   const stopped = commands.map(({ command }) => command);
+  if (state.answer?.type === "answered") stopped.push(...(state.answer.stopped ?? []));
   if (commands.length > 0 && (await client.commands?.stopCommands(commands)) !== "stopped")
     return { processState: await agent.retire(), stopped };
   if (closure === "stop-agent" || closure === "only-a-relay") {

@@ -159,8 +159,10 @@ export class TurnDriver implements TurnListener {
   /** Writes the prompt. The attempt must be committed by now. */
   start(outgoing: Outgoing, toolCalls: readonly ToolCall[]): boolean {
     const { claimed } = this;
+    const { backgroundMs } = this.state.rules;
     this.take({ type: "recall", prompt: claimed.prompt, toolCalls });
-    if (this.state.phase === "new") this.opened = this.agent.client.startTurn(outgoing, this);
+    if (this.state.phase === "new")
+      this.opened = this.agent.client.startTurn({ ...outgoing, backgroundMs }, this);
     if (this.opened !== null) this.take({ type: "written" });
     if (this.opened === null || claimed.prompt.cancelRequested || claimed.attempt.cancelSent) this.cancel();
     return this.opened !== null;

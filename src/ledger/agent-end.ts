@@ -2,7 +2,7 @@ import { EXTENSION_VERSION, type Fields, fieldsOf, sessionIdIn, withMeta } from 
 import { ENDS_SESSION, OPENS_SESSION, REOPENS_SESSION } from "../acp/methods.js";
 import { LATE_QUIET_MS } from "../acp/replay-reader.js";
 import { roleOf } from "../acp/updates.js";
-import { isBusyAfter } from "../acp/v2-turn.js";
+import { backgroundIn, isBusyAfter } from "../acp/v2-turn.js";
 import { type Clock, seconds, sleep, within } from "../base/clock.js";
 import { START_MS } from "../core/limits.js";
 import { Calls } from "../rpc/calls.js";
@@ -31,8 +31,9 @@ export interface SessionView {
   client: ClientEnd | null;
   turn: HostedTurn | null;
   unkeyedPrompts: number;
-  /** On v2, whether it has foreground work. */
+  /** On v2, whether it has foreground work, and what it has in the background. */
   busy: boolean;
+  background: readonly string[];
   /** Loads and resumes that the agent has yet to answer. */
   readonly openLoads: Set<Message>;
   /** Until this monotonic time, the replay of its last load may go on. Some agents replay after their response. */
@@ -58,6 +59,10 @@ export class AgentEnd {
 
   get isV2(): boolean {
     return protocolIn(this.greeting) === 2;
+  }
+
+  get hasUnkeyedPrompt(): boolean {
+    return [...this.sessions.values()].some(({ unkeyedPrompts }) => unkeyedPrompts > 0);
   }
 
   /** How a session can be opened again, if it can. */
@@ -103,6 +108,7 @@ export class AgentEnd {
       turn: null,
       unkeyedPrompts: 0,
       busy: false,
+      background: [],
       openLoads: new Set(),
       replaysUntil: 0,
     };
@@ -137,6 +143,7 @@ export class AgentEnd {
     const view = this.sessions.get(id);
     if (view !== undefined) {
       view.busy = isBusyAfter(update, view.busy);
+      if (update.sessionUpdate === "state_update") view.background = backgroundIn(update) ?? view.background;
       if (this.mayReplayLate(view) && roleOf(String(update.sessionUpdate)) !== null) this.expectReplay(view);
     }
     const child = update.sessionUpdate === "subagent_update" ? sessionIdIn(update) : undefined;

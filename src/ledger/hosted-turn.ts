@@ -10,8 +10,8 @@ import { TOO_MANY } from "../rpc/peer.js";
 import type { EntryId } from "../store/ledger-store.js";
 import type { Ledger } from "./ledger.js";
 import { ABANDONED_MS, POLL_MS } from "./limits.js";
-import { RunningTools } from "./running-tools.js";
 import { type Line, TurnLog } from "./turn-log.js";
+import { TurnWork } from "./turn-work.js";
 
 export const CANCELLED_ANSWER: Message = { result: { outcome: { outcome: "cancelled" } } };
 
@@ -22,8 +22,16 @@ const REFUSED_ASK: Loss = {
   mayGoOn: false,
 };
 
+/** Only a ledger that has started its agent, as `serve` has, can see and stop what a turn leaves running. */
+export interface WorkKeeper {
+  commandsOf(turn: HostedTurn): Promise<string[]>;
+  /** Gives what it stopped. Null if the agent has to be stopped for it, and the turn will be lost with that. */
+  stopLeftovers(turn: HostedTurn): Promise<string[] | null>;
+}
+
 export interface TurnHost {
   readonly ledger: Ledger;
+  readonly keeper: WorkKeeper | undefined;
   toAgent(message: Message): void;
   /** The turn was told to end. If it does not, the agent is stuck. */
   cancelled(turn: HostedTurn): void;
@@ -45,7 +53,9 @@ export class HostedTurn {
   readonly asks = new Map<number, unknown>();
   /** A safe refusal. It is told to those who wait, and is not recorded. */
   refusal: Message | null = null;
-  private readonly tools = new RunningTools();
+  readonly work: TurnWork;
+  /** The agent's `end_turn`, which is kept back until the turn's work is over, so that a replay has all of it. */
+  private heldEnd: Line | null = null;
   private v2: V2Turn | null = null;
   private active = false;
   private cancelSent = false;
@@ -60,13 +70,21 @@ export class HostedTurn {
     private readonly host: TurnHost,
     readonly id: EntryId,
     readonly recording: Recording,
+    readonly traits: { readonly backgroundMs: number | undefined; readonly isSlashCommand: boolean },
   ) {
+    this.work = new TurnWork({
+      clock: host.ledger.clock,
+      backgroundMs: host.keeper === undefined ? null : (traits.backgroundMs ?? null),
+      commands: async () => (await host.keeper?.commandsOf(this)) ?? [],
+      onQuiet: () => void this.releaseEnd().catch(host.ledger.warn),
+    });
     this.log = new TurnLog(host.ledger, id, recording.log, () => this.tell());
     this.lastNews = host.ledger.clock.monotonic();
   }
 
   /** `busy` is null on v1. On v2 it is whether the session already has foreground work. */
-  start(busy: boolean | null): void {
+  start(busy: boolean | null, background: readonly string[]): void {
+    this.work.start(background);
     this.watchStore();
     if (busy === null) return;
     this.v2 = new V2Turn(busy);
@@ -77,15 +95,19 @@ export class HostedTurn {
 
   notification(message: Message): void {
     const update = message.method === "session/update" ? fieldsOf(fieldsOf(message.params).update) : {};
-    const end = sessionIdIn(message.params) === this.id.sessionId ? (this.v2?.take(update) ?? null) : null;
+    const isOwn = sessionIdIn(message.params) === this.id.sessionId;
+    const end = isOwn ? (this.v2?.take(update) ?? null) : null;
     this.active ||= isActivity(update.sessionUpdate);
-    if (isAboutTool(update)) this.tools.update(update);
-    if (end === null) {
+    if (message.method === "session/update") this.work.update(message.params, isOwn);
+    if (this.heldEnd !== null && isOwn && update.sessionUpdate === "state_update") {
+      // A client would take any change to idle for the turn's end.
+      this.heldEnd = amended(this.heldEnd, (held) => ({ ...held, background: update.background }));
+    } else if (end === null) {
       this.log.add({ notify: message }, isAboutTool(update) ? "now" : "soon");
     } else {
       const failure = end.error === undefined ? {} : { error: incorporated(end.error) };
       const params = { ...fieldsOf(message.params), update: { ...update, ...failure } };
-      this.finish({ notify: { ...message, params } }, end.stopReason);
+      this.finishAfterWork({ notify: { ...message, params } }, end.stopReason);
     }
   }
 
@@ -110,7 +132,7 @@ export class HostedTurn {
       return;
     }
     this.asks.set(this.log.length, id);
-    this.tools.asked(this.log.length, request.params);
+    this.work.asked(this.log.length, request.params);
     // Durable first, so that the log has all that led up to any action which is granted.
     this.log.add({ ask: request }, "first");
   }
@@ -120,7 +142,7 @@ export class HostedTurn {
     if (!this.asks.has(line)) return;
     const id = this.asks.get(line);
     this.asks.delete(line);
-    this.tools.answered(line, answer !== CANCELLED_ANSWER);
+    this.work.answered(line, answer);
     this.lastNews = this.host.ledger.clock.monotonic();
     this.host.toAgent({ ...answer, jsonrpc: "2.0", id });
     for (const watcher of this.watchers) watcher.withdraw(line);
@@ -137,7 +159,7 @@ export class HostedTurn {
     const { stopReason, messageId } = fieldsOf(result);
     const line = { reply: { result } };
     if (this.v2 === null) {
-      this.finish(line, typeof stopReason === "string" ? stopReason : null);
+      this.finishAfterWork(line, typeof stopReason === "string" ? stopReason : null);
       return;
     }
     if (typeof messageId !== "string") {
@@ -154,11 +176,12 @@ export class HostedTurn {
   cancel(): void {
     if (this.cancelSent || this.log.isEnding) return;
     this.cancelSent = true;
+    if (this.heldEnd !== null) this.work.take({ type: "cancel" });
     if (this.asks.size > 0) this.spoiled ??= REFUSED_ASK;
     const { sessionId, key } = this.id;
     this.host.toAgent({ jsonrpc: "2.0", method: "session/cancel", params: withMeta({ sessionId }, { key }) });
     this.dropAsks();
-    this.host.cancelled(this);
+    if (this.heldEnd === null) this.host.cancelled(this);
   }
 
   /** The agent is gone. */
@@ -179,6 +202,28 @@ export class HostedTurn {
     this.end(release);
   }
 
+  private finishAfterWork(line: Line, stopReason: string | null): void {
+    if (stopReason !== "end_turn" || this.cancelSent || this.work.state.rules.backgroundMs === null) {
+      this.finish(line, stopReason);
+      return;
+    }
+    this.heldEnd = line;
+    this.work.ended();
+  }
+
+  private async releaseEnd(): Promise<void> {
+    const stopped = await this.host.keeper?.stopLeftovers(this);
+    if (!stopped || this.heldEnd === null || this.log.isEnding) return;
+    const { answer } = this.work.state;
+    // A turn that showed no work keeps the agent's word. Its client judges that, as it does without a ledger.
+    const stopReason = answer?.type === "answered" ? answer.stopReason : "end_turn";
+    if (this.asks.size > 0) this.spoiled ??= REFUSED_ASK;
+    this.finish(
+      amended(this.heldEnd, (held) => withMeta({ ...held, stopReason }, { stopped })),
+      stopReason,
+    );
+  }
+
   private finish(line: Line, stopReason: string | null): void {
     // We cut the work short, so whatever the agent says now, the turn was not completed.
     const loss = this.abandoned ? this.abandonment() : stopReason === "end_turn" ? this.spoiled : null;
@@ -192,11 +237,12 @@ export class HostedTurn {
 
   /** A cancel ends the turn, but not always a command that it started. */
   private abandonment(): Loss {
-    return { ...ABANDONED, mayGoOn: this.tools.any || this.spoiled?.mayGoOn === true };
+    return { ...ABANDONED, mayGoOn: this.work.hasRunningTool || this.spoiled?.mayGoOn === true };
   }
 
   private end(decide: (entry: Entry) => Entry): void {
     this.stopPolling();
+    this.work.close();
     this.log.end(decide);
     this.dropAsks();
   }
@@ -234,6 +280,14 @@ export class HostedTurn {
 
 export function isAboutTool({ sessionUpdate }: Fields): boolean {
   return typeof sessionUpdate === "string" && sessionUpdate.startsWith("tool_call");
+}
+
+/** Changes the fields that end a turn: a response's result on v1, and an update on v2. */
+function amended(end: Line, change: (fields: Fields) => Fields): Line {
+  if ("reply" in end) return { reply: { result: change(fieldsOf(end.reply.result)) } };
+  if (!("notify" in end)) return end;
+  const params = fieldsOf(end.notify.params);
+  return { notify: { ...end.notify, params: { ...params, update: change(fieldsOf(params.update)) } } };
 }
 
 function incorporated(error: unknown): Fields {

@@ -15,13 +15,14 @@ import type { EntryId } from "../store/ledger-store.js";
 import type { AgentEnd } from "./agent-end.js";
 import type { ClientEnd } from "./client-end.js";
 import { Follower } from "./follower.js";
-import { HostedTurn, type TurnHost } from "./hosted-turn.js";
+import { HostedTurn, type TurnHost, type WorkKeeper } from "./hosted-turn.js";
 import type { Ledger } from "./ledger.js";
 import { refusalFor } from "./refusals.js";
 
 export interface TurnEvents {
   cancelled(turn: HostedTurn): void;
   ended(): void;
+  readonly keeper?: WorkKeeper;
 }
 
 const sessionId = z.string();
@@ -40,6 +41,7 @@ export class KeyedPrompts {
   ) {
     this.host = {
       ledger,
+      keeper: events.keeper,
       toAgent: agent.send,
       cancelled: events.cancelled,
       ended: (t) => this.forget(t),
@@ -66,7 +68,12 @@ export class KeyedPrompts {
       owner: this.owner,
       fingerprint: fingerprint(params.prompt ?? null),
     };
-    const turn = new HostedTurn(this.host, id, { ...recording, since: ledger.clock.now(), whole });
+    const { text } = fieldsOf([params.prompt].flat()[0]);
+    const traits = {
+      backgroundMs: meta?.backgroundMs,
+      isSlashCommand: typeof text === "string" && /^\s*\//.test(text),
+    };
+    const turn = new HostedTurn(this.host, id, { ...recording, since: ledger.clock.now(), whole }, traits);
     ledger.hosted.set(recording.log, turn);
     this.turns.add(turn);
     // Commit, then run. The other way round, a crash in between would let a repeat run again.
@@ -82,7 +89,7 @@ export class KeyedPrompts {
     this.follow(client, request.id, id, entry, whole);
     if (admission === "repeat") return agent.tidy(id.sessionId);
     if (whole) Object.assign(view, { turn, replaysUntil: 0 });
-    turn.start(agent.isV2 ? view.busy : null);
+    turn.start(agent.isV2 ? view.busy : null, view.background);
     // Without our id, since the agent may have a ledger of its own.
     agent.calls.make(whole ? { ...request, params: withMeta(params, passedOn) } : request, turn, (reply) =>
       turn.reply(reply),

@@ -3,6 +3,7 @@ import { seconds, within } from "../../base/clock.js";
 import type { Loss } from "../../core/ledger.js";
 import { CANCEL_MS, DRAIN_MS, START_MS } from "../../core/limits.js";
 import type { AgentLink, Message } from "../../core/link.js";
+import type { RunningCommand } from "../../core/process-state.js";
 import type { AgentCommand, ProcessRecord } from "../../core/processes.js";
 import type { Failure } from "../../core/verdicts.js";
 import { UNANSWERED } from "../agent-end.js";
@@ -18,6 +19,12 @@ const STUCK: Failure = {
   cause: "timeout",
   detail: `the agent was stopped, as it did not confirm a cancel within ${seconds(CANCEL_MS)}`,
 };
+
+const EMPTY: Failure = {
+  cause: "agent-error",
+  detail: "the agent was restarted after a turn that showed no work",
+};
+const SURVIVOR: Failure = { cause: "timeout", detail: "a command that the turn left running would not stop" };
 
 export interface Surroundings {
   readonly ledger: Ledger;
@@ -36,6 +43,7 @@ export class ServedAgent {
   private greeting: Promise<Message> | null = null;
   private retirement: Promise<void> | null = null;
   private stopped = false;
+  private lastTurnWasEmpty = false;
   private reportDown: (failure: Failure) => void = () => {};
   private readonly down = new Promise<Failure>((resolve) => {
     this.reportDown = resolve;
@@ -61,6 +69,10 @@ export class ServedAgent {
         this.onTurnEnded();
         around.turnEnded();
       },
+      keeper: {
+        commandsOf: async (turn) => linesOf(await this.link.commandsSince(turn.recording.since)),
+        stopLeftovers: (turn) => this.stopLeftovers(turn),
+      },
     });
     const listener = {
       message: (message: Message): void => {
@@ -70,6 +82,7 @@ export class ServedAgent {
       noise: (): void => {},
       down: (failure: Failure): void => {
         this.reportDown(failure);
+        for (const { work } of this.gateway.turns) if (work.isSettling) work.take({ type: "cut", failure });
         if (this.retirement === null) around.warn(failure.detail);
         void this.retire(failure);
       },
@@ -121,13 +134,42 @@ export class ServedAgent {
   }
 
   private awaitCancel(turn: HostedTurn): void {
-    const giveUp = (): void => {
-      if (turn.log.isEnding) return;
-      this.stuck.add(turn);
-      this.onTurnEnded();
-      void this.retire(STUCK);
-    };
-    this.around.ledger.clock.after(CANCEL_MS, giveUp, { unref: true });
+    const check = (): void => void (turn.log.isEnding || this.giveUpOn(turn, STUCK));
+    this.around.ledger.clock.after(CANCEL_MS, check, { unref: true });
+  }
+
+  /** Only the agent's end can end this turn. */
+  private giveUpOn(turn: HostedTurn, failure: Failure): void {
+    this.stuck.add(turn);
+    this.onTurnEnded();
+    void this.retire(failure);
+  }
+
+  private async stopLeftovers(turn: HostedTurn): Promise<string[] | null> {
+    const { spoiled, commands, wasEmpty } = turn.work.state;
+    const own = spoiled === null && commands.length > 0 ? await this.ownCommandsOf(turn) : [];
+    const survives = own.length > 0 && (await this.link.stopCommands(own)) !== "stopped";
+    if (spoiled !== null || survives) {
+      this.giveUpOn(turn, spoiled ?? SURVIVOR);
+      return null;
+    }
+    // An agent whose back end has died answers every later prompt with an empty turn too. A restart costs an agent
+    // that cannot load all its sessions, so that one gets a second chance.
+    const isEmpty = wasEmpty && !turn.traits.isSlashCommand;
+    if (isEmpty && (this.gateway.agent.reopenMethod !== null || this.lastTurnWasEmpty))
+      void this.retire(EMPTY);
+    this.lastTurnWasEmpty = isEmpty;
+    return linesOf(own);
+  }
+
+  /** Processes do not say which turn started them, so one that is younger than another turn with tools is spared. */
+  private async ownCommandsOf(turn: HostedTurn): Promise<RunningCommand[]> {
+    const { link, gateway } = this;
+    if (gateway.agent.hasUnkeyedPrompt) return [];
+    const others = [...gateway.turns].filter((other) => other !== turn && other.work.state.mayRunCommands);
+    const young = await link.commandsSince(turn.recording.since);
+    const shared = await link.commandsSince(Math.min(...others.map(({ recording }) => recording.since)));
+    return young.filter(({ pid }) => !shared.some((other) => other.pid === pid));
   }
 
   private async drainAndStop(reason: Failure): Promise<void> {
@@ -140,6 +182,11 @@ export class ServedAgent {
     for (const client of [...gateway.clients]) client.leave();
     gateway.agent.hangUp();
     await gateway.caughtUp();
+    // An agent may exit once it has answered, and leave its commands to finish.
+    const settled = this.until(() => ![...gateway.turns].some(({ work }) => work.isSettling));
+    await within(ledger.clock, DRAIN_MS, settled, hurry);
+    // Or a turn would see its commands end, as we stop them, and take them for finished.
+    for (const { work } of gateway.turns) work.close();
     const times = [...gateway.turns].map((turn) => turn.recording.since);
     const processState = await link.stop({
       busySince: times.length === 0 ? null : Math.min(...times),
@@ -184,6 +231,10 @@ export class ServedAgent {
       this.onTurnEnded();
     });
   }
+}
+
+function linesOf(commands: readonly RunningCommand[]): string[] {
+  return commands.map(({ command }) => command);
 }
 
 /**
