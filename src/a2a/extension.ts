@@ -1,8 +1,9 @@
 // The deduplication extension on the wire, as spec/a2a.md sets it out.
 import type { AgentCard } from "@a2a-js/sdk";
 import * as z from "zod";
-import { errorData, fieldsOf } from "../acp/extension.js";
+import { fieldsOf } from "../core/fields.js";
 import type { Cause, Classification } from "../core/verdicts.js";
+import { errorData } from "../rpc/error-data.js";
 
 export const EXTENSION_URI = "urn:acp-retry:a2a:deduplication:v1";
 

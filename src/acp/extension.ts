@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { type Fields, fieldsOf } from "../core/fields.js";
 import { LEDGER_STATES } from "../core/ledger.js";
-import { CAUSES, type Cause, EVIDENCE, type Reason, VERDICTS, type Verdict } from "../core/verdicts.js";
+import { type ErrorData, errorData } from "../rpc/error-data.js";
 
 export const EXTENSION = "acp-retry";
 export const EXTENSION_VERSION = 1;
@@ -52,18 +52,8 @@ export const statusResult = z.object({
   ledgerId,
   state: z.enum(Object.keys(LEDGER_STATES) as (keyof typeof LEDGER_STATES)[]),
 });
-export const errorData = z.object({
-  verdict: z.enum(Object.keys(VERDICTS) as Verdict[]),
-  reason: z.enum(Object.keys(EVIDENCE) as Reason[]),
-  cause: z.enum(Object.keys(CAUSES) as Cause[]),
-  transient: z.boolean().describe("Whether the same call may work later, unaided."),
-  retryAfterMs: z.number().nonnegative().optional(),
-  mayGoOn: z.boolean().optional().describe("What the turn started was not seen to stop."),
-  stderr: z.array(z.string()).optional().describe("The last lines of an agent that died."),
-});
-export type ErrorData = z.infer<typeof errorData>;
-
-export { type Fields, fieldsOf };
+// It is part of the extension, and so of its schema.
+export { type ErrorData, errorData, type Fields, fieldsOf };
 
 /** Our part of an object's `_meta`, not yet checked. */
 export function metaIn(holder: unknown): unknown {

@@ -6,7 +6,7 @@ import { AcpRetryError, messageOf } from "../core/errors.js";
 const SDK = "@a2a-js/sdk";
 
 export async function a2aTargetAt(url: string, token: string | undefined): Promise<OutboxTarget> {
-  const { a2aTarget } = await needingSdk(import("../a2a/target.js"));
+  const { a2aTarget } = await needingSdk(import("../api/a2a-target.js"));
   return a2aTarget(url, credentials(token));
 }
 

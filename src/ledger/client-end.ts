@@ -1,6 +1,6 @@
+import type { Message } from "../core/link.js";
 import { Calls } from "../rpc/calls.js";
 import { checkedFrames } from "../rpc/frames.js";
-import type { Message } from "../rpc/link.js";
 import { INTERNAL_ERROR, INVALID_REQUEST } from "../rpc/peer.js";
 import { CONGESTED_CHARACTERS } from "./limits.js";
 

@@ -10,7 +10,7 @@ import {
 } from "../acp/extension.js";
 import { fingerprint } from "../base/fingerprint.js";
 import { type Admission, admit, type Entry, fence, requestCancel } from "../core/ledger.js";
-import type { Message } from "../rpc/link.js";
+import type { Message } from "../core/link.js";
 import type { EntryId } from "../store/ledger-store.js";
 import type { AgentEnd } from "./agent-end.js";
 import type { ClientEnd } from "./client-end.js";

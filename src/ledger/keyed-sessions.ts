@@ -1,6 +1,6 @@
 import { fieldsOf, metaIn, newSessionMeta, reopenMeta, sessionIdIn, withMeta } from "../acp/extension.js";
 import { fingerprint } from "../base/fingerprint.js";
-import type { Message } from "../rpc/link.js";
+import type { Message } from "../core/link.js";
 import { INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST } from "../rpc/peer.js";
 import type { LedgerStore } from "../store/ledger-store.js";
 import type { AgentEnd } from "./agent-end.js";

@@ -1,7 +1,7 @@
 // The errors with which a ledger itself answers a keyed prompt.
 import { type ErrorData, VERDICT_ERROR, verdictError } from "../acp/extension.js";
 import { messageOf } from "../core/errors.js";
-import type { Message } from "../rpc/link.js";
+import type { Message } from "../core/link.js";
 
 const NOT_TAKEN = { verdict: "safe-to-resend", reason: "ledger-absent", cause: "agent-error" } as const;
 const TAKEN = {

@@ -1,5 +1,5 @@
 import type { Entry } from "../core/ledger.js";
-import type { Message } from "../rpc/link.js";
+import type { Message } from "../core/link.js";
 import type { EntryId } from "../store/ledger-store.js";
 import type { Ledger } from "./ledger.js";
 import { FLUSH_CHARACTERS, FLUSH_MS, REWRITE_MS } from "./limits.js";

@@ -13,8 +13,6 @@ import { ProcessTree, tagVariable } from "./process-tree.js";
 import { StderrTail } from "./stderr-tail.js";
 import { type OwnChild, stopTree } from "./stop-order.js";
 
-export type { AgentCommand };
-
 /** What a dead process wrote is already in the pipe. This only runs out if its child holds the pipe open. */
 const DRAIN_MS = 100;
 /** A dying process closes its pipes a moment before its exit is reported, and the exit says more. */

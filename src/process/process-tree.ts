@@ -4,13 +4,10 @@ import type { ProcessState, RunningCommand, StopOptions } from "../core/process-
 import type { ProcessRecord } from "../core/processes.js";
 import { commandsAmong } from "./background.js";
 import { isOwnHost, ownHost, stateElsewhere } from "./host.js";
-import { Membership } from "./membership.js";
+import { Membership, straysAmong } from "./membership.js";
 import type { KnownProcess, ProcessRow } from "./process-row.js";
 import { identify, systemTable } from "./process-table.js";
 import { type Look, type Sighting, type StoppableTree, stopTree } from "./stop-order.js";
-import { straysAmong } from "./strays.js";
-
-export type { ProcessRecord };
 
 /** Keeps a record small when every prompt has a folder of its own. */
 const FOLDERS_KEPT = 256;

@@ -1,7 +1,8 @@
 // Runs as a process of its own beside `acp-retry proxy`, and stops the proxy's agents when its stdin ends. An
 // editor may end the proxy with SIGKILL, and a proxy has no outbox in which a later run would find them.
 import { createInterface } from "node:readline";
-import { type ProcessRecord, stopOrphan } from "../process/process-tree.js";
+import type { ProcessRecord } from "../core/processes.js";
+import { stopOrphan } from "../process/process-tree.js";
 
 const records = new Map<string, ProcessRecord>();
 for await (const line of createInterface({ input: process.stdin })) {

@@ -1,4 +1,4 @@
-import type { Message } from "./link.js";
+import type { Message } from "../core/link.js";
 
 interface Call {
   readonly origin: unknown;

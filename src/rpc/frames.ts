@@ -1,9 +1,8 @@
+import type { LinkEnd, LinkListener, Message } from "../core/link.js";
 import { mayIntroduceQuote, objectsEnding } from "./embedded-json.js";
 import { MAX_LINE_BYTES, MAX_LINE_MIB, MAX_NESTING } from "./limits.js";
-import type { LinkEnd, LinkListener, Message } from "./link.js";
 import { isTextTooDeep, isTooDeep } from "./nesting.js";
 
-export { MAX_LINE_BYTES };
 /** Enough to recognise a banner in a log. */
 export const MAX_NOISE_LENGTH = 1000;
 const NEWLINE = 0x0a;

@@ -2,8 +2,6 @@ import { type Clock, systemClock, within } from "../base/clock.js";
 import type { AgentLink, BackgroundCommands, LinkListener } from "../core/link.js";
 import type { ProcessState } from "../core/process-state.js";
 
-export type { Link, LinkEnd, LinkListener, Message } from "../core/link.js";
-
 /** For a link with no processes in sight. */
 export const NO_COMMANDS: BackgroundCommands = {
   commandsSince: async () => [],

@@ -1,7 +1,7 @@
 import { inspect } from "node:util";
+import type { Message } from "../core/link.js";
 import { Calls } from "./calls.js";
 import { OPEN_REQUESTS } from "./limits.js";
-import type { Message } from "./link.js";
 
 export const INVALID_REQUEST = -32600;
 export const METHOD_NOT_FOUND = -32601;

@@ -1,7 +1,7 @@
 import { connect, type Socket } from "node:net";
 import type { Stream } from "@agentclientprotocol/sdk";
+import type { Message } from "../core/link.js";
 import { FrameReader } from "./frames.js";
-import type { Message } from "./link.js";
 
 export function connectTo(path: string): Promise<Socket> {
   return new Promise((resolve, reject) => {

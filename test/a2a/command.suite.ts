@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { describe, it } from "node:test";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { a2aTarget } from "../../src/a2a/index.js";
+import { a2aTarget } from "../../src/api/a2a.js";
 import { assertHas, deliver, prompts } from "../rig/rig.js";
 import { FAULTS } from "./server.mjs";
 import { LEDGER, plainClient, stage } from "./stage.js";

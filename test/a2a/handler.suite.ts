@@ -5,7 +5,7 @@ import { TaskState } from "@a2a-js/sdk";
 import { ContentTypeNotSupportedError } from "@a2a-js/sdk/errors";
 import { ServerCallContext } from "@a2a-js/sdk/server";
 import { claimOn, EXTENSION_URI, LEDGER_QUERY, statusQuery } from "../../src/a2a/extension.js";
-import { a2aTarget, withDeduplication } from "../../src/a2a/index.js";
+import { a2aTarget, withDeduplication } from "../../src/api/a2a.js";
 import { assertHas, deliver, prompts, rig, until } from "../rig/rig.js";
 import { FAULTS, startServer } from "./server.mjs";
 import { LEDGER, plainClient, spawnServer, stage, TRANSPORTS } from "./stage.js";

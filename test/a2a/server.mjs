@@ -6,7 +6,7 @@ import { AgentCard, Task } from "@a2a-js/sdk";
 import { DefaultRequestHandler, InMemoryTaskStore, ServerCallContext } from "@a2a-js/sdk/server";
 import { agentCardHandler, jsonRpcHandler, restHandler } from "@a2a-js/sdk/server/express";
 import express from "express";
-import { withDeduplication } from "../../dist/a2a/index.js";
+import { withDeduplication } from "../../dist/api/a2a.js";
 import { booksIn } from "../rig/books.mjs";
 import { scriptedExecutor } from "./executor.mjs";
 

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import { CancelTaskRequest, ListTasksRequest, SendMessageRequest } from "@a2a-js/sdk";
 import { ClientFactory } from "@a2a-js/sdk/client";
-import { a2aTarget } from "../../src/a2a/index.js";
+import { a2aTarget } from "../../src/api/a2a.js";
 import { rig, until } from "../rig/rig.js";
 import { startServer } from "./server.mjs";
 

@@ -23,7 +23,7 @@ for (const protocol of [1, 2]) {
             update.sessionUpdate === "agent_message_chunk" && chunks.push(update.content.text),
         });
         const key = `a${at}`;
-        assertHas((await deliver(outbox, prompts(key)))[key], { state: "completed", text: "one two" });
+        assertHas((await deliver(outbox, prompts(key)))[key], { state: "completed", text: "one \n\ntwo" });
         await outbox.close();
         assert.deepEqual(chunks, ["one ", "two"], "the caller sees each update once");
         if (counter.lost !== null) lost.push(counter.lost);

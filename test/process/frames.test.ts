@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { FrameReader, MAX_LINE_BYTES, MAX_NOISE_LENGTH } from "../../src/rpc/frames.js";
+import { FrameReader, MAX_NOISE_LENGTH } from "../../src/rpc/frames.js";
+import { MAX_LINE_BYTES } from "../../src/rpc/limits.js";
 import { frame, Recorder } from "./recorder.js";
 
 const A = JSON.stringify(frame("a", { text: 'braces }{ and "quotes" \\' }));

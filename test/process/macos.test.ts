@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { parsePsLine } from "../../src/process/command-tables.js";
 import { isOwnHost, stateElsewhere } from "../../src/process/host.js";
+import { straysAmong } from "../../src/process/membership.js";
 import { stopTree } from "../../src/process/stop-order.js";
-import { straysAmong } from "../../src/process/strays.js";
 import { HURRY } from "./recorder.js";
 
 const TURN_BEGAN = Date.parse("2026-03-02T10:00:00Z");

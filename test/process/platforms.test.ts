@@ -5,9 +5,9 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
+import type { LinkEnd } from "../../src/core/link.js";
 import type { ProcessState } from "../../src/core/process-state.js";
 import { psTable } from "../../src/process/command-tables.js";
-import type { LinkEnd } from "../../src/rpc/link.js";
 import { isRunning, LINUX, scratchFolder, startStray } from "./shell-agent.js";
 
 interface Outcome {

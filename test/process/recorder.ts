@@ -1,6 +1,6 @@
 import { EventEmitter, once } from "node:events";
+import type { LinkEnd, LinkListener, Message } from "../../src/core/link.js";
 import type { StopOptions } from "../../src/core/process-state.js";
-import type { LinkEnd, LinkListener, Message } from "../../src/rpc/link.js";
 
 export const IDLE: StopOptions = { busySince: null, hurry: new AbortController().signal };
 export const HURRY: StopOptions = { busySince: null, hurry: AbortSignal.abort() };

@@ -4,10 +4,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { TestContext } from "node:test";
 import type { AgentLink } from "../../src/core/link.js";
+import type { ProcessRecord } from "../../src/core/processes.js";
 import { spawnLink } from "../../src/process/child.js";
 import type { KnownProcess } from "../../src/process/process-row.js";
 import { identify } from "../../src/process/process-table.js";
-import { newProcessRecord, type ProcessRecord } from "../../src/process/process-tree.js";
+import { newProcessRecord } from "../../src/process/process-tree.js";
 import { HURRY, Recorder } from "./recorder.js";
 
 /** These tests lean on /proc and setsid. */

@@ -47,7 +47,7 @@ describe("--keep-alive", { concurrency: 3 }, () => {
     }
     const { code, lines } = await runOf();
     assert.equal(code, 0);
-    for (const record of lines()) assertHas(record, { state: "completed", text: "one two" });
+    for (const record of lines()) assertHas(record, { state: "completed", text: "one \n\ntwo" });
     assert.deepEqual([r.sent().sort(), r.effects().sort()], [keys.toSorted(), keys.toSorted()]);
     const crashes = r.books.lines("crashes");
     t.diagnostic(`${crashes.length} kills in ${keys.length} prompts, ${r.starts()} start of the agent`);

@@ -166,7 +166,7 @@ describe("serve on a WebSocket", { concurrency: 3 }, () => {
     await first.done;
     r.mark("go");
     const { a1 } = (await runOn(r, server, prompts("a1"), ["--approve-all"], env)).records();
-    assertHas(a1, { state: "completed", text: "one two", attempts: 1 });
+    assertHas(a1, { state: "completed", text: "one \n\ntwo", attempts: 1 });
     assert.deepEqual(r.effects(), ["a1"]);
   });
 });

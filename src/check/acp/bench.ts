@@ -8,8 +8,9 @@ import { seconds, sleep, systemClock } from "../../base/clock.js";
 import { AgentFault, type Outgoing, type Replay } from "../../core/agent-client.js";
 import type { LedgerState } from "../../core/ledger.js";
 import type { AgentLink, LinkListener, Message } from "../../core/link.js";
+import type { ProcessRecord } from "../../core/processes.js";
 import type { Failure } from "../../core/verdicts.js";
-import { type ProcessRecord, stopOrphan } from "../../process/process-tree.js";
+import { stopOrphan } from "../../process/process-tree.js";
 import type { Scratch } from "../scratch.js";
 import { type Stance, Trial } from "./trial.js";
 

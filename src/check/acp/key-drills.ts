@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { fieldsOf } from "../../acp/extension.js";
 import { AgentFault } from "../../core/agent-client.js";
 import { canonicalJson } from "../../core/canonical-json.js";
-import type { Message } from "../../rpc/link.js";
+import type { Message } from "../../core/link.js";
 import type { Sighting } from "../report.js";
 import { effects } from "../scratch.js";
 import type { Bench } from "./bench.js";

@@ -3,8 +3,8 @@ import { CANCELLED } from "../../acp/permissions.js";
 import type { ActionAnswer } from "../../core/actions.js";
 import type { Answer, OpenedTurn, Outgoing, TurnEvent, TurnListener } from "../../core/agent-client.js";
 import { edited, NO_TEXT, textOf } from "../../core/answer-text.js";
+import type { Message } from "../../core/link.js";
 import type { Failure } from "../../core/verdicts.js";
-import type { Message } from "../../rpc/link.js";
 import type { Scratch } from "../scratch.js";
 
 /** `hold` leaves each permission request open until `release`. */

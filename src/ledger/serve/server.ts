@@ -1,7 +1,7 @@
 import type { Stream } from "@agentclientprotocol/sdk";
+import type { Message } from "../../core/link.js";
 import type { AgentCommand } from "../../core/processes.js";
 import type { Failure } from "../../core/verdicts.js";
-import type { Message } from "../../rpc/link.js";
 import { INVALID_REQUEST } from "../../rpc/peer.js";
 import { protocolIn } from "../agent-end.js";
 import { ClientEnd } from "../client-end.js";

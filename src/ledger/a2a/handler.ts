@@ -10,21 +10,21 @@ import {
 } from "@a2a-js/sdk";
 import { type A2ARequestHandler, resolveUserScope, type ServerCallContext } from "@a2a-js/sdk/server";
 import * as z from "zod";
-import { warnerOf } from "../base/callbacks.js";
-import { callable, check } from "../base/check.js";
-import { fingerprint } from "../base/fingerprint.js";
-import { parseDuration } from "../core/duration.js";
-import { AcpRetryError } from "../core/errors.js";
-import { DEFAULT_RETAIN } from "../ledger/limits.js";
-import type { EntryId } from "../store/ledger-store.js";
-import { DEFAULT_LEDGER, openLedgerStore } from "../store/open-store.js";
-import { EXTENSION_URI, isDeclared, LEDGER_QUERY, parseStatusQuery, sendMeta } from "./extension.js";
-import { isNotFound, REFUSED } from "./failures.js";
+import { EXTENSION_URI, isDeclared, LEDGER_QUERY, parseStatusQuery, sendMeta } from "../../a2a/extension.js";
+import { isNotFound, REFUSED } from "../../a2a/failures.js";
+import { isTerminal } from "../../a2a/task.js";
+import { warnerOf } from "../../base/callbacks.js";
+import { callable, check } from "../../base/check.js";
+import { fingerprint } from "../../base/fingerprint.js";
+import { parseDuration } from "../../core/duration.js";
+import { AcpRetryError } from "../../core/errors.js";
+import type { EntryId } from "../../store/ledger-store.js";
+import { DEFAULT_LEDGER, openLedgerStore } from "../../store/open-store.js";
+import { DEFAULT_RETAIN } from "../limits.js";
 import { FirstCopy } from "./first-copy.js";
 import { errorOf, refusal, UNKNOWN } from "./handler-errors.js";
 import { LaterCopy } from "./later-copy.js";
 import { Records, resultAsJson } from "./records.js";
-import { isTerminal } from "./task.js";
 
 export interface DeduplicationOptions {
   /** The ledger. Every process behind one address must share it. Default: `.acp-retry/ledger.db`. */

@@ -2,13 +2,13 @@
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { Message, Task } from "@a2a-js/sdk";
-import { sleep, systemClock } from "../base/clock.js";
-import { type Admission, admit, type Entry, fence, type Loss, release } from "../core/ledger.js";
-import { Ledger } from "../ledger/ledger.js";
-import { POLL_MS, REWRITE_MS } from "../ledger/limits.js";
-import type { EntryId, LedgerStore } from "../store/ledger-store.js";
+import { isTask } from "../../a2a/task.js";
+import { sleep, systemClock } from "../../base/clock.js";
+import { type Admission, admit, type Entry, fence, type Loss, release } from "../../core/ledger.js";
+import type { EntryId, LedgerStore } from "../../store/ledger-store.js";
+import { Ledger } from "../ledger.js";
+import { POLL_MS, REWRITE_MS } from "../limits.js";
 import { type Failure, refusal } from "./handler-errors.js";
-import { isTask } from "./task.js";
 
 const CLOSED: Loss = { cause: "link-closed", detail: "the server was closed during the task", mayGoOn: true };
 const UNRECORDED: Loss = {

@@ -1,8 +1,8 @@
 import * as z from "zod";
-import { OutboxTarget } from "../api/outbox-target.js";
+import { A2aClient } from "../a2a/client.js";
+import { Endpoint, type EndpointOptions } from "../a2a/endpoint.js";
 import { check } from "../base/check.js";
-import { A2aClient } from "./client.js";
-import { Endpoint, type EndpointOptions } from "./endpoint.js";
+import { OutboxTarget } from "./outbox-target.js";
 
 const optionsSchema = z
   .strictObject({ headers: z.record(z.string(), z.string()), transport: z.enum(["JSONRPC", "HTTP+JSON"]) })

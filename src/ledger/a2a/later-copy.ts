@@ -6,11 +6,11 @@ import {
   type Task,
   TaskState,
 } from "@a2a-js/sdk";
-import { ABANDONED_MS } from "../ledger/limits.js";
-import type { EntryId } from "../store/ledger-store.js";
+import { eventOf, hasEnded, isTask } from "../../a2a/task.js";
+import type { EntryId } from "../../store/ledger-store.js";
+import { ABANDONED_MS } from "../limits.js";
 import { errorOf, type Failure, refusal, TAKEN, UNKNOWN } from "./handler-errors.js";
 import type { Records } from "./records.js";
-import { eventOf, hasEnded, isTask } from "./task.js";
 
 export type Account =
   | { readonly state: "absent" | "pruned"; readonly result: null }

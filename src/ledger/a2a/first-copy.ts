@@ -2,10 +2,10 @@
 import type { Message, SendMessageRequest, StreamResponse, Task } from "@a2a-js/sdk";
 import { A2AError, RequestMalformedError, UnsupportedOperationError } from "@a2a-js/sdk/errors";
 import type { A2ARequestHandler, ServerCallContext } from "@a2a-js/sdk/server";
-import { nameOf, REFUSED } from "./failures.js";
+import { nameOf, REFUSED } from "../../a2a/failures.js";
+import { hasEnded, isTask, isTerminal, isWaiting, stampOf, withEvent } from "../../a2a/task.js";
 import { errorOf, failureOf, TAKEN, UNKNOWN } from "./handler-errors.js";
 import type { Hold, Records } from "./records.js";
-import { hasEnded, isTask, isTerminal, isWaiting, stampOf, withEvent } from "./task.js";
 
 export class FirstCopy {
   private result: Task | Message | null = null;

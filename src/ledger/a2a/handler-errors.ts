@@ -10,9 +10,9 @@ import {
   UnsupportedOperationError,
   VersionNotSupportedError,
 } from "@a2a-js/sdk/errors";
-import { messageOf } from "../core/errors.js";
-import { type Claim, claimAsMetadata } from "./extension.js";
-import { nameOf } from "./failures.js";
+import { type Claim, claimAsMetadata } from "../../a2a/extension.js";
+import { nameOf } from "../../a2a/failures.js";
+import { messageOf } from "../../core/errors.js";
 
 const cause = "agent-error";
 export const TAKEN: Claim = { verdict: "incorporated", reason: "acknowledged", cause, transient: false };

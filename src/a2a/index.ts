@@ -1,2 +1,0 @@
-export { type DeduplicationOptions, withDeduplication } from "./handler.js";
-export { a2aTarget } from "./target.js";
