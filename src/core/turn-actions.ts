@@ -37,7 +37,7 @@ export function recall({ turn }: Draft, prompt: Prompt, toolCalls: readonly Tool
       turn.started = [...turn.started, { id, kind, title, likeness: { exact: input ?? "" } }];
     else if (witnessed === "ended") turn.repeats = afterWork(turn.guarded, turn.repeats, input ?? "");
     else if (status === "granted" || status === "in_progress")
-      turn.calls = [...turn.calls, { id, kind, title, status, isPassed: false }];
+      turn.calls = [...turn.calls, { id, kind, title, status, isPassed: false, isRecalled: true }];
     turn.worked = true;
   }
 }
@@ -46,7 +46,7 @@ export function recall({ turn }: Draft, prompt: Prompt, toolCalls: readonly Tool
 function track(draft: Draft, { id, kind, title }: Request, status: OpenCall["status"] | null): void {
   const { turn, now } = draft;
   const others = turn.calls.filter((call) => call.id !== id);
-  const wasOpen = others.length < turn.calls.length;
+  const wasOpen = turn.calls.some((call) => call.id === id && !call.isRecalled);
   if (!wasOpen || status === null) turn.text = afterTool(turn.text, wasOpen ? "result" : "call");
   turn.calls = status === null ? others : [...others, { id, kind, title, status, isPassed: false }];
   turn.worked = true;

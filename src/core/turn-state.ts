@@ -32,6 +32,8 @@ export interface OpenCall {
   readonly status: "pending" | "asking" | "granted" | "in_progress" | "ended";
   /** The agent has spoken since the call's last news, so it does not seem to be waiting for it. */
   readonly isPassed: boolean;
+  /** It is known from the store, and the replay of a rejoin has yet to show where in the text it began. */
+  readonly isRecalled?: true;
 }
 
 export interface TurnState {

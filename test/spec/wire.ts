@@ -21,6 +21,7 @@ const OURS = {
   "initialize result": "AgentCapability",
   "session/new params": "NewSessionMeta",
   "session/prompt params": "PromptMeta",
+  "session/prompt result": "EndMeta",
   "session/cancel params": "CancelMeta",
   "session/load params": "ReopenMeta",
   "session/load result": "ReopenedMeta",
