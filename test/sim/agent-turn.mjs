@@ -27,8 +27,8 @@ export class AgentTurn {
   }
 
   interrupt(stopReason) {
-    this.#interruption ??= { stopReason };
-    if (this.#command?.fate === null) this.world.kill(this.#command);
+    this.#interruption ??= { stopReason, isPretence: true };
+    if (this.#command?.processState === null) this.world.kill(this.#command);
     this.wake();
   }
 
@@ -44,6 +44,7 @@ export class AgentTurn {
     this.#remember(ending);
     run.isTurning = false;
     run.endedNormally = ending.isNormal === true;
+    run.saidEndTurn = ending.stopReason === "end_turn" && !ending.isPretence;
     session.turn = null;
     this.#answer(ending);
     agent.ended(this);

@@ -12,18 +12,19 @@ export const EXPECTED = [
   ...named("reason", ["acknowledged", "activity-seen", "replay-present", "no-evidence"]),
   ...named("state", ["completed", "cancelled", "rejected", "in-doubt", "interrupted", "queued"]),
   ...named("order", ["cancel", "resend", "continue", "done", "drop", "prune"]),
+  ...named("editor", ["end_turn", "cancelled", "safe-to-resend", "possibly-incorporated", "incorporated"]),
   ...named("event", ["follow-up", "held-rejoined"]),
 ];
 
 /** `until` ends it at the first violation that it accepts. */
-export async function playBatch(product, from, seeds, { until = () => false, focus } = {}) {
+export async function playBatch(from, seeds, { until = () => false, focus, bug } = {}) {
   const began = process.cpuUsage();
   const counts = {};
   const violations = [];
   let schedules = 0;
   while (schedules < seeds && !violations.some(until)) {
     const seed = from + schedules++;
-    const violation = await playSchedule(product, seed, { counts, focus });
+    const violation = await playSchedule(seed, { counts, focus, bug });
     if (violation !== null) violations.push({ seed, ...violation });
   }
   const { user, system } = process.cpuUsage(began);

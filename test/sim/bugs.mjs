@@ -1,45 +1,71 @@
-// Bugs to plant in a scratch copy of the built product. Each `find` must match exactly once.
-// `focus` narrows the schedules to those in which the bug can show, so that CI finds it quickly.
+// Bugs to plant through the product's ports: in a subclass of its memory store or of its ledger's store, or in its
+// options. `focus` narrows the schedules to those in which the bug can show, so that CI finds it quickly.
+const CRASHES = ["client-dies-after-write", "client-dies-before-commit"];
+const IN_MEMORY = { client: "outbox", store: "memory" };
+
+/** A store that says "durable" too soon, if the append has such an event. */
+const hastyAbout = (isIt) => (Store) =>
+  class extends Store {
+    async append(worker, append) {
+      const saved = super.append(worker, append);
+      if (!append.prompts.some(({ events }) => events.some(isIt))) return saved;
+      saved.catch(() => {});
+      return true;
+    }
+  };
+
 export const BUGS = [
   {
     name: "write-before-commit",
-    focus: { faults: ["client-dies-after-write", "client-dies-before-commit"] },
-    edits: [
-      {
-        file: "delivery/deliver.js",
-        find: /await (claimed\.change\(.*beginAttempt.*\));/,
-        put: `void $1.catch(supervisor.run.fail);
-          claimed.view = { ...claimed.view, ...beginAttempt(claimed.view, plan) };`,
-      },
-    ],
+    focus: { faults: CRASHES, traits: IN_MEMORY },
+    store: hastyAbout(({ type }) => type === "attempt"),
   },
   {
     name: "trust-in-absent-replay",
     focus: { faults: ["agent-dies"], traits: { route: "child", tells: "nothing", saves: "at-the-end" } },
-    edits: [{ file: "core/recovery.js", find: /if \(covered\)/, put: "if (true)" }],
+    options: { assume: ["records-before-acting", "asks-before-acting"] },
   },
   {
     name: "no-fence",
     focus: { faults: ["link-is-cut-and-delivers-late"], traits: { route: "serve" } },
-    edits: [
-      { file: "core/ledger.js", find: /export function fence\(entry, attempt\) \{/, put: "$& return entry;" },
-    ],
+    ledger: (Ledger) =>
+      class extends Ledger {
+        save(id, before, entry) {
+          if (before.state !== "absent" || entry.state !== "absent") super.save(id, before, entry);
+        }
+      },
   },
   {
     name: "no-epoch-check",
-    focus: { faults: ["client-freezes"] },
-    edits: [{ file: "store/rules.js", find: /export function checkLease\(.*\) \{/, put: "$& return;" }],
+    focus: { faults: ["client-freezes"], traits: IN_MEMORY },
+    store: (Store) =>
+      class extends Store {
+        #workers = new Map();
+
+        append(worker, append) {
+          this.#workers.set(this.world.current, worker);
+          return this.commit(() => {
+            this.write(append);
+            return true;
+          });
+        }
+
+        /** After a slow write, a worker reads whether it still owns the conversation. */
+        async list(query, limit) {
+          const owner = query.conversationId && this.#workers.get(this.world.current);
+          const found = await super.list(query, limit);
+          return owner ? found.map((stored) => ({ ...stored, view: { ...stored.view, owner } })) : found;
+        }
+
+        async renew(worker, leaseMs) {
+          await super.renew(worker, leaseMs);
+          return true;
+        }
+      },
   },
   {
     name: "grant-before-commit",
-    focus: { faults: ["client-dies-after-write", "client-dies-before-commit"], traits: { tells: "asks" } },
-    edits: [
-      {
-        file: "delivery/turn-journal.js",
-        find: /async grant\(request, always, isClosing\) \{/,
-        put: `$& void this.commitGrant(request, always, isClosing); return !isClosing(); }
-          async commitGrant(request, always, isClosing) {`,
-      },
-    ],
+    focus: { faults: CRASHES, traits: { ...IN_MEMORY, tells: "asks" } },
+    store: hastyAbout(({ status }) => status === "granted"),
   },
 ];

@@ -1,4 +1,5 @@
 // Commits as SQLite makes them: a process's writes go in one transaction, which can fail, or land unannounced.
+import { AcpRetryError } from "./product.mjs";
 import { FREEZE_MS } from "./wire.mjs";
 
 const OUTBOX = { dies: "client-dies", commit: "commit", freezes: "client-freezes" };
@@ -6,15 +7,20 @@ const LEDGER = { dies: "ledger-dies", commit: "ledger-commit", freezes: null };
 
 class Disk {
   #waiting = new Map();
+  #commits = 0;
+  #commitsBy = new Map();
 
-  constructor(world, product, { dies, commit, freezes }, onWrite) {
+  constructor(world, { dies, commit, freezes }, onWrite) {
     this.world = world;
-    this.refusal = product.AcpRetryError;
     this.onWrite = onWrite;
     this.faults = {
       ...{ diesBefore: `${dies}-before-commit`, diesAfter: `${dies}-after-commit`, freezes },
       ...{ fails: `${commit}-fails`, lands: `${commit}-fails-but-lands`, slow: `${commit}-is-slow` },
     };
+  }
+
+  commitsOfOthers() {
+    return this.#commits - (this.#commitsBy.get(this.world.current) ?? 0);
   }
 
   write(work) {
@@ -39,10 +45,12 @@ class Disk {
     const writes = this.#waiting.get(writer);
     this.#waiting.delete(writer);
     const fail = () => {
-      for (const { reject } of writes) reject(new this.refusal("store-failed", "the disk failed"));
+      for (const { reject } of writes) reject(new AcpRetryError("store-failed", "the disk failed"));
     };
     if (world.fault(faults.diesBefore)) return world.kill(writer);
     if (world.fault(faults.fails)) return fail();
+    this.#commits++;
+    this.#commitsBy.set(writer, (this.#commitsBy.get(writer) ?? 0) + 1);
     const answers = writes.map((write) => this.#apply(write));
     const answer = () => {
       for (const tell of answers) tell();
@@ -60,29 +68,16 @@ class Disk {
       this.onWrite();
       return () => resolve(result);
     } catch (error) {
-      if (!(error instanceof this.refusal)) throw error;
+      if (!(error instanceof AcpRetryError)) throw error;
       return () => reject(error);
     }
   }
 }
 
-/** The product's store and memory tables, shared by all processes. `onWrite` gets the tables after each write. */
-export function outboxStore(world, product, onWrite) {
-  const tables = new product.MemoryTables();
-  const outOfDate = new Map();
-  const disk = new Disk(world, product, OUTBOX, () => {
-    for (const reader of outOfDate.keys()) if (reader !== world.current) outOfDate.set(reader, true);
-    onWrite(tables);
-  });
-  tables.write = (work) => disk.write(work);
-  tables.changedElsewhere = () => {
-    const changed = outOfDate.get(world.current) ?? true;
-    outOfDate.set(world.current, false);
-    return changed;
-  };
-  return new product.LocalStore(tables, () => world.now);
+export function outboxDisk(world, onWrite) {
+  return new Disk(world, OUTBOX, onWrite);
 }
 
-export function ledgerDisk(world, product) {
-  return new Disk(world, product, LEDGER, () => {});
+export function ledgerDisk(world) {
+  return new Disk(world, LEDGER, () => {});
 }

@@ -28,7 +28,7 @@ export class Tree {
         : null;
     const isSlow = processState !== null || world.fault("command-is-slow");
     const ms = isSlow ? 2_000 + world.below(10_000) : world.below(200);
-    const command = Object.assign(world.spawn("command"), { run, processState });
+    const command = Object.assign(world.spawn("command"), { run, processState, startedAt: world.now });
     this.commands.add(command);
     run.commands++;
     run.isHidden ||= processState === "unknown";
@@ -42,6 +42,23 @@ export class Tree {
     world.after(command, world.below(ms + 1), effect);
     world.after(command, ms, () => world.kill(command));
     return command;
+  }
+
+  /** One that has escaped does not show in the process table as the agent's. */
+  commandsSince(since) {
+    return [...this.commands]
+      .filter(({ startedAt, processState }) => startedAt >= since && processState !== "unknown")
+      .map(({ pid, name }) => ({ pid, command: name }));
+  }
+
+  /** Kills those that can be killed, and gives what is then known of them all. */
+  killCommands(commands) {
+    let processState = "stopped";
+    for (const command of commands) {
+      if (command.processState === null) this.world.kill(command);
+      else if (processState !== "running") processState = command.processState;
+    }
+    return processState;
   }
 
   #changed() {
@@ -68,15 +85,11 @@ export class Tree {
     if (closeInput) await this.#until(() => !this.process.alive, INPUT_CLOSED_MS, hurry);
     if (stopper.alive) world.kill(this.process);
     await world.sleep(stopper, world.below(20));
-    let processState = "stopped";
-    for (const command of [...this.commands]) {
-      if (command.processState === null) world.kill(command);
-      else if (processState !== "running") processState = command.processState;
-    }
-    return processState;
+    return this.killCommands([...this.commands]);
   }
 }
 
+/** The product's port to processes. */
 export class Machine {
   #trees = new Map();
 
@@ -86,14 +99,26 @@ export class Machine {
     this.boot = boot;
   }
 
+  newRecord() {
+    return { processTag: this.world.uniqueName("tag"), host: "sim", processes: [] };
+  }
+
+  own() {
+    return { host: "sim", pid: this.world.current.pid, start: "0" };
+  }
+
+  async stateOf({ pid }) {
+    return this.world.spawned[pid].alive ? "running" : "stopped";
+  }
+
   async stopOrphan({ processTag }, options) {
     return this.#trees.get(processTag)?.stop(options, null) ?? "stopped";
   }
 
-  spawnLink({ processTag }, listener) {
+  spawn(_command, { processTag }, listener) {
     const { world } = this;
     const parent = world.current;
-    const isClient = parent.name.startsWith("client");
+    const isClient = !parent.name.startsWith("server");
     const tree = new Tree(world);
     const agent = tree.process;
     this.#trees.set(processTag, tree);
@@ -135,6 +160,12 @@ export class Machine {
       open: true,
       inputClosed: false,
       stderrTail: () => [],
+      pause() {},
+      resume() {},
+      drained: () => null,
+      commandsSince: async (since) => tree.commandsSince(since),
+      stopCommands: async (commands) =>
+        tree.killCommands([...tree.commands].filter(({ pid }) => commands.some((each) => each.pid === pid))),
       send(message) {
         // Only on Linux is a death noticed before the write.
         if (!agent.alive && world.chance(0.5)) link.open = false;

@@ -1,10 +1,5 @@
-// Knows what the agents really did and what the user really said, and holds the outbox to its promises.
-const FINAL = ["completed", "cancelled", "rejected"];
-const HELD = ["in-doubt", "interrupted"];
-const SAFE = ["not-sent", "ledger-absent", "agent-rejected", "replay-absent", "verified"];
-
-export const isFinal = (state) => FINAL.includes(state);
-export const isHeld = (state) => HELD.includes(state);
+// Knows what the agents really did and what the user really said. A subclass holds the outbox or the
+// proxy to its promises.
 
 /** One time that an agent took up a prompt. */
 class Run {
@@ -16,6 +11,8 @@ class Run {
   isSaved = false;
   isKept = false;
   endedNormally = false;
+  /** It answered `end_turn` of its own accord, be that behind a failure. */
+  saidEndTurn = false;
   /** It said in words that it failed. No client can tell. */
   gaveUp = false;
   /** No client can see whether it has stopped, so that is for the user to know. */
@@ -41,15 +38,13 @@ class Run {
 
 export class Oracle {
   runs = [];
-  /** By key, in the order stored. */
-  #stored = new Map();
-  #prompts = new Map();
+  prompts = new Map();
 
   constructor(world) {
     this.world = world;
     for (const prompt of world.scenario.prompts) {
       const words = { resend: 0, continue: 0, done: 0, drop: 0, cancel: 0, verified: 0 };
-      this.#prompts.set(prompt.key, {
+      this.prompts.set(prompt.key, {
         key: prompt.key,
         conversation: prompt.conversation,
         effects: prompt.effects,
@@ -71,10 +66,6 @@ export class Oracle {
     }
   }
 
-  stateOf(key) {
-    return this.#prompts.get(key).row?.state;
-  }
-
   isDone(effect) {
     return this.runs.some(({ effects }) => effects.includes(effect));
   }
@@ -89,7 +80,7 @@ export class Oracle {
 
   /** Called as the user gives an order, which may yet fail. */
   ordered(key, order) {
-    const prompt = this.#prompts.get(key);
+    const prompt = this.prompts.get(key);
     if (order !== "cancel") for (const run of prompt.runs) run.staysInSight ||= run.canAct;
     if (order !== "resend") prompt.words[order]++;
     else prompt.resenders.push(this.world.current);
@@ -97,7 +88,7 @@ export class Oracle {
 
   /** The truth, as the user's own system would tell it. */
   verify(key) {
-    const prompt = this.#prompts.get(key);
+    const prompt = this.prompts.get(key);
     const done = prompt.effects.filter((effect) => this.isDone(effect)).length;
     if (done === 0) return "not-done";
     if (done < prompt.effects.length) return "unknown";
@@ -105,22 +96,22 @@ export class Oracle {
     return "done";
   }
 
-  /** Marks a prompt on its way out with the attempt that its writer last committed. */
+  /** The user's system takes its time to answer. */
+  async verifyLater(key) {
+    const { world } = this;
+    const answer = this.verify(key);
+    await world.sleep(world.current, world.below(300));
+    return answer;
+  }
+
+  /** Marks a prompt on its way out, so that we know which attempt an agent is acting on. */
   label(message) {
     const { params } = message;
-    const prompt = this.#promptIn(params);
-    const committed = prompt.labels.get(this.world.current);
-    const isRepeat = committed === undefined || prompt.written.has(committed.attempt);
-    // Only a ledger is sent an attempt again. Any other write with no commit behind it is a new attempt.
-    const attempt =
-      params._meta?.["acp-retry"].attempt ?? (isRepeat ? prompt.row.attempts.length + 1 : committed.attempt);
-    const resends = attempt === committed?.attempt ? committed.resends : prompt.words.resend;
-    prompt.written.add(attempt);
-    return { ...message, params: { ...params, label: { attempt, resends } } };
+    return { ...message, params: { ...params, label: this.labelOf(this.#promptIn(params), params) } };
   }
 
   #promptIn(params) {
-    return this.#prompts.get(params.prompt.at(-1)._meta.key);
+    return this.prompts.get(params.prompt.at(-1)._meta.key);
   }
 
   /** An agent's handler has been given a prompt. */
@@ -167,96 +158,10 @@ export class Oracle {
     run.effects.push(effect);
   }
 
-  /** Looks at the store after each write. */
-  committed(tables) {
-    for (const prompt of this.#prompts.values()) {
-      const [before, row] = [prompt.row, tables.prompt(prompt.key)];
-      if (row === before) continue;
-      prompt.row = row;
-      if (row === null) this.world.violate("nothing is lost", `${prompt.key} has left the store`);
-      else if (before === null) prompt.place = this.#stored.set(prompt.key, prompt).size;
-      else this.#changed(prompt, before, row, tables);
-    }
-  }
-
-  #changed(prompt, before, row, tables) {
-    const { world } = this;
-    const { key, words } = prompt;
-    const last = row.attempts.at(-1);
-    if (world.trace) world.log(`${key} is ${row.state}`, [last?.evidence, row.failure?.detail]);
-    if (row.attempts.length > before.attempts.length) this.#attempted(prompt, row);
-    for (const [index, { evidence }] of row.attempts.entries()) {
-      if (evidence !== before.attempts[index]?.evidence) this.#weighed(prompt, index + 1, evidence);
-    }
-    if (row.failure !== null && row.failure.cause !== before.failure?.cause)
-      world.count(`cause:${row.failure.cause}`);
-    if (row.state === before.state) return;
-    if (row.state === "queued" && row.forgiven > before.forgiven && !row.continuing)
-      this.#resent(prompt, before);
-    else if (before.state === "rejected" && row.state === "queued") this.#resent(prompt, before);
-    else if (before.state === "completed" || before.state === "cancelled")
-      world.violate("nothing twice", `${key} was ${before.state}, and is ${row.state}`);
-    if (isHeld(before.state) && (row.state === "sending" || row.state === "accepted"))
-      world.count("event:held-rejoined");
-    if (row.state === "completed" && words.done + words.verified === 0)
-      this.#checkCompleted(prompt, tables.text(row.position));
-    if (row.state === "cancelled" && words.cancel + words.drop === 0)
-      world.violate("nothing is lost", `${key} is cancelled, and nobody asked for that`);
-  }
-
-  #resent(prompt, before) {
-    const at = prompt.resenders.indexOf(this.world.current);
-    if (at < 0) return this.world.violate("nothing twice", `${prompt.key} is resent in the user's name`);
-    prompt.resenders.splice(at, 1);
-    prompt.wasRevived ||= before.state === "rejected";
-    return prompt.words.resend++;
-  }
-
-  #attempted(prompt, row) {
-    const { world } = this;
-    const { key, conversation } = prompt;
-    prompt.labels.set(world.current, { attempt: row.attempts.length, resends: prompt.words.resend });
-    if (row.cancelRequested) world.violate("nothing twice", `${key} is sent after it was cancelled`);
-    for (const other of this.#stored.values()) {
-      if (other === prompt || conversation === null || other.conversation !== conversation) continue;
-      const { state } = other.row;
-      if (!isFinal(state) && (other.place < prompt.place || state !== "queued"))
-        world.violate("order holds", `${key} is sent while ${other.key} is ${state}`);
-    }
-  }
-
-  #weighed(prompt, attempt, evidence) {
-    const { world } = this;
-    const runs = prompt.runs.filter((run) => run.attempt === attempt);
-    world.count(`reason:${evidence}`);
-    if (!SAFE.includes(evidence)) return;
+  calledSafe(prompt, attempt, reason) {
     prompt.safe.add(attempt);
-    const run = runs.find(({ weight }) => weight !== null);
+    const run = prompt.runs.find((each) => each.attempt === attempt && each.weight !== null);
     if (run)
-      world.violate("safe is true", `${prompt.key} is ${evidence}, and run ${run.number} ${run.weight}`);
-  }
-
-  #checkCompleted({ key, runs, row, effects, words }, text) {
-    const { world } = this;
-    const run = runs.find(({ attempt }) => attempt === row.attempts.length);
-    if (!run?.endedNormally)
-      return world.violate("completed is true", `${key} had no turn that ended normally`);
-    if (text !== run.said) return world.violate("completed is true", `${key} has the answer "${text}"`);
-    const { permissions, traits } = world.scenario;
-    const mayLack = run.gaveUp || words.cancel > 0 || (permissions === "deny-all" && traits.tells === "asks");
-    const undone = mayLack ? undefined : effects.find((effect) => !this.isDone(effect));
-    return undone && world.violate("completed is true", `${key} is completed without ${undone}`);
-  }
-
-  /** What `show` lists must include all that was done with our leave. */
-  checkJournal(key, timeline) {
-    const { runs, row } = this.#prompts.get(key);
-    if (this.world.scenario.traits.tells !== "asks" || row.pruned) return;
-    for (const { number, effects } of runs) {
-      for (const effect of effects) {
-        if (!timeline.some(({ id, status }) => id === `call-${number}-${effect}` && status === "granted"))
-          this.world.violate("journal is whole", `run ${number} did ${effect}, and no grant is on record`);
-      }
-    }
+      this.world.violate("safe is true", `${prompt.key} is ${reason}, and run ${run.number} ${run.weight}`);
   }
 }

@@ -1,7 +1,8 @@
-// The four ways to an agent. Each gives the `agent` option for an outbox.
+// The four ways to an agent. Each gives the `agent` option, and sets `world.processes`.
 import { Agent } from "./agent.mjs";
 import { Machine, Tree } from "./machine.mjs";
-import { MemoryLedger } from "./memory-ledger.mjs";
+import { ClientEnd, Gateway, Ledger, Server } from "./product.mjs";
+import { newLedgerStore } from "./stores.mjs";
 import { socketTo } from "./wire.mjs";
 
 const COMMAND = { command: "agent", args: [], env: {} };
@@ -9,17 +10,18 @@ const RETAIN_MS = 7 * 86_400_000;
 
 export const ROUTES = {
   child(world) {
-    world.machine = new Machine(world, (tree, write) => onStdio(new Agent(world, tree), write));
+    world.processes = new Machine(world, (tree, write) => onStdio(new Agent(world, tree), write));
     return COMMAND;
   },
 
-  embedded(world, product) {
-    const store = new MemoryLedger(world, product);
-    world.machine = new Machine(world, (tree, write) => behindLedger(world, product, store, tree, write));
+  embedded(world) {
+    const store = newLedgerStore(world);
+    world.processes = new Machine(world, (tree, write) => behindLedger(world, store, tree, write));
     return COMMAND;
   },
 
   socket(world) {
+    world.processes = new Machine(world, null);
     return listening(world, () => {
       const tree = new Tree(world);
       const agent = new Agent(world, tree);
@@ -27,17 +29,17 @@ export const ROUTES = {
     });
   },
 
-  serve(world, product) {
+  serve(world) {
     let store = null;
-    world.machine = new Machine(world, (tree, write) => onStdio(new Agent(world, tree), write));
+    world.processes = new Machine(world, (tree, write) => onStdio(new Agent(world, tree), write));
     return listening(world, () => {
       const isWiped = store !== null && world.oracle.mayHideOpenRuns && world.fault("ledger-is-wiped");
       if (isWiped) world.oracle.hideOpenRuns();
-      if (store === null || isWiped) store = new MemoryLedger(world, product);
-      const warn = (message) => world.log("warns", message);
+      if (store === null || isWiped) store = newLedgerStore(world);
+      const { warn } = world;
       const start = async () => {
-        const ledger = await product.Ledger.over(store, RETAIN_MS, warn);
-        const server = new product.Server({ ledger, command: COMMAND, idleMs: null, onIdle() {}, warn });
+        const ledger = await Ledger.over(store, RETAIN_MS, warn, world);
+        const server = new Server({ ledger, command: COMMAND, idleMs: null, onIdle() {}, warn });
         return (stream) => server.accept(stream);
       };
       return { process: world.spawn("server"), start };
@@ -60,14 +62,14 @@ async function converse(agent, stream) {
 }
 
 /** The parts of `withLedger`, which itself keeps state for a whole real process. */
-function behindLedger(world, product, store, tree, write) {
+function behindLedger(world, store, tree, write) {
   const soon = (step) => world.after(tree.process, 0, step);
   const transport = { write: async (message) => write(message), close() {} };
-  const client = new product.ClientEnd(transport, "", Infinity);
+  const client = new ClientEnd(transport, "", Infinity);
   const opened = (async () => {
-    const ledger = await product.Ledger.over(store, RETAIN_MS, (message) => world.log("warns", message));
+    const ledger = await Ledger.over(store, RETAIN_MS, world.warn, world);
     const toAgent = (message) => soon(() => inner.receive(message));
-    const gateway = new product.Gateway(ledger, await ledger.enrol(null), toAgent, {
+    const gateway = new Gateway(ledger, await ledger.enrol(null), toAgent, {
       cancelled() {},
       ended() {},
     });

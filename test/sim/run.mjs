@@ -1,9 +1,8 @@
-// The simulation's command. docs/simulation.md tells how to use it.
+// The simulation's command. CONTRIBUTING.md tells how to use it.
 import { readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { EXPECTED, playBatch, sum } from "./batch.mjs";
 import { BUGS } from "./bugs.mjs";
-import { loadProduct } from "./product.mjs";
 import { playSchedule } from "./schedule.mjs";
 
 const USAGE = `Usage: run.mjs --seeds N [--from S] [--part N] [--bug NAME] [--focus JSON]
@@ -27,25 +26,25 @@ function numberOf(name, otherwise, least) {
     : refuse(`--${name} needs a whole number from ${least}`);
 }
 
-function load() {
+function chosenBug() {
   const bug = BUGS.find(({ name }) => name === values.bug);
   if (values.bug !== undefined && !bug) refuse(`The bugs are: ${BUGS.map(({ name }) => name).join(", ")}`);
-  return loadProduct(bug);
+  return bug;
 }
 
 async function replay(seed, focus) {
   const trace = [];
-  const violation = await playSchedule(await load(), seed, { trace, focus });
+  const violation = await playSchedule(seed, { trace, focus, bug: chosenBug() });
   console.log(trace.join("\n"));
   return violation === null;
 }
 
 /** Prints a line for each part as it ends, so a run that is stopped can go on from the next seed. */
 async function search(from, seeds, part, focus) {
-  const product = await load();
+  const bug = chosenBug();
   let isClean = true;
   for (let done = 0; done < seeds; done += part) {
-    const result = await playBatch(product, from + done, Math.min(part, seeds - done), { focus });
+    const result = await playBatch(from + done, Math.min(part, seeds - done), { focus, bug });
     console.log(JSON.stringify(result));
     for (const { seed, check, detail } of result.violations)
       console.error(`seed ${seed}: ${check}: ${detail}`);

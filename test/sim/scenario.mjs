@@ -41,6 +41,9 @@ export const FAULTS = {
 
 /** Each is drawn by itself. A choice that is listed twice is twice as likely. */
 export const TRAITS = {
+  client: ["outbox", "outbox", "outbox", "outbox", "proxy"],
+  /** Of an outbox. A ledger is always on SQLite. */
+  store: [...Array(9).fill("memory"), "sqlite"],
   /** `embedded` is a child process with the ledger inside it. `socket` is out of sight, and has no ledger. */
   route: ["child", "child", "child", "socket", "serve", "serve", "embedded"],
   protocol: [1, 1, 2],

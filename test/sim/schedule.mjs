@@ -1,9 +1,11 @@
-// One schedule: runs under faults, then a run with none, then a person who settles what is held.
-import { outboxStore } from "./disk.mjs";
-import { isFinal, isHeld, Oracle } from "./oracle.mjs";
+// One schedule. With an outbox: runs under faults, then a run with none, then a person who settles what is held.
+// With the proxy: an editor that sends each prompt.
+import { Editor } from "./editor.mjs";
+import { EditorOracle } from "./editor-oracle.mjs";
+import { isFinal, isHeld, OutboxOracle } from "./outbox-oracle.mjs";
 import { ROUTES } from "./routes.mjs";
 import { drawScenario } from "./scenario.mjs";
-import { enter } from "./stand-ins.mjs";
+import { STORES } from "./stores.mjs";
 import { User } from "./user.mjs";
 import { World } from "./world.mjs";
 
@@ -12,26 +14,35 @@ const RUNS_UNDER_FAULTS = 3;
 const ROUNDS = 8;
 
 /** Adds to `counts`, fills `trace` if it is given, and gives the violation or null. */
-export async function playSchedule(product, seed, { counts = {}, trace = null, focus } = {}) {
-  const world = new World(seed, counts, trace);
-  enter(world);
+export async function playSchedule(seed, { counts = {}, trace = null, focus, bug = {} } = {}) {
+  const world = new World(seed, counts, trace, bug);
   world.scenario = drawScenario(world, focus);
   world.log("scenario", world.scenario);
   for (const [name, choice] of Object.entries(world.scenario.traits)) world.count(`${name}:${choice}`);
   world.histories = new Map();
-  world.oracle = new Oracle(world);
-  world.store = outboxStore(world, product, (tables) => world.oracle.committed(tables));
-  const user = new User(world, product, ROUTES[world.scenario.traits.route](world, product));
+  const { client, route } = world.scenario.traits;
+  const agent = ROUTES[route](world);
   const unhandled = (error) => world.violate("threw", `unhandled: ${error?.stack}`);
   process.on("unhandledRejection", unhandled);
-  await world.play(story(world, user));
+  await world.play(client === "proxy" ? inEditor(world, agent) : withOutbox(world, agent));
   // Node reports an unhandled rejection only between two turns of its event loop.
   await new Promise(setImmediate);
   process.off("unhandledRejection", unhandled);
   return world.violation;
 }
 
-async function story(world, user) {
+async function inEditor(world, agent) {
+  world.oracle = new EditorOracle(world);
+  await world.sleep(world.spawn("proxy"), 10);
+  await new Editor(world, agent).work();
+  world.budget = 0;
+  await calm(world);
+}
+
+async function withOutbox(world, agent) {
+  world.oracle = new OutboxOracle(world);
+  const openStore = STORES[world.scenario.traits.store](world, (rows) => world.oracle.committed(rows));
+  const user = new User(world, openStore, agent);
   let records = await storm(world, user);
   world.budget = 0;
   world.log("the faults stop");
@@ -53,7 +64,7 @@ async function story(world, user) {
   }
   // What is still on its way may yet break a promise.
   await calm(world);
-  for (const { key } of records) world.oracle.checkJournal(key, await world.store.timeline(key));
+  await world.oracle.checkJournals(openStore());
   return undefined;
 }
 

@@ -3,7 +3,6 @@ import { spawnSync } from "node:child_process";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { EXPECTED, playBatch } from "./batch.mjs";
-import { loadProduct } from "./product.mjs";
 import { REGRESSIONS } from "./regressions.mjs";
 import { playSchedule } from "./schedule.mjs";
 
@@ -11,11 +10,9 @@ const RUNNER = fileURLToPath(new URL("run.mjs", import.meta.url));
 const QUICK_SEEDS = 1_000;
 const REGRESSION_SEEDS = 60;
 
-const product = await loadProduct();
-
 async function traceOf(seed: number): Promise<string[]> {
   const trace: string[] = [];
-  await playSchedule(product, seed, { trace });
+  await playSchedule(seed, { trace });
   return trace;
 }
 
@@ -42,7 +39,7 @@ test("one seed gives one trace, whatever was played before it", async () => {
 
 for (const [behaviour, focus] of Object.entries(REGRESSIONS)) {
   test(behaviour, async () => {
-    const { violations } = await playBatch(product, 0, REGRESSION_SEEDS, { focus });
+    const { violations } = await playBatch(0, REGRESSION_SEEDS, { focus });
     assert.deepEqual(violations, [], `replay one with --focus '${JSON.stringify(focus)}'`);
   });
 }

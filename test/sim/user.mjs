@@ -1,5 +1,6 @@
 // The processes that a user starts, each on the public library: a run of the inbox, or one order.
-import { isHeld } from "./oracle.mjs";
+import { isHeld } from "./outbox-oracle.mjs";
+import { outboxOver, wireOutbox } from "./product.mjs";
 
 const RUN_MAY_FAIL = ["store-failed"];
 /** An order can also come too soon or too late. */
@@ -11,8 +12,16 @@ export class User {
   /** The runs that are delivering, with their outboxes. */
   #running = new Map();
 
-  constructor(world, product, agent) {
-    Object.assign(this, { world, product, agent });
+  constructor(world, openStore, agent) {
+    Object.assign(this, { world, openStore, agent });
+  }
+
+  /** `openOutbox`, on the simulation's ports. */
+  async #open(options) {
+    const { clock, processes } = this.world;
+    const outbox = await wireOutbox(options, { clock, processes, store: this.openStore() });
+    await outbox.start();
+    return outboxOver(outbox, options);
   }
 
   /** Resolves when the process ends, with the program's result, or undefined if it failed or was killed. */
@@ -39,7 +48,7 @@ export class User {
   run(delay, overrides = {}) {
     const { world } = this;
     return this.#start("client", delay, async (process) => {
-      const outbox = await this.product.openOutbox({ ...this.#options(), ...overrides });
+      const outbox = await this.#open({ ...this.#options(), ...overrides });
       const { prompts } = world.scenario;
       this.#running.set(process, outbox);
       process.atExit.push(() => this.#running.delete(process));
@@ -62,17 +71,17 @@ export class User {
   #options() {
     const { world, agent } = this;
     const { options, permissions, verifies } = world.scenario;
-    const later = async (answer) => {
+    const person = async () => {
       await world.sleep(world.current, world.below(300));
-      return answer;
+      return { outcome: { outcome: "selected", optionId: "allow" } };
     };
-    const person = () => later({ outcome: { outcome: "selected", optionId: "allow" } });
     return {
       ...options,
       agent,
       permissions: permissions === "person" ? person : permissions === "default" ? undefined : permissions,
-      verify: verifies ? ({ key }) => later(world.oracle.verify(key)) : undefined,
-      onWarning: (message) => world.log("warns", message),
+      verify: verifies ? ({ key }) => world.oracle.verifyLater(key) : undefined,
+      onWarning: world.warn,
+      ...world.bug.options,
     };
   }
 
@@ -83,8 +92,7 @@ export class User {
       const chosen = choose();
       if (chosen === null) return;
       const [[process, running] = []] = this.#running;
-      if (running === undefined || world.chance(0.5))
-        return this.#give(await this.product.openOutbox({}), chosen);
+      if (running === undefined || world.chance(0.5)) return this.#give(await this.#open({}), chosen);
       world.after(process, 0, () =>
         this.#give(running, chosen).catch((error) => this.#failed(error, "order")),
       );

@@ -52,7 +52,9 @@ export function writeAsClient(world, pipe, message) {
   const client = world.current;
   world.log("->", message);
   pipe.write(message.method === "session/prompt" ? world.oracle.label(message) : message);
-  if (world.fault("client-dies-after-write", weightOf(message))) world.kill(client);
+  // A proxy keeps no records, and promises nothing once it is dead.
+  if (client.name.startsWith("client") && world.fault("client-dies-after-write", weightOf(message)))
+    world.kill(client);
 }
 
 function weightOf({ method, result }) {

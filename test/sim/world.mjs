@@ -23,23 +23,38 @@ export class World {
   disturbedUntil = EPOCH;
   /** The first broken promise. It ends the schedule. */
   violation = null;
-  processes = [];
+  /** By pid. */
+  spawned = [];
   /** The chance of each fault at each point where it can strike, and how many more may. */
   rates = new Map();
   budget = 0;
   struck = [];
   onFreeze = () => {};
+  warn = (message) => this.log("warns", message);
+  /** The product's port to time and chance. A timer belongs to the process that sets it. */
+  clock = {
+    now: () => this.now,
+    monotonic: () => this.now - EPOCH,
+    random: () => this.random(),
+    uniqueId: () => this.uniqueName("id"),
+    after: (ms, fire) => {
+      const event = this.after(this.current, Math.max(1, Math.ceil(ms)), fire, true);
+      return () => this.callOff(event);
+    },
+    afterInput: () => this.sleep(this.current, 0),
+  };
   #state;
   #names = 0;
   /** The next event is last. */
   #events = [];
 
   /** `trace` is an array to fill with lines, or null. */
-  constructor(seed, counts, trace) {
+  constructor(seed, counts, trace, bug) {
     this.#state = Math.imul(seed ^ 0x5bd1e995, 0x2c1b3c6d);
     this.#state = Math.imul(this.#state ^ (this.#state >>> 15), 0x297a2d39);
     this.counts = counts;
     this.trace = trace;
+    this.bug = bug;
     this.nature = this.spawn("world");
     this.current = this.nature;
   }
@@ -100,8 +115,8 @@ export class World {
   }
 
   spawn(role) {
-    const process = new Process(`${role}${this.processes.length || ""}`, this.processes.length);
-    this.processes.push(process);
+    const process = new Process(`${role}${this.spawned.length || ""}`, this.spawned.length);
+    this.spawned.push(process);
     return process;
   }
 
