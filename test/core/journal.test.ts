@@ -72,9 +72,9 @@ test("a call that was granted, failed or only announced may have acted", () => {
   }
 });
 
-test("looking and thinking do not act, but a fetch or an unknown kind may", () => {
+test("looking does not act, but a sub-agent, a fetch or an unknown kind may", () => {
   const kinds = ["read", "search", "think", "fetch", "teleport"];
   const acting = kinds.filter((kind) => mayHaveActed(toolCalls(line("granted", { kind }))[0]));
-  assert.deepEqual(acting, ["fetch", "teleport"]);
+  assert.deepEqual(acting, ["think", "fetch", "teleport"]);
   assert.ok(!isRead("fetch"));
 });

@@ -65,13 +65,16 @@ test("an earlier twin is never taken for a prompt that is not in the replay", ()
   );
 });
 
-test("a faithful replay of finished turns always gives a clear finding, however it is chunked", () => {
+test("a faithful replay of finished turns gives a clear finding however it is chunked, unless a reset could look the same", () => {
   const plain = (message) => ({ ...message, before: "", between: "", after: "", stranger: false });
   fc.assert(
     fc.property(session, fc.boolean(), ({ turns, last, ids }, delivered) => {
       const faithful = turns.map(({ message }) => ({ message: plain(message), processState: "finished" }));
       const finding = find({ turns: faithful, last: plain(last), ids }, delivered);
-      assert.equal(finding, delivered ? "present" : "absent");
+      const words = ({ texts }) => texts.join("").replace(/\s/g, "");
+      const hasTwin = turns.map(({ message }) => words(message)).join("").includes(words(last));
+      if (delivered || !hasTwin) assert.equal(finding, delivered ? "present" : "absent");
+      else assert.notEqual(finding, "present");
     }),
     RUNS,
   );

@@ -56,7 +56,10 @@ test("a user message that nobody sent hides no prompt, and leaves absence in dou
 });
 
 test('"yes" twice in a row is two prompts', () => {
-  assert.equal(find([user("yes"), agent()], [finished("yes")], "yes"), "absent");
+  const [hello, yes] = [[user("hello"), agent()], [user("yes"), agent()]];
+  assert.equal(find([...hello, ...yes], [finished("hello"), finished("yes")], "yes"), "absent");
+  // A session that was reset between the two would look the same.
+  assert.equal(find(yes, [finished("yes")], "yes"), "unclear");
   assert.equal(find([user("yes"), agent(), user("yes")], [finished("yes")], "yes"), "present");
   assert.equal(find([user("yes", "m1"), user("yes", "m2")], [finished("yes")], "yes"), "present");
 });
@@ -130,7 +133,7 @@ test("does not take a prompt for its twin in a session that was reset between th
     { role: "user", text: "yes", messageId: null },
     { role: "agent", text, messageId: null },
   ];
-  assert.equal(findInReplay(answeredWith("Refunded."), earlier, yes), "absent");
+  assert.equal(findInReplay(answeredWith("Refunded."), earlier, yes), "unclear");
   assert.equal(findInReplay(answeredWith("Deployed."), earlier, yes), "unclear");
 });
 

@@ -1,0 +1,42 @@
+// A permission request shows only part of a call. The guard denies a sure repeat, and holds on any doubt.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { ToolCalls } from "../../src/acp/tool-calls.js";
+import { guardRequest } from "../../src/core/guard.js";
+import { toolCallsIn } from "../../src/core/journal.js";
+
+/** A call is what its update shows, and what its request shows. `result` is the raw update that ends the first. */
+function ruling([shown, asked], [shownAgain, askedAgain], { result = {}, hidesExitCodes = false } = {}) {
+  const request = (tools, update, fields) => {
+    tools.update({ toolCallId: "t", ...update }, {});
+    return tools.request({ toolCallId: "t", ...fields });
+  };
+  const tools = new ToolCalls(hidesExitCodes);
+  const granted = { ...request(tools, shown, asked), status: "granted" };
+  const ended = tools.update({ toolCallId: "t", status: "completed" }, result);
+  const earlier = toolCallsIn([granted, ended].map((line) => ({ type: "action", at: 1, ...line })));
+  return guardRequest(earlier, request(new ToolCalls(), shownAgain, askedAgain)).type;
+}
+
+const refund = (rawInput) => [{ kind: "other", title: "shop_refund", rawInput }, { rawInput: {} }];
+const inFolder = (text) => [{ kind: "execute", title: "./deploy", content: [{ type: "content", content: { text } }] }];
+const shell = (fields) => [{ kind: "execute", title: "bash", rawInput: { command: "./deploy", ...fields } }];
+
+test("an empty input in a request does not replace the known one", () => {
+  assert.equal(ruling(refund({ order: 1 }), refund({ order: 1 })), "done");
+  assert.equal(ruling(refund({ order: 1 }), refund({ order: 2 })), "free");
+});
+
+test("calls that cannot be told apart mean a hold", () => {
+  assert.equal(ruling(refund(), refund()), "unconfirmed");
+  assert.equal(ruling(refund({ order: 1 }), refund()), "unconfirmed");
+  assert.equal(ruling(inFolder("[in shop]"), inFolder("[in blog]")), "unconfirmed");
+  assert.equal(ruling(shell({ timeout: 1 }), shell({ timeout: 2 })), "unconfirmed");
+  assert.equal(ruling(shell({ description: "Deploy" }), shell({ description: "Ship it" })), "done");
+});
+
+test("a command that is called completed is done only if its exit code can be trusted", () => {
+  assert.equal(ruling(shell(), shell(), { hidesExitCodes: true }), "unconfirmed");
+  assert.equal(ruling(shell(), shell(), { result: { rawOutput: { metadata: { exit: 1 } } } }), "unconfirmed");
+  assert.equal(ruling(shell(), shell(), { result: { rawOutput: { exit_code: 0 } } }), "done");
+});
