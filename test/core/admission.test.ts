@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { checkRepeat, folderOf, join, newPrompt, rejoin } from "../../src/core/admission.js";
+import { checkCorrection, folderOf, join, newPrompt, rejoin } from "../../src/core/admission.js";
 import { SESSION, submission } from "./subjects.js";
 
 const inAda = (key, fields = {}) => submission(key, { conversation: "ada", ...fields });
@@ -12,10 +12,10 @@ test("a lone prompt never joins the conversation that is named like its key", ()
   }
 });
 
-test("a key may be repeated with its own content only, and the error says where it was not", () => {
+test("a key takes other content only as a correction, and the error says where it was not", () => {
   const known = newPrompt(submission("a"), 1, 0);
-  checkRepeat(submission("a"), known);
-  assert.throws(() => checkRepeat(submission("a", { fingerprint: "other", origin: "line 2: " }), known), {
+  checkCorrection(submission("a", { fingerprint: "other", corrects: true }), known);
+  assert.throws(() => checkCorrection(submission("a", { fingerprint: "other", origin: "line 2: " }), known), {
     code: "key-conflict",
     message: /^line 2: the key a /,
   });

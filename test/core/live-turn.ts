@@ -25,7 +25,7 @@ export function liveTurn(rules = {}, current = sending(), toolCalls = []) {
     ending: () => endingOf(self.state),
     /** Gives the last step. */
     take(...inputs) {
-      let last;
+      let last = null;
       for (const input of inputs) {
         last = step(self.state, input, { now: self.now, linkOpen: true, inputClosed: false, isNews: true });
         self.state = last.turn;

@@ -72,7 +72,10 @@ test("a faithful replay of finished turns gives a clear finding however it is ch
       const faithful = turns.map(({ message }) => ({ message: plain(message), processState: "finished" }));
       const finding = find({ turns: faithful, last: plain(last), ids }, delivered);
       const words = ({ texts }) => texts.join("").replace(/\s/g, "");
-      const hasTwin = turns.map(({ message }) => words(message)).join("").includes(words(last));
+      const hasTwin = turns
+        .map(({ message }) => words(message))
+        .join("")
+        .includes(words(last));
       if (delivered || !hasTwin) assert.equal(finding, delivered ? "present" : "absent");
       else assert.notEqual(finding, "present");
     }),

@@ -56,7 +56,10 @@ test("a user message that nobody sent hides no prompt, and leaves absence in dou
 });
 
 test('"yes" twice in a row is two prompts', () => {
-  const [hello, yes] = [[user("hello"), agent()], [user("yes"), agent()]];
+  const [hello, yes] = [
+    [user("hello"), agent()],
+    [user("yes"), agent()],
+  ];
   assert.equal(find([...hello, ...yes], [finished("hello"), finished("yes")], "yes"), "absent");
   // A session that was reset between the two would look the same.
   assert.equal(find(yes, [finished("yes")], "yes"), "unclear");

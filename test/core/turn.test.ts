@@ -51,8 +51,14 @@ test("a blank line goes between messages and around a tool call, and nowhere els
 
 test("a reset voids only what was said since the last tool call, and v2 can replace a message", () => {
   const edit = (fields) => ({ type: "text", edit: fields });
-  assert.equal(textAfter(say("a"), tool("completed"), say("12"), edit({ type: "reset" }), say("1250")), "a\n\n1250");
-  assert.equal(textAfter(say("a", "1"), say("b", "2"), edit({ type: "replace", text: "c", messageId: "1" })), "c\n\nb");
+  assert.equal(
+    textAfter(say("a"), tool("completed"), say("12"), edit({ type: "reset" }), say("1250")),
+    "a\n\n1250",
+  );
+  assert.equal(
+    textAfter(say("a", "1"), say("b", "2"), edit({ type: "replace", text: "c", messageId: "1" })),
+    "c\n\nb",
+  );
 });
 
 test("a turn that shows no work fails, unless its first word is only late", () => {
@@ -155,8 +161,17 @@ test("a denial that may be another turn's spoils this one until the other claims
 
 test("a rejoined turn that runs elsewhere is not over when its relay stops, or when it ends spoiled", () => {
   const closure = (turn) =>
-    closureOf({ turn: turn.state, ending: turn.ending(), rejoining: "unknown", canStop: true, canReopen: true });
-  assert.equal(closure(played({ type: "cut", failure: { cause: "link-closed", detail: "" } })), "only-a-relay");
+    closureOf({
+      turn: turn.state,
+      ending: turn.ending(),
+      rejoining: "unknown",
+      canStop: true,
+      canReopen: true,
+    });
+  assert.equal(
+    closure(played({ type: "cut", failure: { cause: "link-closed", detail: "" } })),
+    "only-a-relay",
+  );
   assert.equal(closure(played({ type: "deny", request: REQUEST, unwanted: "denied" }, END)), "unknown");
   assert.equal(closure(played(say("done"), END)), "stopped");
 });

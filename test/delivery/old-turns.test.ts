@@ -46,7 +46,7 @@ describe("a turn is over only when its work is", { concurrency: 3 }, () => {
     assert.match((await r.cli("show", "a1")).stdout, /was not seen to stop/);
   });
 
-  it("a terminal that ends after its turn leaves other turns alone", async (t) => {
+  it("a terminal that ends after its turn is waited for, and leaves other turns alone", async (t) => {
     const waitForExit = call("terminal/wait_for_exit", { terminalId: "t" });
     const r = rig(t, {
       solo: [[call("terminal/create", { command: "make" }), `aside:${waitForExit}`, "say"]],
@@ -59,9 +59,9 @@ describe("a turn is over only when its work is", { concurrency: 3 }, () => {
       killTerminal() {},
       releaseTerminal() {},
     };
-    const settled = deliver(await r.open({ terminal }), prompts("solo", "b1"));
+    const settled = deliver(await r.open({ terminal, concurrency: 2 }), prompts("solo", "b1"));
     await until("the exit", () => r.books.lines("replies").length === 2);
     r.mark("exited");
-    assertHas((await settled).b1, { state: "completed" });
+    for (const record of Object.values(await settled)) assertHas(record, { state: "completed" });
   });
 });

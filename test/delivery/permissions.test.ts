@@ -22,14 +22,14 @@ describe("permissions", { concurrency: 3 }, () => {
     });
   }
 
-  for (const [what, params] of [
-    ["offers no way to allow just once", { options: [option("allow_always"), option("reject_once")] }],
+  for (const [what, params, flags = ["--approve-all"]] of [
+    ["offers no way to allow", { options: [option("reject_once")] }],
     ["has unreadable options", { options: [{ name: "Yes" }] }],
-    ["comes from a session that is not ours", { sessionId: "sub", options: [option("allow_once")] }],
+    ["of a sub-agent meets the default policy", { sessionId: "sub", options: [option("allow_once")] }, []],
   ]) {
     it(`holds the turn when a request ${what}, since the user did not choose the denial`, async (t) => {
       const r = rig(t, { a1: [["save", ask("refund", params), "say"]] });
-      const { a1 } = await r.run(prompts("a1"), "--approve-all");
+      const { a1 } = await r.run(prompts("a1"), ...flags);
       assertHas(a1, { state: "interrupted", cause: "permission-denied", denied: 1 });
     });
   }

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
+import { mkdirSync, rmdirSync, writeFileSync } from "node:fs";
 import { describe, it } from "node:test";
 import { assertHas, deliver, prompts, rig } from "../rig/rig.js";
 
@@ -89,7 +89,10 @@ describe("starting an agent", { concurrency: 3 }, () => {
   it("rejects, unsent, a prompt that the agent cannot take, and goes on", async (t) => {
     const r = rig(t);
     const image = { key: "image", prompt: [{ type: "image", data: "AA==", mimeType: "image/png" }] };
-    const nowhere = { key: "nowhere", cwd: "no-such-folder", prompt: "nowhere" };
+    const nowhere = { key: "nowhere", cwd: "gone", prompt: "nowhere" };
+    mkdirSync(r.books.path("gone"));
+    await (await r.open({ agent: undefined })).send(nowhere);
+    rmdirSync(r.books.path("gone"));
     const records = await deliver(await r.open(), [image, nowhere, ...prompts("a1")]);
     for (const key of ["image", "nowhere"])
       assertHas(records[key], { state: "rejected", reason: "not-sent" });

@@ -66,15 +66,13 @@ describe("errors prove nothing", { concurrency: 3 }, () => {
     }
   });
 
-  it("case 12: completes a turn that reports a failure as text, and warns only of an empty one", async (t) => {
+  it("case 12: holds a turn that reports a failure as text, and one that is empty", async (t) => {
     const r = rig(t, { text: [["say:API error 500"]], empty: [["usage"]] });
     const { text, empty, code, stderr } = await r.run(prompts("text", "empty"));
-    assertHas(text, { state: "completed", text: "API error 500" });
-    assertHas(empty, { state: "completed", text: "" });
-    assert.deepEqual(stderr.match(/^warning: \w+: the agent ended the turn with no output/gm), [
-      "warning: empty: the agent ended the turn with no output",
-    ]);
-    assert.equal(code, 0);
+    assertHas(text, { state: "interrupted", cause: "agent-error", text: "API error 500" });
+    assertHas(empty, { state: "interrupted", cause: "agent-error", text: null });
+    assert.match(stderr, /the agent ended the turn with no output/);
+    assert.equal(code, 6);
     assert.deepEqual(r.sent(), ["text", "empty"]);
   });
 });

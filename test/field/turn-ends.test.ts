@@ -59,8 +59,11 @@ describe("the end of a turn", { concurrency: 4 }, () => {
   });
 
   it("waits for what a v2 agent lists in the background", async (t) => {
-    const idle = (background) => update("state_update", { state: "idle", stopReason: "end_turn", background });
-    const r = rig(t, { a1: [["say", idle([{ type: "terminal", terminalId: "t" }]), "delay:500", "act", idle([])]] });
+    const idle = (background) =>
+      update("state_update", { state: "idle", stopReason: "end_turn", background });
+    const r = rig(t, {
+      a1: [["say", idle([{ type: "terminal", terminalId: "t" }]), "delay:500", "act", idle([])]],
+    });
     await deliver(await r.open({ protocol: 2 }), prompts("a1", "a2"));
     assert.deepEqual([r.effects(), r.books.lines("overlaps")], [["a1", "a2"], []]);
   });
@@ -74,7 +77,10 @@ describe("the end of a turn", { concurrency: 4 }, () => {
   });
 
   it("charges a late request to its own prompt, while another turn runs", async (t) => {
-    const r = rig(t, { a1: [["say", `after:b1 began:${askFor()}`]], b1: [["mark:b1 began", "await:answered", "say"]] });
+    const r = rig(t, {
+      a1: [["say", `after:b1 began:${askFor()}`]],
+      b1: [["mark:b1 began", "await:answered", "say"]],
+    });
     const outbox = await r.open();
     const settled = deliver(outbox, prompts("a1", "b1"));
     await until("the answer", () => choices(r).length === 1);
@@ -132,11 +138,11 @@ describe("the end of a turn", { concurrency: 4 }, () => {
 
   it("closes with a permission request open, and aborts the handler's signal", async (t) => {
     const r = rig(t, { a1: [["ask", "act", "say"]] });
-    let signal;
+    let signal = null;
     const permissions = (_request, context) => new Promise(() => ({ signal } = context));
     const outbox = await r.open({ permissions });
     await outbox.send(prompts("a1")[0]);
-    await until("the request", () => signal !== undefined);
+    await until("the request", () => signal !== null);
     await outbox.close();
     assert.deepEqual([signal.aborted, r.effects()], [true, []]);
   });

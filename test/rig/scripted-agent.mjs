@@ -89,7 +89,10 @@ const methods = {
   },
   "session/new"() {
     if (script().needsLogin && !loggedIn) return fail(-32000, "Authentication required");
+    if (sessions.size >= script().mostSessions) return fail(-32603, "Too many sessions");
     const session = openSession(randomUUID());
+    const banner = { sessionUpdate: "agent_message_chunk", content: { type: "text", text: script().banner } };
+    if (script().banner) setImmediate(session.update, banner);
     if (!script().savesSessionLate) books.add(session.sessionId, { role: "none" });
     return { sessionId: session.sessionId, ...stateOf(session) };
   },

@@ -111,6 +111,11 @@ const STEPS = {
   delay: (_turn, ms) => delay(Number(ms)),
   /** Runs a step a moment later, when the turn may have ended. */
   later: (turn, step) => void delay(300).then(() => runSteps([step], turn)),
+  /** "after:MARK:STEP" runs a step once the mark is there, and goes on without waiting. */
+  after(turn, rest) {
+    const [, mark, step] = /^([^:]+):(.*)$/s.exec(rest);
+    void runSteps([`await:${mark}`, step], turn);
+  },
   /** Runs a step, and goes on without waiting for it. */
   aside: (turn, step) => void runSteps([step], turn),
   "await-cancel": ({ cancelled }) => cancelled,

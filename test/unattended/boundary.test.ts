@@ -20,18 +20,31 @@ describe("a witnessed turn", { concurrency: 4 }, () => {
       const { r, record } = await play(t, [["save", ...run("refund"), "die"], again], { protocol });
       assertHas(record, { state: "completed", attempts: 2 });
       assert.deepEqual(r.effects(), ["refund", "mail"]);
-      assert.match(followUp(r), /refund \(completed, exit code 0\), output: "output of refund"\nThis record overrides/);
+      assert.match(
+        followUp(r),
+        /refund \(completed, exit code 0\), output: "output of refund"\nThis record overrides/,
+      );
       assert.match(r.books.lines("rulings")[1].message, /already ran.*output of refund/);
     });
   }
 
   it("goes on after a model's error, and after a death before any sign of life", async (t) => {
-    const { r, record } = await play(t, [["die"], [...run("refund"), "error:429"], [...run("refund"), "say"]]);
+    const { r, record } = await play(t, [
+      ["die"],
+      [...run("refund"), "error:429"],
+      [...run("refund"), "say"],
+    ]);
     assert.deepEqual([record.state, r.effects()], ["completed", ["refund"]]);
   });
 
   it("goes on after our own death", async (t) => {
-    const r = rig(t, { actions: true, a1: [[...run("refund"), "say", "hang"], [...run("refund"), "say"]] });
+    const r = rig(t, {
+      actions: true,
+      a1: [
+        [...run("refund"), "say", "hang"],
+        [...run("refund"), "say"],
+      ],
+    });
     const first = r.startRun(prompts("a1"));
     await until("the stored result", async () => /exit code 0/.test((await r.cli("show", "a1")).stdout));
     first.child.kill("SIGKILL");
@@ -48,7 +61,10 @@ describe("a witnessed turn", { concurrency: 4 }, () => {
   });
 
   it("is held with the one action in doubt, which a follow-up that the user orders does not repeat", async (t) => {
-    const { r, record, shown } = await play(t, [[...run("build"), "action:deploy", "die"], [...run("deploy"), "say"]]);
+    const { r, record, shown } = await play(t, [
+      [...run("build"), "action:deploy", "die"],
+      [...run("deploy"), "say"],
+    ]);
     assertHas(record, { state: "interrupted", attempts: 1 });
     assert.match(await shown(), /the result of "deploy" is not known/);
     const outbox = await r.open();
@@ -88,7 +104,10 @@ describe("a witnessed turn", { concurrency: 4 }, () => {
 
   it("passes on what verify says of a partial result, and gives it the folder", async (t) => {
     const verify = ({ cwd }) => `partial: the refund is made in ${cwd}, the mail is not`;
-    const { r, record } = await play(t, [["action:refund", "die"], ["say"]], { verify, onInterrupted: "continue" });
+    const { r, record } = await play(t, [["action:refund", "die"], ["say"]], {
+      verify,
+      onInterrupted: "continue",
+    });
     assert.equal(record.state, "completed");
     assert.ok(followUp(r).includes(`the refund is made in ${r.folder}, the mail is not`));
   });

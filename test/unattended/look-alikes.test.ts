@@ -19,7 +19,9 @@ function ruling([shown, asked], [shownAgain, askedAgain], { result = {}, hidesEx
 }
 
 const refund = (rawInput) => [{ kind: "other", title: "shop_refund", rawInput }, { rawInput: {} }];
-const inFolder = (text) => [{ kind: "execute", title: "./deploy", content: [{ type: "content", content: { text } }] }];
+const inFolder = (text) => [
+  { kind: "execute", title: "./deploy", content: [{ type: "content", content: { text } }] },
+];
 const shell = (fields) => [{ kind: "execute", title: "bash", rawInput: { command: "./deploy", ...fields } }];
 
 test("an empty input in a request does not replace the known one", () => {
