@@ -12,25 +12,19 @@ import { PERMISSION } from "./methods.js";
 import { answerPermission, CANCELLED } from "./permissions.js";
 import * as schemas from "./schemas.js";
 import { sharedGate } from "./shared-gate.js";
+import { TERMINAL_STOP_MS, Terminals } from "./terminals.js";
 import { actionAtBoundary, actionOfService, ToolCalls } from "./tool-calls.js";
 
-/** The grace that the agent's own commands get, and as long again for the handlers to end them. */
-const TERMINAL_STOP_MS = 5_000;
 /** OpenCode gives a call's input just after it asks for it, and the guard needs that. */
 const LATE_INPUT_MS = 100;
 const LONGEST_METHOD = 200;
 const NO_TURN: ActionAnswer = { run: false, message: "Not run: no turn is open in this session." };
 
-interface Terminal {
-  readonly request: acp.KillTerminalRequest;
-  readonly action: Request;
-  readonly turn: LiveTurn;
-  hasEnded: boolean;
-}
-
 /** Answers the requests that an agent makes of its client. */
 export class ClientServices {
-  private readonly terminals = new Map<string, Terminal>();
+  private readonly terminals = new Terminals<{ turn: LiveTurn; action: Request }>(
+    ({ turn, action }, status) => reportOn(turn, action, status),
+  );
   /** Writes and terminal starts that a handler has begun. They are part of the turn, though they run here. */
   private readonly acting = new Set<Promise<unknown>>();
 
@@ -75,22 +69,14 @@ export class ClientServices {
 
   /** The agent has ended the turn, so nobody else will ask when the terminals that it left open end. */
   watchTerminals(turn: LiveTurn): void {
-    for (const terminal of this.terminals.values())
-      if (terminal.turn === turn && !terminal.hasEnded) void this.awaitExit(terminal.request).catch(() => {});
+    for (const name of this.terminals.running((owner) => owner.turn === turn))
+      void this.awaitExit(name).catch(() => {});
   }
 
   private async awaitExit(request: acp.WaitForTerminalExitRequest): Promise<unknown> {
     const exit = await this.options.terminal?.waitForTerminalExit(request);
-    this.terminalEnded(request, exit);
+    this.terminals.answered("terminal/wait_for_exit", request, exit);
     return exit;
-  }
-
-  /** With no `exit`, it was killed or released, and may have got any distance. */
-  private terminalEnded(request: acp.KillTerminalRequest, exit?: acp.WaitForTerminalExitResponse): void {
-    const terminal = this.terminals.get(idOf(request));
-    if (terminal === undefined || terminal.hasEnded) return;
-    terminal.hasEnded = true;
-    reportOn(terminal.turn, terminal.action, exit?.exitCode === 0 ? "completed" : "failed");
   }
 
   private async serve(method: string, params: unknown, turn: LiveTurn | undefined): Promise<unknown> {
@@ -120,25 +106,20 @@ export class ClientServices {
       return this.act(turn, method, params, async (action, live) => {
         const created = await handlers.createTerminal(create);
         const request = { sessionId: create.sessionId, terminalId: created.terminalId };
-        this.terminals.set(idOf(request), { request, action, turn: live, hasEnded: false });
+        this.terminals.created(request, { turn: live, action });
         reportOn(live, action, "in_progress");
         return created;
       });
     }
     const request = params as acp.KillTerminalRequest;
-    const id = idOf(parse(schemas.terminalRequest, params));
+    parse(schemas.terminalRequest, params);
+    let result: unknown;
     if (method === "terminal/wait_for_exit") return this.awaitExit(request);
-    if (method === "terminal/output") {
-      const output = await handlers.terminalOutput(request);
-      if (output?.exitStatus) this.terminalEnded(request, output.exitStatus);
-      return output;
-    }
-    if (method !== "terminal/kill" && method !== "terminal/release") throw unknownMethod(method, turn);
-    const result = await (method === "terminal/kill"
-      ? handlers.killTerminal(request)
-      : handlers.releaseTerminal(request));
-    this.terminalEnded(request);
-    if (method === "terminal/release") this.terminals.delete(id);
+    if (method === "terminal/output") result = await handlers.terminalOutput(request);
+    else if (method === "terminal/kill") result = await handlers.killTerminal(request);
+    else if (method === "terminal/release") result = await handlers.releaseTerminal(request);
+    else throw unknownMethod(method, turn);
+    this.terminals.answered(method, request, result);
     return result;
   }
 
@@ -165,19 +146,13 @@ export class ClientServices {
   }
 
   /** Ends what the handlers are running for the agent. Gives whether all of it is known to be over. */
-  async stop({ busySince, hurry }: StopOptions): Promise<boolean> {
+  async stop(options: StopOptions): Promise<boolean> {
     const { clock } = this;
     const handlers = this.options.terminal;
-    await within(clock, TERMINAL_STOP_MS, Promise.allSettled(this.acting), hurry);
+    await within(clock, TERMINAL_STOP_MS, Promise.allSettled(this.acting), options.hurry);
     const isIdle = this.acting.size === 0;
-    const ended = [...this.terminals.values()].map(async ({ request }) => {
-      const exited = (async () => handlers?.waitForTerminalExit(request))().catch(() => {});
-      if (busySince !== null) await within(clock, TERMINAL_STOP_MS, exited, hurry);
-      // By the protocol, a release also kills the command.
-      await handlers?.releaseTerminal(request);
-    });
-    const results = await within(clock, 2 * TERMINAL_STOP_MS, Promise.allSettled(ended));
-    return isIdle && results?.every(({ status }) => status === "fulfilled") === true;
+    const terminalsEnded = handlers === null || (await this.terminals.endAll(handlers, clock, options));
+    return isIdle && terminalsEnded;
   }
 }
 
@@ -201,10 +176,6 @@ function reportOn({ listener }: LiveTurn, action: Request, status: Action["statu
 function unknownMethod(method: string, turn: LiveTurn | undefined): RpcError {
   turn?.listener.report({ type: "unknown-request", method: method.slice(0, LONGEST_METHOD) });
   return new RpcError(METHOD_NOT_FOUND, `Method not found: ${method}`);
-}
-
-function idOf({ sessionId, terminalId }: { sessionId: string; terminalId: string }): string {
-  return JSON.stringify([sessionId, terminalId]);
 }
 
 function parse<T>(schema: z.ZodType<T>, params: unknown): T {

@@ -24,8 +24,8 @@ export interface RetryOptions
     | "witness"
     | "onWarning"
   > {
-  /** "ask" asks the user, by a permission request, whether to send a follow-up. Default: "hold", which fails the prompt. */
-  onInterrupted?: "hold" | "continue" | "ask";
+  /** The default, "auto", continues a witnessed turn and fails any other. "ask" asks the user about those others. */
+  onInterrupted?: "auto" | "hold" | "continue" | "ask";
 }
 
 const optionsSchema = z
@@ -34,7 +34,7 @@ const optionsSchema = z
     timeout: z.number().positive(),
     idleTimeout: z.number().positive(),
     onSessionLost: z.enum(["hold", "new"]),
-    onInterrupted: z.enum(["hold", "continue", "ask"]),
+    onInterrupted: z.enum(["auto", "hold", "continue", "ask"]),
     assume: z.array(z.enum(ASSUMPTION_NAMES)),
     verify: callable,
     witness: witnessSchema,
@@ -53,7 +53,7 @@ export type ProxyWiring = Pick<ProxyParts, "output" | "adaptGreeting"> &
 export function openProxy(route: Route, options: RetryOptions, wiring: ProxyWiring): RetryProxy {
   const { clock = systemClock, processes = systemProcesses } = wiring;
   const warn = warnerOf(options);
-  const onInterrupted = options.onInterrupted === "continue" ? "continue" : "hold";
+  const onInterrupted = options.onInterrupted === "ask" ? "auto" : options.onInterrupted;
   const policy = {
     ...policyOf({ ...options, onInterrupted }, "", warn, clock),
     offersFollowUp: options.onInterrupted === "ask",

@@ -1,10 +1,11 @@
 import { answerAtBoundary } from "../acp/client-services.js";
-import { type Fields, fieldsOf } from "../acp/extension.js";
+import { fieldsOf, sessionIdIn } from "../acp/extension.js";
 import type { LiveTurn } from "../acp/live-turn.js";
 import { CANCEL_REQUEST, PERMISSION } from "../acp/methods.js";
-import { permissionRequest } from "../acp/schemas.js";
+import { permissionRequest, terminalRequest } from "../acp/schemas.js";
+import { type TerminalHost, type TerminalName, Terminals } from "../acp/terminals.js";
 import { actionOfService, ToolCalls } from "../acp/tool-calls.js";
-import { type Clock, within } from "../base/clock.js";
+import type { Clock } from "../base/clock.js";
 import { ACTION, WITNESS } from "../core/actions.js";
 import type { Request } from "../core/agent-client.js";
 import type { Message } from "../core/link.js";
@@ -14,8 +15,6 @@ import { OPEN_REQUESTS } from "../rpc/limits.js";
 import { INTERNAL_ERROR, TOO_MANY } from "../rpc/peer.js";
 import type { Editor, EditorSession } from "./editor.js";
 
-/** The grace that the agent's own commands get, and as long again for the editor to end a terminal. */
-const TERMINAL_STOP_MS = 5_000;
 /** In place of a title that may belong to another conversation. */
 const UNATTRIBUTED = "a sub-agent's action, in this thread or another";
 
@@ -34,8 +33,8 @@ interface Entry {
 
 /** One agent's requests of the editor. They pass unchanged, and the journal takes note of them on the way. */
 export class AgentRequests {
-  /** The terminals that the editor runs for this agent, by id. */
-  private readonly terminals = new Map<unknown, { params: Fields; entries: readonly Entry[] }>();
+  /** Under the editor's ids for their sessions. */
+  readonly terminals = new Terminals<readonly Entry[]>((entries, status) => this.journal(entries, status));
 
   constructor(
     private readonly editor: Editor,
@@ -54,11 +53,7 @@ export class AgentRequests {
     }
     if (!isLive) return;
     if (method === ACTION || method === WITNESS) {
-      const turn = owners.length === 1 ? this.turnsOf(owners)[0] : undefined;
-      answerAtBoundary(method, request.params, turn).then(
-        (result) => this.answer(request, { result }),
-        ({ code, message }) => this.answer(request, { error: { code, message } }),
-      );
+      this.answerAtBoundary(request, method, owners);
       return;
     }
     if (this.editor.calls.size >= OPEN_REQUESTS) {
@@ -75,6 +70,21 @@ export class AgentRequests {
       );
   }
 
+  private answerAtBoundary(request: Message, method: string, owners: readonly EditorSession[]): void {
+    const session = owners.length === 1 ? owners[0] : undefined;
+    const turn = session && this.turns.turnOf(session);
+    // Work in the background, or on a prompt that we only passed on, is never sent again by us. So it needs no record.
+    const isNotOurs = session !== undefined && turn === undefined && session.prompt?.isAnswered !== false;
+    if (method === ACTION && isNotOurs && this.editor.isPresent) {
+      this.answer(request, { result: { run: true } });
+      return;
+    }
+    answerAtBoundary(method, request.params, turn).then(
+      (result) => this.answer(request, { result }),
+      ({ code, message }) => this.answer(request, { error: { code, message } }),
+    );
+  }
+
   private turnsOf(sessions: readonly EditorSession[]): LiveTurn[] {
     return sessions.flatMap((session) => this.turns.turnOf(session) ?? []);
   }
@@ -88,6 +98,10 @@ export class AgentRequests {
 
   private pass(request: Message, owners: readonly EditorSession[], entries: readonly Entry[]): void {
     const isPermission = request.method === PERMISSION;
+    if (isPermission && this.grantsRerun(request, entries)) return;
+    const { params } = this.editor.fromAgent(request);
+    if (isPermission && owners.length === 1)
+      owners[0]?.prompt?.shownCalls.note(sessionIdIn(params) ?? "", fieldsOf(fieldsOf(params).toolCall));
     const answered = new Promise<void>((resolve) => {
       this.editor.calls.make(this.editor.fromAgent(request), this, (reply) => {
         if (isPermission) this.journalChoice(entries, chosenKind(request, reply));
@@ -100,6 +114,17 @@ export class AgentRequests {
     });
     if (!isPermission) this.journal(entries, "granted");
     for (const turn of this.turnsOf(owners)) void turn.listener.owing(answered);
+  }
+
+  /** The user has just chosen to run this very call again, and is not asked a second time. */
+  private grantsRerun(request: Message, entries: readonly Entry[]): boolean {
+    const [entry, ...others] = entries;
+    const optionId = optionOf(request, "allow_once");
+    if (entry === undefined || others.length > 0 || optionId === undefined) return false;
+    if (!entry.session.prompt?.takeRerun(entry.action)) return false;
+    this.journal(entries, "granted");
+    this.answer(request, { result: { outcome: { outcome: "selected", optionId } } });
+    return true;
   }
 
   private journalChoice(entries: readonly Entry[], kind: string | undefined): void {
@@ -120,13 +145,13 @@ export class AgentRequests {
   }
 
   private noteTerminal(request: Message, reply: Message, entries: readonly Entry[]): void {
-    const { terminalId, exitCode } = { ...fieldsOf(request.params), ...fieldsOf(reply.result) };
-    const { sessionId } = fieldsOf(this.editor.fromAgent(request).params);
-    if (request.method === "terminal/create" && terminalId !== undefined)
-      this.terminals.set(terminalId, { params: { sessionId, terminalId }, entries });
-    if (request.method === "terminal/wait_for_exit" && "result" in reply)
-      this.journal(this.terminals.get(terminalId)?.entries ?? [], exitCode === 0 ? "completed" : "failed");
-    if (request.method === "terminal/release") this.terminals.delete(terminalId);
+    const method = String(request.method);
+    if (!method.startsWith("terminal/") || !("result" in reply)) return;
+    const named = { ...fieldsOf(reply.result), ...fieldsOf(this.editor.fromAgent(request).params) };
+    const name = terminalRequest.safeParse(named).data;
+    if (name === undefined) return;
+    if (method === "terminal/create") this.terminals.created(name, entries);
+    else this.terminals.answered(method, name, reply.result);
   }
 
   /** Goes to this agent's link and no other, so a late answer reaches no other request. */
@@ -148,22 +173,18 @@ export class AgentRequests {
     }
   }
 
-  /** The terminals of a closed session are the editor's to end. */
-  forgetTerminals(agentId: string): void {
-    for (const [id, { entries }] of this.terminals)
-      if (entries.length === 1 && entries[0]?.session.agentId === agentId) this.terminals.delete(id);
-  }
-
   /** Has the editor end the terminals that the agent left. Gives whether all are known to be over. */
-  async endTerminals({ busySince, hurry }: StopOptions): Promise<boolean> {
-    const { editor, clock } = this;
-    if (!editor.isPresent) return this.terminals.size === 0;
-    const ended = [...this.terminals.values()].map(async ({ params }) => {
-      if (busySince !== null)
-        await within(clock, TERMINAL_STOP_MS, editor.ask("terminal/wait_for_exit", params), hurry);
-      return within(clock, TERMINAL_STOP_MS, editor.ask("terminal/release", params), hurry);
-    });
-    return (await Promise.all(ended)).every((reply) => reply !== undefined && "result" in reply);
+  async endTerminals(options: StopOptions): Promise<boolean> {
+    const { editor, terminals } = this;
+    if (!editor.isPresent) return terminals.size === 0;
+    const ask = async (method: string, name: TerminalName): Promise<void> => {
+      if (!("result" in (await editor.ask(method, { ...name })))) throw new Error(`${method} failed`);
+    };
+    const host: TerminalHost = {
+      waitForTerminalExit: (name) => ask("terminal/wait_for_exit", name),
+      releaseTerminal: (name) => ask("terminal/release", name),
+    };
+    return terminals.endAll(host, this.clock, options);
   }
 }
 
@@ -179,13 +200,17 @@ function chosenKind({ params }: Message, { result }: Message): string | undefine
     ?.kind;
 }
 
-function refusalOf({ method, params }: Message): Message {
-  if (method !== PERMISSION)
+function optionOf({ params }: Message, kind: string): string | undefined {
+  return permissionRequest.safeParse(params).data?.options.find((option) => option.kind === kind)?.optionId;
+}
+
+function refusalOf(request: Message): Message {
+  if (request.method !== PERMISSION)
     return { error: { code: INTERNAL_ERROR, message: "It was done in an earlier attempt" } };
-  const option = permissionRequest.safeParse(params).data?.options.find(({ kind }) => kind === "reject_once");
+  const optionId = optionOf(request, "reject_once");
   return {
     result: {
-      outcome: option ? { outcome: "selected", optionId: option.optionId } : { outcome: "cancelled" },
+      outcome: optionId === undefined ? { outcome: "cancelled" } : { outcome: "selected", optionId },
     },
   };
 }

@@ -69,6 +69,11 @@ export class Agents {
     return this.next;
   }
 
+  /** Stops the commands of a prompt that have outlived their agent, if recovery is waiting for any. */
+  stopKeptCommands(key: string): void {
+    for (const wait of this.supervision.supervisor.keptWaits) if (wait.key === key) wait.cancel();
+  }
+
   private begin(): Supervision {
     const ender = new AbortController();
     const hurry = this.hurrier.signal;

@@ -1,13 +1,16 @@
 import { type Fields, fieldsOf, sessionIdIn } from "../acp/extension.js";
 import type { ToolCalls } from "../acp/tool-calls.js";
+import type { Request } from "../core/agent-client.js";
 import type { Message } from "../core/link.js";
+import type { Failure } from "../core/verdicts.js";
 import { Calls } from "../rpc/calls.js";
-import type { EditorMessage } from "./editor-messages.js";
+import { type EditorMessage, protocolIn } from "./editor-messages.js";
 import type { SessionLog } from "./session-log.js";
 import { SetupRequests } from "./setup-requests.js";
+import type { ShownCalls } from "./shown-calls.js";
 
 const FORGOTTEN =
-  "[acp-retry] The agent was restarted and could not load this thread. It has forgotten what came before.";
+  "The agent was restarted and could not load this thread. It has forgotten what came before.";
 
 /** The way from the proxy to its editor. */
 export interface EditorOutput {
@@ -36,11 +39,17 @@ export interface EditorSession {
 export interface RelayedPrompt {
   readonly isFollowUp: boolean;
   readonly isCancelled: boolean;
+  readonly isAnswered: boolean;
+  readonly shownCalls: ShownCalls;
   /** Those of its last attempt. A request that comes after the attempt may name one by its id alone. */
   tools: ToolCalls | null;
   /** The request to write for this attempt: the editor's own, with our parameters added. */
   requestWith(ours: Fields): Message;
   written(): void;
+  /** Its agent has died, or its link has. */
+  interrupted(failure: Failure): void;
+  /** True, once, for a request that the user has chosen to run again. */
+  takeRerun(request: Request): boolean;
   /** `isEnd`, here and below: on v2, the turn is over with this message. */
   replied(reply: Message, isEnd: boolean): void;
   /** Whether an update of its session may be shown. */
@@ -71,6 +80,11 @@ export class Editor {
     readonly adaptGreeting: (result: unknown) => unknown = (result) => result,
   ) {}
 
+  /** Whether it and the agent have agreed on v2. */
+  get isV2(): boolean {
+    return protocolIn(this.handshake?.reply?.result) === 2;
+  }
+
   send(message: Message, text?: string): void {
     if (this.isPresent) this.output.write(message, text);
   }
@@ -88,8 +102,14 @@ export class Editor {
   }
 
   /** Sends an update of our own, in the agent's place. */
-  update(session: EditorSession, update: Fields): void {
-    this.send({ jsonrpc: "2.0", method: "session/update", params: { sessionId: session.id, update } });
+  update(sessionId: string, update: Fields): void {
+    this.send({ jsonrpc: "2.0", method: "session/update", params: { sessionId, update } });
+  }
+
+  /** Says something in the thread, as a paragraph of its own. */
+  say(session: EditorSession, sentences: string, messageId: string): void {
+    const content = { type: "text", text: `\n\n[acp-retry] ${sentences}\n\n` };
+    this.update(session.id, { sessionUpdate: "agent_message_chunk", messageId, content });
   }
 
   get sessions(): Iterable<EditorSession> {
@@ -115,10 +135,7 @@ export class Editor {
 
   /** The editor's session goes on in a new one of the agent's. */
   move(session: EditorSession, agentId: string): void {
-    if (session.hasHistory) {
-      const content = { type: "text", text: `${FORGOTTEN}\n\n` };
-      this.update(session, { sessionUpdate: "agent_message_chunk", messageId: agentId, content });
-    }
+    if (session.hasHistory) this.say(session, FORGOTTEN, agentId);
     session.hasHistory = false;
     this.byAgentId.delete(session.agentId);
     session.agentId = agentId;

@@ -1,9 +1,10 @@
 import { type Fields, fieldsOf, metaIn, withMeta } from "../acp/extension.js";
-import { PERMISSION } from "../acp/methods.js";
 import type { ToolCalls } from "../acp/tool-calls.js";
 import { stateUpdate } from "../acp/v2-turn.js";
 import { seconds, sleep, within } from "../base/clock.js";
-import { sends, withLastAttempt } from "../core/change.js";
+import type { AgentClient, Request } from "../core/agent-client.js";
+import { begin, note, sends, withLastAttempt } from "../core/change.js";
+import type { ToolCall } from "../core/journal.js";
 import { CANCEL_MS } from "../core/limits.js";
 import type { Message } from "../core/link.js";
 import type { Block } from "../core/model.js";
@@ -16,9 +17,11 @@ import type { Context } from "../delivery/context.js";
 import { deliver } from "../delivery/deliver.js";
 import type { Agents, Supervision } from "./agents.js";
 import type { Editor, EditorSession, RelayedPrompt } from "./editor.js";
-import { type EditorMessage, protocolIn } from "./editor-messages.js";
-import { describeFailure, errorFor, REQUEST_CANCELLED } from "./failure.js";
+import type { EditorMessage } from "./editor-messages.js";
+import { describeFailure, errorFor, REQUEST_CANCELLED, sentence } from "./failure.js";
+import { askUser, callsInDoubt, titlesOf } from "./question.js";
 import type { SessionLog } from "./session-log.js";
+import { ShownCalls } from "./shown-calls.js";
 
 export interface PromptSetting {
   readonly context: Context;
@@ -32,10 +35,6 @@ const CANCEL_IGNORED: Failure = {
   cause: "timeout",
   detail: `the agent did not confirm the cancel within ${seconds(CANCEL_MS)}, and may still be at work`,
 };
-const CHOICES = [
-  { optionId: "continue", name: "Continue", kind: "allow_once" },
-  { optionId: "stop", name: "Stop", kind: "reject_once" },
-];
 
 /** One prompt of the editor's, from its request to its answer. Delivery and recovery are the outbox's. */
 export class EditorPrompt implements RelayedPrompt {
@@ -48,7 +47,12 @@ export class EditorPrompt implements RelayedPrompt {
   /** Resolves when it is first written, or will never be. */
   readonly left: Promise<void>;
   tools: ToolCalls | null = null;
+  readonly shownCalls = new ShownCalls();
   private readonly key: string;
+  /** The connection that its last attempt went to. */
+  private client: AgentClient | undefined;
+  private reruns: readonly ToolCall[] = [];
+  private wasAskedAboutDoubt = false;
   private readonly log: SessionLog;
   private readonly isV2: boolean;
   private readonly over: Promise<true>;
@@ -69,7 +73,7 @@ export class EditorPrompt implements RelayedPrompt {
   ) {
     this.log = setting.session.log;
     this.key = this.log.add(content);
-    this.isV2 = protocolIn(setting.editor.handshake?.reply?.result) === 2;
+    this.isV2 = setting.editor.isV2;
     this.over = new Promise((resolve) => {
       this.end = resolve;
     });
@@ -93,7 +97,18 @@ export class EditorPrompt implements RelayedPrompt {
   written(): void {
     this.writes++;
     this.agentsError = undefined;
+    this.client = this.setting.agents.latest?.client;
     this.depart();
+  }
+
+  /** Recovery can take many seconds, in which the thread would otherwise look stuck. */
+  interrupted({ detail }: Failure): void {
+    if (!this.isAnswered) this.say(`${sentence(detail)} Finding out how far it had got.`);
+  }
+
+  private say(sentences: string): void {
+    const { editor, session, context } = this.setting;
+    editor.say(session, sentences, context.clock.uniqueId());
   }
 
   /** A good answer goes to the editor at once, in its place among the agent's messages. An error waits for its verdict. */
@@ -130,6 +145,7 @@ export class EditorPrompt implements RelayedPrompt {
     this.isCancelled = true;
     this.stopper.abort();
     if (this.isOver) return;
+    this.setting.agents.stopKeptCommands(this.key);
     this.log.apply(this.key, (current) => {
       const isOut = phaseOf(current.prompt.state) === "in-flight";
       if (current.prompt.state === "queued" && !this.isAnswered) this.tellCancelled();
@@ -175,7 +191,7 @@ export class EditorPrompt implements RelayedPrompt {
     const { log } = this;
     const { editor } = this.setting;
     const context = this.deliveryContext();
-    for (;;) {
+    for (let announced = 0; ; ) {
       const claimed = log.claim(this.key, context);
       const { state, dueAt, failure } = claimed.prompt;
       if (phaseOf(state) === "held" && (await this.isToldToContinue(claimed))) {
@@ -193,10 +209,16 @@ export class EditorPrompt implements RelayedPrompt {
         );
         continue;
       }
+      if (claimed.prompt.continuing && announced < claimed.prompt.attempts.length) {
+        announced = claimed.prompt.attempts.length;
+        this.say("The turn was cut short, and goes on from where it stopped.");
+      }
       this.isDelivering = true;
       await deliver(claimed, supervision.supervisor).finally(() => {
         this.isDelivering = false;
       });
+      if (this.client?.open === false && !this.isAnswered)
+        this.shownCalls.endAll(editor, log.toolCalls(this.key));
     }
   }
 
@@ -216,42 +238,46 @@ export class EditorPrompt implements RelayedPrompt {
     };
   }
 
-  private async isToldToContinue(claimed: ClaimedPrompt): Promise<boolean> {
+  private async isToldToContinue({ prompt, conversation }: ClaimedPrompt): Promise<boolean> {
     const { editor, session, context } = this.setting;
-    const { isV2 } = this;
-    const { attempts, failure } = claimed.prompt;
-    // A client that grants everything by itself would otherwise go round for ever.
+    const { attempts, failure } = prompt;
     const { offersFollowUp, maxAttempts } = context.policy;
+    // A client that grants everything by itself would otherwise go round for ever.
     const mayAsk = offersFollowUp && !this.isCancelled && sends(attempts) < maxAttempts;
     if (!mayAsk || !editor.isPresent || failure === null || failure.cause === "auth-required") return false;
-    const reason = leastSafe(attempts.map(({ evidence }) => evidence));
-    const mayRun = claimed.conversation.openTurn === null ? "" : " Its work was not seen to stop.";
-    const title = describeFailure(failure, reason, await claimed.toolCalls()) + mayRun;
-    const toolCall = {
-      toolCallId: `${this.key}:${attempts.length}`,
-      title,
-      kind: "other",
-      status: "pending",
-    };
-    const asked = editor.ask(PERMISSION, {
-      sessionId: session.id,
-      options: CHOICES,
-      ...(isV2 ? { title } : { toolCall }),
+    // The user has had this question, and left the call in doubt. Another follow-up would stop at it again.
+    if (failure.cause === "action-unconfirmed" && this.wasAskedAboutDoubt) return false;
+    const toolCalls = this.log.toolCalls(this.key);
+    const hasStopped = conversation.openTurn === null;
+    const inDoubt = hasStopped ? callsInDoubt(toolCalls) : [];
+    const account = describeFailure(failure, leastSafe(attempts.map(({ evidence }) => evidence)), toolCalls);
+    const choice = await askUser(editor, session, {
+      id: `${this.key}:${attempts.length}`,
+      account: hasStopped ? account : `${account} Its work was not seen to stop.`,
+      inDoubt,
+      signal: this.stopper.signal,
     });
-    const stopped = new Promise<Message>((done) =>
-      this.stopper.signal.addEventListener("abort", () => done({})),
+    if (choice === "stop" || this.isCancelled) return false;
+    this.wasAskedAboutDoubt = inDoubt.length > 0;
+    if (choice !== "continue") this.settle(inDoubt, choice);
+    return true;
+  }
+
+  private settle(inDoubt: readonly ToolCall[], word: "done" | "again"): void {
+    for (const call of inDoubt) this.log.settle(this.key, call, word);
+    if (word === "again") this.reruns = inDoubt.filter(({ grantedAt }) => grantedAt !== null);
+    const words = `The user ${word === "done" ? "says that this took effect" : "wants this run again"}: ${titlesOf(inDoubt)}.`;
+    this.log.apply(this.key, (current) =>
+      note(begin(current), { type: "verified", answer: "partial", note: words }),
     );
-    const goesOn =
-      fieldsOf(fieldsOf((await Promise.race([asked, stopped])).result).outcome).optionId === "continue";
-    if (!isV2) {
-      const update = {
-        sessionUpdate: "tool_call_update",
-        toolCallId: toolCall.toolCallId,
-        status: goesOn ? "completed" : "failed",
-      };
-      editor.update(session, update);
-    }
-    return goesOn && !this.isCancelled;
+  }
+
+  takeRerun({ likeness }: Request): boolean {
+    const call = this.reruns.find(
+      (rerun) => likeness?.exact !== undefined && rerun.likeness?.exact === likeness.exact,
+    );
+    this.reruns = this.reruns.filter((rerun) => rerun !== call);
+    return call !== undefined && !this.isCancelled;
   }
 
   private async conclude(claimed: ClaimedPrompt, { halt }: Supervision): Promise<void> {

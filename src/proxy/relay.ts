@@ -1,5 +1,6 @@
 import {
   ACCEPTED,
+  EXTENSION,
   EXTENSION_VERSION,
   type Fields,
   fieldsOf,
@@ -17,7 +18,7 @@ import type { ProcessState, RunningCommand, StopOptions } from "../core/process-
 import { Calls } from "../rpc/calls.js";
 import { AgentRequests, type OpenTurns } from "./agent-requests.js";
 import type { Editor, EditorSession, Handshake } from "./editor.js";
-import type { EditorMessage } from "./editor-messages.js";
+import { type EditorMessage, protocolIn } from "./editor-messages.js";
 import { sentence } from "./failure.js";
 
 /** What a relay needs to know of the client that delivery uses on the same link. */
@@ -198,7 +199,10 @@ export class Relay implements AgentLink {
     handshake.reply = reply;
     handshake.isAnswered = "result" in reply;
     if (handshake.isAnswered)
-      editor.reply(handshake.request.id, { ...reply, result: editor.adaptGreeting(reply.result) });
+      editor.reply(handshake.request.id, {
+        ...reply,
+        result: editor.adaptGreeting(withoutActions(reply.result)),
+      });
   }
 
   /**
@@ -237,7 +241,8 @@ export class Relay implements AgentLink {
     const agentId = sessionIdIn(params);
     const session = this.editor.sessionOfAgent(agentId);
     // A sub-agent's first message is the best moment to tell whose it is.
-    if (session === undefined && agentId !== undefined) this.turns.ownersOf(params);
+    const owners = session === undefined ? this.turns.ownersOf(params) : [session];
+    const update = fieldsOf(fieldsOf(params).update);
     const prompt = session?.prompt;
     const turn = prompt ? this.turns.turnIn(agentId) : undefined;
     this.sawNews = false;
@@ -245,9 +250,10 @@ export class Relay implements AgentLink {
     if (method === ACTION_RESULT) return false;
     if (method !== "session/update") return method !== ACCEPTED || turn === undefined;
     if (this.loading.has(agentId)) return false;
+    if (owners.length === 1) owners[0]?.prompt?.shownCalls.note(session?.id ?? agentId ?? "", update);
     if (!prompt || turn === undefined) return true;
     if (turn.isOver && turn.listener.isSpoiled) return false;
-    return prompt.shows(fieldsOf(fieldsOf(params).update), this.sawNews, turn.isOver);
+    return prompt.shows(update, this.sawNews, turn.isOver);
   }
 }
 
@@ -257,6 +263,17 @@ function withExtension({ request: { raw, params, protocol }, isAnswered }: Hands
   const field = protocol === 2 ? "capabilities" : "clientCapabilities";
   const capabilities = withMeta(params[field], { version: EXTENSION_VERSION });
   return { ...request, ...(!isAnswered && { id }), params: { ...params, [field]: capabilities } };
+}
+
+/** We answer at the action boundary, so the editor is not promised its messages. */
+function withoutActions(result: unknown): unknown {
+  const field = protocolIn(result) === 2 ? "capabilities" : "agentCapabilities";
+  const capabilities = fieldsOf(fieldsOf(result)[field]);
+  const { actions, provesActions: _, ...kept } = fieldsOf(metaIn(capabilities));
+  if (actions === undefined) return result;
+  const { [EXTENSION]: __, ...others } = fieldsOf(capabilities._meta);
+  const _meta = kept.ledgerId === undefined ? others : { ...others, [EXTENSION]: kept };
+  return { ...fieldsOf(result), [field]: { ...capabilities, _meta } };
 }
 
 /** Our request to open a session, with the MCP servers and all else that the editor had opened it with. */

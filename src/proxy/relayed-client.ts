@@ -6,6 +6,7 @@ import type { Opener } from "../acp/target.js";
 import type { OpenedTurn, Outgoing, Replay, ReplayNeed, TurnListener } from "../core/agent-client.js";
 import { START_MS } from "../core/limits.js";
 import type { Settings } from "../core/model.js";
+import type { Failure } from "../core/verdicts.js";
 import type { Editor, EditorSession } from "./editor.js";
 import { Relay, type RelayTurns } from "./relay.js";
 
@@ -73,16 +74,22 @@ export class RelayedClient extends AcpClient implements RelayTurns {
     for (const agentId of this.running) void this.turnIn(agentId)?.listener.owing(resumed);
   }
 
+  /** The link has died under the turns that are running. With a ledger they go on, and are joined again. */
+  announce(failure: Failure): void {
+    if (this.inputClosed || this.ledger !== null) return;
+    for (const agentId of this.running) this.editor.sessionOfAgent(agentId)?.prompt?.interrupted(failure);
+  }
+
   /** Takes in a session that the editor has opened. */
   adopt(agentId: string, result: unknown): void {
     this.sessions.of(agentId).settings.learn(sessionState.parse(result), false);
   }
 
   /** Forgets a session that the editor has closed, once its turn is over. */
-  release(agentId: string): void {
+  release({ id, agentId }: EditorSession): void {
     // What it may still ask is nobody else's.
     this.setOwners(agentId, []);
-    this.relay.requests.forgetTerminals(agentId);
+    this.relay.requests.terminals.forgetSession(id);
     if (!this.running.has(agentId)) this.leaveSession(agentId);
   }
 

@@ -1,6 +1,7 @@
 // The records that delivery keeps about one of the editor's sessions. They are in memory, and end with the session.
 import { newPrompt } from "../core/admission.js";
 import { begin, note, withConversation } from "../core/change.js";
+import { type ToolCall, toolCallsIn } from "../core/journal.js";
 import type { Action, Block, Conversation, Decision, Prompt, Session, TimelineEvent } from "../core/model.js";
 import type { PromptView } from "../core/record.js";
 import { ClaimedPrompt } from "../delivery/claimed-prompt.js";
@@ -89,6 +90,28 @@ export class SessionLog implements ConversationLog {
       if (prompt.attempts.length > 0)
         this.apply(key, (current) => note(begin(current), { type: "action", ...action }));
     }
+  }
+
+  toolCalls(key: string): ToolCall[] {
+    return toolCallsIn(this.entry(key).timeline);
+  }
+
+  /**
+   * Takes the user's word on a call whose result is not known. `done` makes the guard answer a repeat as it does for
+   * any completed call. `again` counts it as never run, which lifts the guard for that call alone.
+   */
+  settle(key: string, { attempt, id, kind, title, witnessed }: ToolCall, word: "done" | "again"): void {
+    const { timeline } = this.entry(key);
+    const status = word === "done" ? "completed" : "withdrawn";
+    const boundary = witnessed === "started" ? "result" : word === "again" ? "asked" : undefined;
+    // A line belongs to the attempt that it follows.
+    const next = timeline.findIndex((event) => event.type === "attempt" && event.number > attempt);
+    const line: Action = { id, kind, title, status, ...(boundary && { boundary }) };
+    timeline.splice(next === -1 ? timeline.length : next, 0, {
+      type: "action",
+      ...line,
+      at: this.context.clock.now(),
+    });
   }
 
   /** Keeps of the prompt only what a replay is matched against: its text, and the start of its answer. */

@@ -39,7 +39,7 @@ export class SessionTracker {
   forget(session: EditorSession, agent: Agent | null): void {
     this.editor.remove(session);
     agent?.sessions.delete(session.id);
-    if (agent !== null) clientOf(agent).release(session.agentId);
+    if (agent !== null) clientOf(agent).release(session);
   }
 
   private opened(agent: Agent, request: EditorMessage<"open-session">, result: unknown): void {

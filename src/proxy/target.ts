@@ -42,6 +42,7 @@ export function relayedTarget(parts: TargetParts, editor: Editor, idleMs: number
       };
       const down = (failure: Failure): void => {
         if (editor.isPresent) warn(failure.detail);
+        client.announce(failure);
         listener.down(failure);
       };
       const opener = await openerFor(route, clock, listener, processes);

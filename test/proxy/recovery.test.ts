@@ -17,7 +17,11 @@ for (const protocol of [1, 2]) {
       assert.match(errorIn(failed).message, /^The agent exited \(SIGKILL\).*ask it to continue/);
       assert.equal(stopReasonOf(await e.type(session, "three")), "end_turn");
       assert.deepEqual(r.effects(), ["one", "two", "three"]);
-      assert.equal(e.text(), "did onedid three", "the replay is not shown");
+      assert.match(
+        e.text(),
+        /^did one\s+\[acp-retry\] The agent exited [^\n]*\s+did three$/,
+        "the replay is not shown",
+      );
       assert.deepEqual(
         new Set(r.received("session/prompt").map(({ params }) => params.sessionId)),
         new Set([session]),
@@ -177,7 +181,10 @@ describe("an agent that cannot reload a session", { concurrency: 2 }, () => {
     const e = await editor(r, 1, "--on-session-lost", "new");
     const session = await e.newSession();
     for (const text of ["one", "two", "three"]) await e.type(session, text);
-    assert.match(e.text(), /^did one\[acp-retry\] .*forgotten what came before\.\s+did three$/);
+    assert.match(
+      e.text(),
+      /^did one\s+\[acp-retry\] The agent exited .*\s+\[acp-retry\] .*forgotten what came before\.\s+did three$/,
+    );
     assert.deepEqual(
       new Set(e.all("session/update").map(({ params }) => params.sessionId)),
       new Set([session]),

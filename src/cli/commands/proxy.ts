@@ -38,9 +38,12 @@ export function addProxy(program: Command, target: readonly string[]): void {
     .description("stand between an editor and its agent, and bring the agent back when it dies")
     .usage("[options] -- <agent> [args...]")
     .addOption(
-      new Option("--on-interrupted <what>", "hold fails the prompt; ask leaves it to the user")
-        .choices(["hold", "continue", "ask"])
-        .default("hold"),
+      new Option(
+        "--on-interrupted <what>",
+        "auto continues a witnessed turn, and fails any other; ask leaves those to the user",
+      )
+        .choices(["auto", "hold", "continue", "ask"])
+        .default("auto"),
     );
   addRecoveryFlags(addTargetFlags(command, { protocol: false }))
     .addHelpText("after", HELP)
