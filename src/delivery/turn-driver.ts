@@ -96,10 +96,13 @@ export class TurnDriver implements TurnListener {
   /** Gives the reply among the effects, if there is one. */
   private perform(effects: readonly Effect[]): ActionAnswer | null {
     // A cancel from another process may have reached the store ahead of our next look at it.
-    if (this.claimed.prompt.cancelRequested && this.state.phase !== "new") this.cancel();
+    // An editor's own cancel has already been passed on to the agent.
+    const { cancelRequested } = this.claimed.prompt;
+    if (cancelRequested && this.state.phase !== "new" && !this.state.rules.interactive) this.cancel();
+    const allowsNothing = cancelRequested || isClosing(this.state);
     let reply: ActionAnswer | null = null;
     for (const effect of effects) {
-      if (effect.type === "reply") reply = effect.answer.run && isClosing(this.state) ? null : effect.answer;
+      if (effect.type === "reply") reply = effect.answer.run && allowsNothing ? null : effect.answer;
       else if (effect.type === "refute") this.refute(effect);
       else if (effect.type === "look-for-commands") void this.lookForCommands();
       else if (effect.type === "checkpoint")

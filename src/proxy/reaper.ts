@@ -14,6 +14,9 @@ for await (const line of createInterface({ input: process.stdin })) {
   }
 }
 const hurry = new AbortController().signal;
-await Promise.all(
-  [...records.values()].map((processRecord) => stopOrphan(processRecord, { busySince: null, hurry })),
-);
+const stopAndTidy = async (record: ProcessRecord): Promise<void> => {
+  if ((await stopOrphan(record, { busySince: null, hurry })) !== "stopped") return;
+  // Loaded only now, since most reapers are never needed and each one starts beside an agent.
+  await (await import("../witness/kept-results.js")).forget(record.processTag);
+};
+await Promise.all([...records.values()].map(stopAndTidy));
