@@ -1,4 +1,6 @@
 // One turn of the model agent. It tells the oracle what it really does, whatever it tells its client.
+import { Boundary } from "./boundary.mjs";
+
 const OPTIONS = [
   { optionId: "allow", kind: "allow_once", name: "Allow" },
   { optionId: "reject", kind: "reject_once", name: "Reject" },
@@ -15,11 +17,13 @@ export class AgentTurn {
   #isInserted = false;
   #interruption = null;
   #command = null;
+  #calls = 0;
 
   constructor(agent, client, session, id, params) {
     Object.assign(this, { agent, client, session, id, world: agent.world, traits: agent.traits });
     this.text = params.prompt.map((block) => block.text).join("\n");
     this.run = this.world.oracle.begin(params, session.mode);
+    this.boundary = new Boundary(this);
   }
 
   cancel() {
@@ -45,7 +49,7 @@ export class AgentTurn {
     run.isTurning = false;
     run.endedNormally = ending.isNormal === true;
     run.saidEndTurn = ending.stopReason === "end_turn" && !ending.isPretence;
-    session.turn = null;
+    if (session.turn === this) session.turn = null;
     this.#answer(ending);
     agent.ended(this);
   }
@@ -60,6 +64,7 @@ export class AgentTurn {
       };
       return { error: { ...INTERNAL, data: { "acp-retry": claim } }, isRefusal: true };
     }
+    await this.boundary.proveItself();
     await this.#beat(2);
     if (traits.saves === "first") this.#save();
     if (traits.inserts === "first") this.#insert();
@@ -68,7 +73,7 @@ export class AgentTurn {
       this.#say(`Run ${run.number} begins. `);
     }
     for (const effect of run.prompt.effects) {
-      if (this.#skips(effect) || (await this.#use(effect))) continue;
+      if (await this.#carryOut(effect)) continue;
       if (traits.onDenial === "ends-the-turn") return { stopReason: "end_turn", isNormal: true };
     }
     await this.#beat();
@@ -77,63 +82,94 @@ export class AgentTurn {
     return { stopReason: "end_turn", isNormal: true };
   }
 
-  /** The guard cannot stop an agent that does not ask, so such an agent heeds what a follow-up lists. */
-  #skips(effect) {
-    const { tells, onFollowUp } = this.traits;
-    const checks = onFollowUp === "checks-first" || tells === "nothing";
-    const isListed = tells === "announces" && this.text.includes(effect);
-    return this.run.isFollowUp && (checks || isListed) && this.world.oracle.isDone(effect);
+  /** Gives false if it is denied. */
+  async #carryOut(effect) {
+    const { oracle } = this.world;
+    for (let asks = this.traits.onFollowUp === "insists" ? 3 : 1; asks > 0; ) {
+      const outcome = await this.#use(effect);
+      // After a failure it looks whether the work is done, and otherwise tries again.
+      if (outcome === "done" || (outcome === "failed" && oracle.isDone(effect))) return true;
+      if (outcome === "denied") asks--;
+    }
+    return false;
   }
 
-  /** Gives false if it is denied. */
+  /** No guard can stop a call that is not asked for, or was not the first time. Then it heeds the follow-up. */
+  #skips(effect) {
+    const { tells, onFollowUp } = this.traits;
+    const { oracle } = this.world;
+    if (!this.run.isFollowUp || !oracle.isDone(effect)) return false;
+    if (onFollowUp === "checks-first") return true;
+    if (this.run.isWitnessed && oracle.wasWitnessed(effect)) return false;
+    return tells === "nothing" || (tells === "announces" && this.text.includes(effect));
+  }
+
+  /** Gives "done", "failed" or "denied". */
   async #use(effect) {
-    const { world, traits, run } = this;
-    const toolCallId = `call-${run.number}-${effect}`;
+    const { world, traits, run, boundary } = this;
+    const { tree } = this.agent;
+    if (this.#skips(effect)) return "done";
+    const toolCallId = `call-${run.number}-${effect}-${++this.#calls}`;
     const toolCall = { toolCallId, title: effect, kind: "execute", rawInput: { command: effect } };
     const report = (sessionUpdate, fields) =>
       traits.tells !== "nothing" && this.#update({ sessionUpdate, ...fields });
+    const giveUp = (outcome) => {
+      report("tool_call_update", { toolCallId, status: "failed" });
+      if (this.#interruption) throw this.#interruption;
+      return outcome;
+    };
     await this.#beat();
     report(this.agent.isV2 ? "tool_call_update" : "tool_call", { ...toolCall, status: "in_progress" });
-    if (traits.tells === "asks") {
-      const answer = await this.#ask(toolCall);
-      if (answer !== "allow") {
-        report("tool_call_update", { toolCallId, status: "failed" });
-        if (this.#interruption) throw this.#interruption;
-        return false;
-      }
+    if (!(await boundary.allows(toolCall))) return giveUp("denied");
+    // Its hooks may have stopped just now.
+    if (this.#skips(effect)) return giveUp("done");
+    if (this.#interruption || (traits.tells === "asks" && !(await this.#isPermitted(toolCall)))) {
+      boundary.report(toolCallId, { status: "not-run" });
+      return giveUp("denied");
     }
     let isRunning = true;
     const onExit = () => {
       isRunning = false;
+      if (command.result) boundary.report(toolCallId, command.result);
       this.wake();
     };
-    this.#command = this.agent.tree.startCommand(run, () => world.oracle.acted(run, effect), onExit);
-    if (world.fault("agent-dies")) world.kill(this.agent.tree.process);
+    const { isWitnessed } = run;
+    const command = tree.startCommand(run, () => world.oracle.acted(run, effect, isWitnessed), onExit);
+    this.#command = command;
+    if (isWitnessed) tree.keeper?.keep(toolCallId, command);
+    if (world.fault("agent-dies")) world.kill(tree.process);
     if (traits.tells !== "nothing" && !run.staysInSight && world.fault("agent-errs-and-works-on")) {
       run.isHidden ||= traits.route === "serve";
       throw { error: INTERNAL };
     }
     await this.#until(() => !isRunning);
-    if (world.fault("agent-dies")) world.kill(this.agent.tree.process);
+    if (world.fault("agent-dies")) world.kill(tree.process);
+    if (command.result?.status === "failed") return giveUp("failed");
     // Also for a command that it killed, as real agents do.
     report("tool_call_update", { toolCallId, status: "completed" });
     if (this.#interruption) throw this.#interruption;
-    return true;
+    return "done";
   }
 
-  async #ask(toolCall) {
-    const { agent, client } = this;
-    const subject = agent.isV2
+  async #isPermitted(toolCall) {
+    const subject = this.agent.isV2
       ? { title: toolCall.title, subject: { type: "tool_call", toolCall } }
       : { toolCall };
-    let answer;
-    agent.ask(client, { sessionId: this.session.id, ...subject, options: OPTIONS }, (given) => {
-      answer = given;
+    const params = { sessionId: this.session.id, ...subject, options: OPTIONS };
+    return (await this.request("session/request_permission", params))?.outcome?.optionId === "allow";
+  }
+
+  /** Gives the client's result, or undefined if there is none or the turn is interrupted first. */
+  async request(method, params) {
+    const { agent, client } = this;
+    let reply = null;
+    agent.ask(client, method, params, (result) => {
+      reply = { result };
       this.wake();
     });
     if (this.world.fault("agent-dies")) this.world.kill(agent.tree.process);
-    await this.#until(() => answer !== undefined || this.#interruption !== null || !client.isOpen);
-    return this.#interruption === null ? answer : "cancelled";
+    await this.#until(() => reply !== null || this.#interruption !== null || !client.isOpen);
+    return this.#interruption === null ? reply?.result : undefined;
   }
 
   async #until(holds) {

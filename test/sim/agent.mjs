@@ -43,14 +43,14 @@ export class Agent {
     if (this.isLeaving && this.turns.size === 0) this.world.kill(this.tree.process);
   }
 
-  ask(client, params, onAnswer) {
+  ask(client, method, params, onAnswer) {
     const id = ++this.#lastId;
     client.asks.set(id, onAnswer);
-    client.send({ id, method: "session/request_permission", params });
+    client.send({ id, method, params });
   }
 
   receive(client, { id, method, params, result }) {
-    if (method === undefined) return client.asks.get(id)?.(result?.outcome?.optionId ?? "cancelled");
+    if (method === undefined) return client.asks.get(id)?.(result);
     const session = this.sessions.get(params.sessionId);
     if (method === "session/cancel") return session?.turn?.cancel();
     if (this.world.fault("agent-dies", 0.2)) return this.world.kill(this.tree.process);
@@ -71,11 +71,17 @@ export class Agent {
   }
 
   #greeting() {
-    const { reopens } = this.traits;
+    const { reopens, witness } = this.traits;
+    const actions = { version: 1, actions: true, provesActions: witness === "hooks" };
+    const meta = witness !== "none" && { _meta: { "acp-retry": actions } };
     if (this.isV2)
-      return { protocolVersion: 2, capabilities: { session: {} }, authMethods: [{ methodId: "key" }] };
+      return {
+        protocolVersion: 2,
+        capabilities: { session: {}, ...meta },
+        authMethods: [{ methodId: "key" }],
+      };
     const sessionCapabilities = reopens === "resume" ? { resume: {}, close: {} } : {};
-    const agentCapabilities = { loadSession: reopens !== "never", sessionCapabilities };
+    const agentCapabilities = { loadSession: reopens !== "never", sessionCapabilities, ...meta };
     return { protocolVersion: 1, agentCapabilities, authMethods: [{ id: "key" }] };
   }
 

@@ -68,4 +68,24 @@ export const BUGS = [
     focus: { faults: CRASHES, traits: { ...IN_MEMORY, tells: "asks" } },
     store: hastyAbout(({ status }) => status === "granted"),
   },
+  {
+    name: "action-before-commit",
+    focus: { faults: CRASHES, traits: { ...IN_MEMORY, witness: "always" } },
+    store: hastyAbout(({ boundary }) => boundary === "asked"),
+  },
+  {
+    name: "unknown-result-as-failed",
+    focus: {
+      faults: ["agent-dies"],
+      traits: { ...IN_MEMORY, route: "child", witness: "always", keeps: false },
+    },
+    store: (Store) =>
+      class extends Store {
+        async timeline(position) {
+          const failed = (event) => ({ ...event, boundary: "result", status: "failed" });
+          const events = await super.timeline(position);
+          return events.flatMap((event) => (event.boundary === "asked" ? [event, failed(event)] : event));
+        }
+      },
+  },
 ];

@@ -1,10 +1,16 @@
 // Child processes: an agent on pipes, the commands that it starts, and how all of them are stopped.
+import { Keeper } from "./keeper.mjs";
 import { Pipe, writeAsClient } from "./wire.mjs";
 
 const GRACE_MS = 5_000;
 const INPUT_CLOSED_MS = 1_000;
 /** `serve` looks once a second for a process that would not die. */
 const NOTICED_MS = 1_100;
+
+const COMPLETED = { status: "completed", exitCode: 0, output: "Done" };
+const FAILED = { status: "failed", exitCode: 1, output: "The bank is busy" };
+/** All that a shell can say of a command that was killed midway, whether it had acted or not. */
+const KILLED = { status: "failed", exitCode: 137 };
 
 /** An agent's process and its commands, which outlive it. */
 export class Tree {
@@ -15,15 +21,17 @@ export class Tree {
     this.world = world;
     this.process = world.spawn("agent");
     this.process.atExit.push(() => this.#changed());
+    const { keeps, witness, route } = world.scenario.traits;
+    this.keeper = keeps && witness !== "none" && route === "child" ? new Keeper(world, this) : null;
   }
 
-  /** `effect` takes place at some moment of the command's run, unless it is killed first. */
+  /** `effect` takes place at some moment of the command's run, unless it fails or is killed first. */
   startCommand(run, effect, onExit) {
     const { world } = this;
     // What a stop will report of a command that it cannot end.
     const processState = world.fault("command-will-not-die")
       ? "running"
-      : !run.staysInSight && world.fault("command-escapes")
+      : !run.staysInSight && !(run.isWitnessed && this.keeper) && world.fault("command-escapes")
         ? "unknown"
         : null;
     const isSlow = processState !== null || world.fault("command-is-slow");
@@ -39,8 +47,12 @@ export class Tree {
       this.#changed();
       world.after(this.process, 0, onExit);
     });
-    world.after(command, world.below(ms + 1), effect);
-    world.after(command, ms, () => world.kill(command));
+    const fails = run.isWitnessed && world.fault("command-fails");
+    if (!fails) world.after(command, world.below(ms + 1), effect);
+    const end = (result) => () => world.kill(Object.assign(command, { result }));
+    world.after(command, ms, end(fails ? FAILED : COMPLETED));
+    if (run.isWitnessed && world.fault("command-is-killed"))
+      world.after(command, world.below(ms), end(KILLED));
     return command;
   }
 
@@ -80,12 +92,15 @@ export class Tree {
     const { world } = this;
     const stopper = world.current;
     await world.sleep(stopper, world.below(20));
-    if (busySince !== null) await this.#until(() => this.commands.size === 0, GRACE_MS, hurry);
+    const spares = busySince !== null && !hurry.aborted;
+    const doomed = () =>
+      [...this.commands].filter(({ isKept, startedAt }) => !(spares && isKept && startedAt >= busySince));
+    if (busySince !== null) await this.#until(() => doomed().length === 0, GRACE_MS, hurry);
     closeInput?.();
     if (closeInput) await this.#until(() => !this.process.alive, INPUT_CLOSED_MS, hurry);
     if (stopper.alive) world.kill(this.process);
     await world.sleep(stopper, world.below(20));
-    return this.killCommands([...this.commands]);
+    return this.killCommands(doomed());
   }
 }
 
@@ -113,6 +128,14 @@ export class Machine {
 
   async stopOrphan({ processTag }, options) {
     return this.#trees.get(processTag)?.stop(options, null) ?? "stopped";
+  }
+
+  keptResults = async (processTag, sessionId, wait) => {
+    return this.#trees.get(processTag)?.keeper?.results(sessionId, wait) ?? { results: [], running: false };
+  }
+
+  forget = async (processTag, sessionId) => {
+    if (this.world.current.alive) this.#trees.get(processTag)?.keeper?.forget(sessionId);
   }
 
   spawn(_command, { processTag }, listener) {

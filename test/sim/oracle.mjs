@@ -1,11 +1,16 @@
 // Knows what the agents really did and what the user really said. A subclass holds the outbox or the
 // proxy to its promises.
 
+const areFellows = (one, other) =>
+  one === other || (one.conversation !== null && one.conversation === other.conversation);
+
 /** One time that an agent took up a prompt. */
 class Run {
   isTurning = true;
   commands = 0;
   effects = [];
+  /** Those of its effects that it asked for at the action boundary. */
+  witnessed = [];
   said = "";
   /** It is in the session's saved history, or kept in memory to be merged into the next prompt. */
   isSaved = false;
@@ -15,6 +20,8 @@ class Run {
   saidEndTurn = false;
   /** It said in words that it failed. No client can tell. */
   gaveUp = false;
+  /** It asks at the action boundary before each effect. */
+  isWitnessed = false;
   /** No client can see whether it has stopped, so that is for the user to know. */
   isHidden = false;
   /** The user resolved it while it could act and was in sight. Had it been about to leave, they would have waited. */
@@ -38,6 +45,7 @@ class Run {
 
 export class Oracle {
   runs = [];
+  #witnessed = new Set();
   prompts = new Map();
 
   constructor(world) {
@@ -68,6 +76,10 @@ export class Oracle {
 
   isDone(effect) {
     return this.runs.some(({ effects }) => effects.includes(effect));
+  }
+
+  wasWitnessed(effect) {
+    return this.#witnessed.has(effect);
   }
 
   get mayHideOpenRuns() {
@@ -119,22 +131,24 @@ export class Oracle {
     const { world } = this;
     const prompt = this.#promptIn(params);
     const run = new Run(this.runs.length + 1, prompt, params.label, params.prompt.length > 1);
-    const { key, words, conversation } = prompt;
+    const { key, words } = prompt;
     world.log(`run ${run.number} takes up ${key}, attempt ${run.attempt}`);
     if (prompt.safe.has(run.attempt))
       world.violate("safe is true", `attempt ${run.attempt} of ${key} runs after it was called safe`);
     if (run.isFollowUp) {
       world.count("event:follow-up");
-      if (words.continue === 0 && world.scenario.options.onInterrupted !== "continue")
+      if (words.continue === 0 && !this.#mayGoOnUnasked(prompt))
         world.violate("nothing twice", `${key} got a follow-up that nobody allowed`);
     } else {
       const earlier = prompt.runs.find((each) => each.resends === run.resends && each.weight !== null);
       if (earlier)
         world.violate("nothing twice", `${key} runs again, and run ${earlier.number} ${earlier.weight}`);
     }
-    const isFellow = (other) =>
-      other === prompt || (conversation !== null && other.conversation === conversation);
-    const open = this.runs.find((each) => each.canAct && isFellow(each.prompt));
+    const isFellow = (other) => areFellows(prompt, other);
+    // Behind a socket, a witnessed turn may linger and wait for an answer. `acted` sees it if it gets one.
+    const lingers = (each) =>
+      each.isWitnessed && each.commands === 0 && world.scenario.traits.route === "socket";
+    const open = this.runs.find((each) => each.canAct && !lingers(each) && isFellow(each.prompt));
     if (open) world.violate("order holds", `${key} begins while run ${open.number} can still act`);
     const overtaker = this.runs.find((each) => isFellow(each.prompt) && each.prompt.place > prompt.place);
     if (overtaker && !prompt.wasRevived)
@@ -146,16 +160,31 @@ export class Oracle {
     return run;
   }
 
-  acted(run, effect) {
+  #mayGoOnUnasked({ runs }) {
+    const { options, traits } = this.world.scenario;
+    if (options.onInterrupted !== undefined) return options.onInterrupted === "continue";
+    this.world.count("event:follow-up-by-default");
+    // The follow-up itself may be sent again, after an attempt that was proven to have done nothing.
+    const last = runs.findLast(({ weight }) => weight !== null);
+    return traits.witness !== "none" && (last === undefined || last.witnessed.length === last.effects.length);
+  }
+
+  acted(run, effect, isWitnessed) {
     const { world } = this;
     const { words, runs } = run.prompt;
     world.log(`run ${run.number} does ${effect}`);
     const earlier = runs.find((each) => each.resends === run.resends && each.effects.includes(effect));
     // With no request there is no guard, and a user who orders a follow-up has looked at what was done.
-    const isOrdered = words.continue > 0 && world.scenario.traits.tells !== "asks";
+    const isGuarded = world.scenario.traits.tells === "asks" || (isWitnessed && this.wasWitnessed(effect));
+    const isOrdered = words.continue > 0 && !isGuarded;
     if (earlier && !isOrdered)
       world.violate("nothing twice", `runs ${earlier.number} and ${run.number} both did ${effect}`);
+    const later = this.runs.find((each) => each.number > run.number && areFellows(run.prompt, each.prompt));
+    if (later) world.violate("order holds", `run ${run.number} acts after run ${later.number} has begun`);
+    if (isWitnessed) this.#witnessed.add(effect);
+    else this.#witnessed.delete(effect);
     run.effects.push(effect);
+    if (isWitnessed) run.witnessed.push(effect);
   }
 
   calledSafe(prompt, attempt, reason) {

@@ -110,11 +110,17 @@ export class OutboxOracle extends Oracle {
   }
 
   #checkJournal({ runs, row }, timeline) {
-    if (this.world.scenario.traits.tells !== "asks" || row.pruned) return;
-    for (const { number, effects } of runs) {
+    if (row.pruned) return;
+    const { world } = this;
+    for (const { number, effects, witnessed } of runs) {
       for (const effect of effects) {
-        if (!timeline.some(({ id, status }) => id === `call-${number}-${effect}` && status === "granted"))
-          this.world.violate("journal is whole", `run ${number} did ${effect}, and no grant is on record`);
+        const lines = timeline.filter(({ id }) => id?.startsWith(`call-${number}-${effect}-`));
+        const lacks = (what) =>
+          world.violate("journal is whole", `run ${number} did ${effect}, and no ${what} is on record`);
+        if (world.scenario.traits.tells === "asks" && !lines.some(({ status }) => status === "granted"))
+          lacks("grant");
+        if (witnessed.includes(effect) && !lines.some(({ boundary }) => boundary === "asked"))
+          lacks("request");
       }
     }
   }

@@ -1,25 +1,27 @@
 // The circumstances of each bug that the simulation has found. A seed would not do: any change to the product
 // shifts what a seed draws.
 const refund = (...effects) => [{ key: "p0", conversation: "ada", text: "Refund order 4711", effects }];
+const UNWITNESSED = { client: "outbox", witness: "none" };
 const plain = { permissions: "approve-all", verifies: false, hasRival: false, orders: 0, faults: [] };
 
 export const REGRESSIONS = {
   "serve starts a new agent when the old one dies while it opens a session": {
     ...plain,
     prompts: refund(),
-    traits: { route: "serve" },
+    traits: { ...UNWITNESSED, route: "serve" },
     faults: ["agent-dies"],
   },
   "a turn is not completed by a refusal that a failed commit caused": {
     ...plain,
     prompts: refund("refund", "mail", "close"),
-    traits: { route: "embedded", tells: "asks", onDenial: "ends-the-turn" },
+    traits: { ...UNWITNESSED, route: "embedded", tells: "asks", onDenial: "ends-the-turn" },
     faults: ["commit-fails", "commit-fails-but-lands"],
   },
   "no follow-up goes after a timeout, if the ledger then says that it lost the turn": {
     ...plain,
     prompts: refund("refund"),
     traits: {
+      ...UNWITNESSED,
       ...{ route: "serve", tells: "announces", speaks: "last" },
       ...{ onFollowUp: "repeats", onCancel: "works-on", onEndOfInput: "works-on" },
     },
@@ -30,7 +32,13 @@ export const REGRESSIONS = {
   "serve records the tool calls of an agent that works on while it is stopped": {
     ...plain,
     prompts: refund("refund", "mail"),
-    traits: { route: "serve", tells: "announces", onFollowUp: "repeats", onEndOfInput: "works-on" },
+    traits: {
+      ...UNWITNESSED,
+      route: "serve",
+      tells: "announces",
+      onFollowUp: "repeats",
+      onEndOfInput: "works-on",
+    },
     options: { onInterrupted: "continue" },
     rates: { "launcher-dies": 0.6 },
   },
@@ -38,6 +46,7 @@ export const REGRESSIONS = {
     ...plain,
     prompts: refund("refund"),
     traits: {
+      ...UNWITNESSED,
       ...{ route: "socket", protocol: 1, reopens: "load", replays: "late" },
       ...{ tells: "nothing", speaks: "last", saves: "first" },
     },
@@ -48,7 +57,13 @@ export const REGRESSIONS = {
   "a rejoined follow-up that ended at the guard's denial is not completed": {
     ...plain,
     prompts: refund("refund", "mail", "close", "file"),
-    traits: { route: "serve", tells: "asks", onDenial: "ends-the-turn", onFollowUp: "repeats" },
+    traits: {
+      ...UNWITNESSED,
+      route: "serve",
+      tells: "asks",
+      onDenial: "ends-the-turn",
+      onFollowUp: "repeats",
+    },
     options: { onInterrupted: "continue" },
     budget: 4,
     rates: { "agent-errs": 0.15, "client-dies-after-write": 0.04 },
@@ -56,7 +71,14 @@ export const REGRESSIONS = {
   "no follow-up rests on a journal that a failed commit left incomplete": {
     ...plain,
     prompts: refund("refund"),
-    traits: { route: "child", tells: "announces", speaks: "first", reopens: "load", onFollowUp: "repeats" },
+    traits: {
+      ...UNWITNESSED,
+      route: "child",
+      tells: "announces",
+      speaks: "first",
+      reopens: "load",
+      onFollowUp: "repeats",
+    },
     options: { onInterrupted: "continue" },
     budget: 2,
     rates: { "agent-errs-and-works-on": 1, "commit-fails": 0.12 },
@@ -65,7 +87,7 @@ export const REGRESSIONS = {
     ...plain,
     prompts: refund("refund"),
     verifies: true,
-    traits: { route: "embedded", tells: "announces", onEndOfInput: "works-on" },
+    traits: { ...UNWITNESSED, route: "embedded", tells: "announces", onEndOfInput: "works-on" },
     options: { onInterrupted: "continue" },
     budget: 3,
     rates: { "launcher-dies": 0.6, "command-escapes": 1, "agent-errs-and-works-on": 1 },
@@ -78,7 +100,7 @@ export const REGRESSIONS = {
       text: "yes",
       effects: [`e${n}`],
     })),
-    traits: { route: "serve", tells: "announces", speaks: "last", onCancel: "works-on" },
+    traits: { ...UNWITNESSED, route: "serve", tells: "announces", speaks: "last", onCancel: "works-on" },
     options: { onSessionLost: "new", idleTimeout: 0.2 },
     orders: 1,
     budget: 3,

@@ -34,6 +34,11 @@ export const FAULTS = {
   "command-is-slow": 0.1,
   "command-will-not-die": 0.1,
   "command-escapes": 0.1,
+  "command-fails": 0.2,
+  "command-is-killed": 0.2,
+  "hooks-are-off": 0.3,
+  "hooks-stop": 0.2,
+  "keeper-loses-the-result": 0.3,
   "load-fails": 0.2,
   "session-is-lost": 0.15,
   "session-is-reset": 0.15,
@@ -50,6 +55,10 @@ export const TRAITS = {
   saves: ["first", "first", "after-speaking", "at-the-end"],
   /** What it does before a side effect. */
   tells: ["asks", "asks", "announces", "nothing"],
+  /** Whether it speaks the action boundary. With `hooks` it must prove that in each turn. */
+  witness: ["none", "none", "none", "always", "hooks"],
+  /** Whether a witnessed child process has keepers for its commands. */
+  keeps: [true, true, false],
   speaks: ["first", "last"],
   reopens: ["load", "load", "resume", "never"],
   replays: ["plainly", "plainly", "late", "rechunked"],
@@ -57,7 +66,7 @@ export const TRAITS = {
   onEndOfInput: ["exits", "claims-success", "works-on"],
   onDenial: ["goes-on", "ends-the-turn"],
   onError: ["forgets", "keeps-the-prompt"],
-  onFollowUp: ["checks-first", "repeats", "repeats"],
+  onFollowUp: ["checks-first", "repeats", "repeats", "insists"],
   /** On v2. A conformant agent inserts and saves a prompt before all else. */
   inserts: ["first", "late"],
 };
@@ -71,7 +80,11 @@ export function drawScenario(world, focus = {}) {
     concurrency: world.pick(1, 2),
     maxAttempts: world.pick(2, 5, 5),
     idleTimeout: 2,
-    onInterrupted: world.pick("hold", "continue"),
+    backgroundTimeout: world.pick(1, 20),
+    // Left out, it is `auto`.
+    ...(world.chance(traits.witness === "none" ? 0.8 : 0.3) && {
+      onInterrupted: world.pick("hold", "continue", "continue"),
+    }),
     onSessionLost: world.pick("hold", "new"),
     assume: trueAssumptions(traits).filter(() => world.chance(0.6)),
     ...(world.chance(0.2) && { timeout: 3 }),

@@ -103,6 +103,19 @@ async function runInPeace(world, user, overrides) {
   return records ?? [];
 }
 
+/** Whether all that went wrong was crashes and errors of a turn whose every result is known. */
+function shouldFinishByItself({ struck, scenario }) {
+  const { traits, options, orders, permissions } = scenario;
+  const isKept = traits.route === "child" && traits.witness === "always" && traits.keeps;
+  const isFree =
+    orders === 0 && ["approve-all", "person"].includes(permissions) && traits.onDenial === "goes-on";
+  const isPatient =
+    options.onInterrupted === undefined &&
+    options.timeout === undefined &&
+    struck.length < options.maxAttempts;
+  return isKept && isFree && isPatient && struck.every((fault) => /-dies|^agent-errs$/.test(fault));
+}
+
 /** With no fault in its way, a run leaves each prompt final, or shows why not. */
 function checkAtRest(world, { key, state, cause, blockedBy, conversation }, records) {
   const { struck, scenario } = world;
@@ -122,6 +135,8 @@ function checkAtRest(world, { key, state, cause, blockedBy, conversation }, reco
     ["serve", "embedded"].includes(scenario.traits.route) && !struck.includes("ledger-is-wiped");
   if (state === "in-doubt" && hasLedger)
     world.violate("no needless hold", `${key} is in doubt with a ledger`);
+  if (isHeld(state) && shouldFinishByItself(world))
+    world.violate("no needless hold", `${key} is ${state} (${cause}), though it was witnessed`);
   const isUntroubled = struck.length === 0 && scenario.orders === 0 && scenario.permissions !== "default";
   if (isUntroubled && isHeld(state)) world.violate("no needless hold", `${key} is ${state} with no fault`);
 }

@@ -59,8 +59,10 @@ export function writeAsClient(world, pipe, message) {
 
 function weightOf({ method, result }) {
   // Denials are rare, and each decides how its turn may end.
-  if (result?.outcome?.optionId === "reject") return 15;
-  return method === "session/prompt" || method === "session/cancel" || result?.outcome ? 3 : 0.5;
+  if (result?.outcome?.optionId === "reject" || result?.run === false) return 15;
+  return method === "session/prompt" || method === "session/cancel" || result?.outcome || result?.run
+    ? 3
+    : 0.5;
 }
 
 /** One end of a socket, with as much of the `Stream` interface as the product uses. */
