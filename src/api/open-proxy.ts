@@ -51,12 +51,12 @@ export type ProxyWiring = Pick<ProxyParts, "output" | "adaptGreeting"> &
   Partial<Pick<ProxyParts, "clock" | "processes">>;
 
 export function openProxy(route: Route, options: RetryOptions, wiring: ProxyWiring): RetryProxy {
-  const { clock = systemClock, processes = systemProcesses } = wiring;
+  const { clock = systemClock, processes = witnessing(systemProcesses) } = wiring;
   const warn = warnerOf(options);
   const onInterrupted = options.onInterrupted === "ask" ? "auto" : options.onInterrupted;
   const policy = {
     ...policyOf({ ...options, onInterrupted }, "", warn, clock),
     offersFollowUp: options.onInterrupted === "ask",
   };
-  return new RetryProxy({ ...wiring, route, policy, clock, processes: witnessing(processes), warn });
+  return new RetryProxy({ ...wiring, route, policy, clock, processes, warn });
 }
