@@ -267,7 +267,8 @@ function writesOf(changes: readonly Unsaved[]): Map<Entry, PromptWrite> {
 
 function textWrite({ text, savedText: saved }: Entry): PromptWrite["text"] {
   if (text === saved) return undefined;
+  if (saved === null) return { more: text as string };
   // A store cannot keep half a character, so it could not join the halves.
-  const grows = saved !== null && text?.startsWith(saved) && !ENDS_IN_HALF_A_CHARACTER.test(saved.slice(-1));
+  const grows = text?.startsWith(saved) && !ENDS_IN_HALF_A_CHARACTER.test(saved.slice(-1));
   return grows ? { more: (text as string).slice(saved.length) } : { whole: text };
 }

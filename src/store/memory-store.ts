@@ -197,7 +197,7 @@ export class MemoryStore implements Store {
       const row = this.at(prompt.position);
       row.prompt = prompt;
       row.timeline.push(...events);
-      if (text !== undefined) row.text = "whole" in text ? text.whole : row.text + text.more;
+      if (text !== undefined) row.text = "whole" in text ? text.whole : (row.text ?? "") + text.more;
       this.setOpen(prompt, phaseOf(prompt.state) !== "final");
     }
     const row = this.conversations.get(conversation.id) as ConversationRow;

@@ -31,7 +31,7 @@ onEveryStore((open) => {
     }
     assert.deepEqual(
       appends.slice(1, 4).map((append) => append.prompts[0].text),
-      [{ whole: "One" }, { more: ", two" }, { more: long }],
+      [{ more: "One" }, { more: ", two" }, { more: long }],
     );
   });
 

@@ -58,6 +58,8 @@ export async function connect(given: string, kind: FileKind, context: StoreConte
       }
       db.pragma("journal_mode = WAL");
       makeDurable(db, "main");
+      // SQLite walks its whole page cache at each commit that has split a page, so the driver's 16 MB is slow.
+      db.pragma("cache_size = -2048");
       migrate(db, path, kind, context);
       return new Connection(path, kind, db, held);
     });

@@ -134,7 +134,8 @@ const COPY_FORMAT_1 = `
   INSERT INTO texts (position, piece) SELECT position, text FROM old_answers;
   UPDATE timeline SET events = replace(events, ${FAILURE_EVENT}) WHERE instr(events, 'trouble');
   INSERT INTO conversations (id, head, queued_from, paused_by, owner, version, body)
-  SELECT id, head, queued_from, coalesce(parked_by, 0), owner, epoch, conversation_of_format_1(body, id)
+  SELECT id, head, queued_from, coalesce(parked_by, 0), owner, (SELECT coalesce(max(number), 0) + 1 FROM timeline),
+    conversation_of_format_1(body, id)
   FROM old_conversations;
   INSERT INTO agents SELECT mark, agent_of_format_1(mark, run, trace) FROM old_agents;
 `;

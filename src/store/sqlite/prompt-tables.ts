@@ -111,19 +111,18 @@ export class PromptTables {
   }
 
   append(append: Append, place: Place): void {
-    for (const write of append.prompts) this.savePrompt(write);
+    for (const write of append.prompts) this.savePrompt(write, place.version);
     this.saveConversation(append, { ...place, version: place.version + 1 });
   }
 
-  private savePrompt({ prompt, events, text }: PromptWrite): void {
+  private savePrompt({ prompt, events, text }: PromptWrite, version: number): void {
     const { sql } = this;
     const { position } = prompt;
     sql(`UPDATE prompts SET state = ?, due_at = ?, updated_at = ?, settled_at = ?, cause = ?, body = ?
       WHERE position = ?`).run(...promptColumns(prompt), position);
-    if (events.length > 0) {
-      const last = sql("SELECT max(number) FROM timeline WHERE position = ?").pluck().get(position);
-      sql("INSERT INTO timeline VALUES (?, ?, ?)").run(position, Number(last) + 1, JSON.stringify(events));
-    }
+    // The conversation's version only ever rises, so it can number the rows.
+    if (events.length > 0)
+      sql("INSERT INTO timeline VALUES (?, ?, ?)").run(position, version, JSON.stringify(events));
     if (text === undefined) return;
     if ("whole" in text) sql("DELETE FROM texts WHERE position = ?").run(position);
     const piece = "whole" in text ? text.whole : text.more;
