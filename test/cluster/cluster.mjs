@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Client, Connection } from "@temporalio/client";
 import { openOutbox } from "acp-retry";
+import { systemClock } from "../../dist/base/clock.js";
 import { openStore } from "../../dist/store/open-store.js";
 import { bundle, startHost, startWorker } from "../../examples/cluster/parts.mjs";
 import { booksIn } from "../rig/books.mjs";
@@ -50,7 +51,7 @@ export async function startCluster(later, { quick }) {
 
   const outbox = await openOutbox({ db: postgres.url, onWarning() {} });
   later(() => outbox.close());
-  const store = await openStore(postgres.url, Date.now, () => {});
+  const store = await openStore(postgres.url, { clock: systemClock, warn() {} });
   later(() => store.close());
   const connection = await Connection.connect({ address: temporal.address });
   later(() => connection.close());

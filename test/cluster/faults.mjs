@@ -9,7 +9,7 @@ const OUTAGE_MS = 2_000;
 export function faultsFor({ postgres, temporal, workers, addWorker, store, books }, { until, say, quick }) {
   let frozen = null;
   const pid = () => frozen.child.pid;
-  const hasRun = async () => (await store.runs()).some((run) => run.process.pid === pid());
+  const hasRun = async () => (await store.workers()).some((run) => run.process.pid === pid());
   let woken = null;
 
   const outage = (server) => async (_worker, letTurnsGo) => {
@@ -29,7 +29,7 @@ export function faultsFor({ postgres, temporal, workers, addWorker, store, books
   async function shortenLease() {
     const client = new pg.Client(postgres.url);
     await client.connect();
-    const text = "UPDATE acp_retry.runs SET lease_ms = $2 WHERE body::json #>> '{process,pid}' = $1";
+    const text = "UPDATE acp_retry.workers SET lease_ms = $2 WHERE body::json #>> '{process,pid}' = $1";
     await client.query(text, [pid(), HASTE_MS]).finally(() => client.end());
   }
 
