@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { describe, it } from "node:test";
+import Database from "better-sqlite3";
 import { WebSocket } from "ws";
 import { connectTo } from "../../src/rpc/socket.js";
 import { meta, rawClient, stopReasonOf } from "../rig/raw-client.js";
@@ -52,6 +53,30 @@ describe("serve", { concurrency: 3 }, () => {
     writeFileSync(r.books.path("notes"), "mine");
     assert.equal((await r.cli("serve", "--listen", "unix:notes", ...r.target)).code, 2);
     assert.equal(r.books.text("notes"), "mine");
+  });
+
+  it("keeps the name of our store from its agent", async (t) => {
+    const r = rig(t);
+    r.target.splice(1, 0, "sh", "-c", 'env > agent-env; exec "$@"', "sh");
+    await rawClient(await (await serve(r, { env: { ACP_RETRY_DB: "secret.db", KEPT: "1" } })).dial());
+    assert.match(r.books.text("agent-env"), /^KEPT=1$/m);
+    assert.doesNotMatch(r.books.text("agent-env"), /ACP_RETRY_DB/);
+  });
+
+  it("ends with an error once its ledger has lost commits, and runs no prompt", async (t) => {
+    const r = rig(t);
+    const server = await serve(r);
+    const client = await rawClient(await server.dial());
+    const sessionId = await client.newSession();
+    const ledger = new Database(r.books.path("ledger.db"));
+    ledger.exec("UPDATE acp_retry SET stamp = json_set(stamp, '$.commits', 0)");
+    ledger.close();
+    void client.prompt(sessionId, "a");
+    await until("the server's end", () => server.child.exitCode !== null);
+    const { code, stderr } = await server.done;
+    assert.notEqual(code, 0);
+    assert.match(stderr, /Start it again/);
+    assert.deepEqual(r.sent(), []);
   });
 
   it("keeps one agent and its sessions for all its clients, though that agent cannot load", async (t) => {
