@@ -4,6 +4,7 @@ export { type Outbox, openOutbox, type PromptInput } from "./api/open-outbox.js"
 export type { RetryOptions } from "./api/open-proxy.js";
 export type { OutboxOptions } from "./api/options.js";
 export type { Preview } from "./api/preview.js";
+export type { Filter, Group } from "./api/selection.js";
 export { withRetry } from "./api/with-retry.js";
 export type { AgentName } from "./core/processes.js";
 export type { PromptRecord } from "./core/record.js";

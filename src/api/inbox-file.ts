@@ -19,6 +19,10 @@ export interface InboxOptions {
   conversation?: string;
   /** Default: the field `cwd`, if there is one. */
   cwd?: string;
+  /** Default: the field `priority`, if there is one. */
+  priority?: string;
+  /** Default: the field `runAt`, if there is one. */
+  runAt?: string;
   /** The code page of a file that is neither UTF-8 nor UTF-16, such as "windows-1252". */
   encoding?: string;
 }
@@ -33,7 +37,7 @@ const ERRORS_SHOWN = 10;
 /** How much of an inbox is kept in memory while the rest is checked, in characters of JSON. */
 const PAGE_LENGTH = 1024 * 1024;
 
-interface Extras {
+interface Hooks {
   /** Stands in for the file's bytes. */
   readonly source?: AsyncIterable<Uint8Array> | undefined;
   readonly memory?: InboxMemory | undefined;
@@ -43,7 +47,7 @@ export async function readInboxFile(
   path: string,
   options: InboxOptions,
   warn: Warn,
-  { source, memory }: Extras = {},
+  { source, memory }: Hooks = {},
 ): Promise<InboxFile> {
   const entries = new Spool<Arrival>();
   const keys = new Set<string>();

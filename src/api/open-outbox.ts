@@ -4,10 +4,9 @@ import { warnerOf } from "../base/callbacks.js";
 import { check } from "../base/check.js";
 import { systemClock } from "../base/clock.js";
 import { parseDuration } from "../core/duration.js";
-import type { Resolution } from "../core/model.js";
+import type { Meta, Resolution } from "../core/model.js";
 import { RESOLUTIONS } from "../core/orders.js";
-import { type PromptRecord, recordOf } from "../core/record.js";
-import { STATE_NAMES, type State } from "../core/states.js";
+import { type PromptRecord, type PromptView, recordOf } from "../core/record.js";
 import type { Outbox as InnerOutbox } from "../delivery/outbox.js";
 import { parseEntry } from "../inbox/entry.js";
 import { defaultDb } from "./environment.js";
@@ -16,6 +15,16 @@ import { InboxMemory } from "./memory/inbox-memory.js";
 import type { OutboxOptions } from "./options.js";
 import { type Preview, previewsOf } from "./preview.js";
 import { startsAgent } from "./route.js";
+import {
+  type Filter,
+  filterSchema,
+  type Group,
+  groupsOf,
+  type Order,
+  orderMany,
+  select,
+} from "./selection.js";
+
 import { foldersOf, wireOutbox } from "./wiring.js";
 
 export interface PromptInput {
@@ -25,6 +34,12 @@ export interface PromptInput {
   conversation?: string | null;
   cwd?: string | null;
   prompt: string | readonly ContentBlock[];
+  /** Of the conversations that are due, the one whose next prompt has the highest goes first. Default: 0. */
+  priority?: number | null;
+  /** It is not sent before this time, a Date or ISO 8601. The later prompts of its conversation wait too. */
+  runAt?: Date | string | null;
+  /** Travels with its record. Like `priority` and `runAt`, it does not count when a key is sent again. */
+  meta?: Meta | null;
 }
 
 export interface Outbox {
@@ -38,11 +53,24 @@ export interface Outbox {
   settled(key: string, options?: AbortSignal | { signal?: AbortSignal }): Promise<PromptRecord>;
   get(key: string): Promise<PromptRecord | null>;
   /** In the order stored. */
-  list(filter?: { state?: State }): Promise<PromptRecord[]>;
+  list(filter?: Filter): Promise<PromptRecord[]>;
+  /** The prompts that need someone, grouped by cause. */
+  groups(filter?: Filter): Promise<Group[]>;
   /** Settles a held prompt on your word. "resend" also takes a rejected one. */
   resolve(key: string, resolution: Resolution): Promise<PromptRecord>;
   /** Bars any further attempt, and asks the agent to end a running turn. It rolls nothing back. */
   cancel(key: string): Promise<PromptRecord>;
+  /**
+   * `resolve` for several keys, or for every prompt that passes the filter and can take the resolution. One bad key
+   * changes nothing. It gives the records that it changed or, with `dryRun`, would change.
+   */
+  resolveAll(
+    which: readonly string[] | Filter,
+    resolution: Resolution,
+    options?: { dryRun?: boolean },
+  ): Promise<PromptRecord[]>;
+  /** `cancel` for several keys, or for every open prompt that passes the filter. */
+  cancelAll(which: readonly string[] | Filter, options?: { dryRun?: boolean }): Promise<PromptRecord[]>;
   /** Drops the content of prompts that have been final for that long, such as "30d". Gives how many. */
   prune(options: { olderThan: string }): Promise<number>;
   /** Copies the outbox to a new file. If that is put back, it delivers nothing without `acceptRestored`. */
@@ -55,13 +83,15 @@ export interface Outbox {
 }
 
 const keySchema = z.union([z.string(), z.int(), z.bigint()], "expected a string");
-const listFilter = z.strictObject({ state: z.enum(STATE_NAMES).optional() });
+const orderOptions = z.strictObject({ dryRun: z.boolean().optional() });
 const text = z.string().optional();
 const inboxOptions = z.strictObject({
   key: text,
   prompt: text,
   conversation: text,
   cwd: text,
+  priority: text,
+  runAt: text,
   encoding: text,
 } satisfies Record<keyof InboxOptions, z.ZodType>);
 const closeOptions = z.object({ timeout: z.number().nonnegative().optional() });
@@ -81,12 +111,17 @@ export async function openOutbox(options: OutboxOptions = {}): Promise<Outbox> {
 
 /** @internal */
 export function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
-  const { db = defaultDb(), startAfresh } = given;
+  const { db = defaultDb() } = given;
   const folders = foldersOf(given.cwd, startsAgent(given));
   const warn = warnOnce(warnerOf(given));
   const keyOf = (key: unknown): string => String(check(keySchema, key, "key"));
   const readFile = (path: string, options: unknown = {}, memory?: InboxMemory): Promise<InboxFile> =>
     readInboxFile(path, check(inboxOptions, options, "options"), warn, { memory });
+  const orderAll = (which: unknown, order: Order, options: unknown = {}): Promise<PromptRecord[]> => {
+    const chosen = Array.isArray(which) ? which.map(keyOf) : check(filterSchema, which, "filter");
+    const { dryRun = false } = check(orderOptions, options, "options");
+    return recordsOf(orderMany(outbox, chosen, order, dryRun));
+  };
   return {
     send: (input) =>
       outbox.serve(async () => {
@@ -99,7 +134,7 @@ export function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
       }),
     sendFile: (path, options) =>
       outbox.serve(async () => {
-        const memory = InboxMemory.of(check(z.string(), path, "path"), db, startAfresh);
+        const memory = InboxMemory.of(check(z.string(), path, "path"), db, given);
         const { keys, entries } = await readFile(path, options, memory);
         memory?.checkFor((await outbox.identity()).id);
         await outbox.add(entries);
@@ -124,12 +159,11 @@ export function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
         return view && recordOf(view);
       }),
     list: (filter = {}) =>
-      outbox.serve(async () => {
-        const { state } = check(listFilter, filter, "filter");
-        const records: PromptRecord[] = [];
-        for await (const view of outbox.list(state ? [state] : null)) records.push(recordOf(view));
-        return records;
-      }),
+      outbox.serve(async () => recordsOf(select(outbox, check(filterSchema, filter, "filter"), true))),
+    groups: (filter = {}) =>
+      outbox.serve(async () =>
+        groupsOf(outbox, select(outbox, check(filterSchema, filter, "filter"), false)),
+      ),
     resolve: (key, resolution) =>
       outbox.serve(async () => {
         const view = await outbox.resolve(keyOf(key), check(z.enum(RESOLUTIONS), resolution, "resolution"));
@@ -137,6 +171,13 @@ export function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
         return recordOf(view);
       }),
     cancel: (key) => outbox.serve(async () => recordOf(await outbox.cancel(keyOf(key)))),
+    resolveAll: (which, resolution, options) =>
+      outbox.serve(async () => {
+        const records = await orderAll(which, check(z.enum(RESOLUTIONS), resolution, "resolution"), options);
+        if (!options?.dryRun) outbox.resume();
+        return records;
+      }),
+    cancelAll: (which, options) => outbox.serve(async () => orderAll(which, "cancel", options)),
     prune: (options) =>
       outbox.serve(async () =>
         outbox.prune(parseDuration(check(pruneOptions, options, "options").olderThan)),
@@ -152,6 +193,12 @@ export function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
       await outbox.close(timeout === undefined ? undefined : timeout * 1_000);
     },
   };
+}
+
+async function recordsOf(views: AsyncIterable<PromptView>): Promise<PromptRecord[]> {
+  const records: PromptRecord[] = [];
+  for await (const view of views) records.push(recordOf(view));
+  return records;
 }
 
 /** A field that every call carries would otherwise draw a warning each time. */

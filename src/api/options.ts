@@ -47,6 +47,8 @@ export interface OutboxOptions {
   cwd?: string;
   /** How many conversations are worked on at once. Default: 1. */
   concurrency?: number;
+  /** How many of those may work in one folder. Each worker counts its own. Default: no limit. */
+  perCwd?: number;
   /** How often a prompt is sent, follow-ups included. Default: 5. */
   maxAttempts?: number;
   /** Moves an outbox that belongs to another agent over to this one. */
@@ -78,6 +80,13 @@ export interface OutboxOptions {
   /** Facts about the agent that you vouch for. */
   assume?: readonly Assumption[];
   verify?: Verify;
+  /** Asks `verify` before a prompt's first send too, for a job that keeps no disk. Only "not-done" lets it go. */
+  verifyFirst?: boolean;
+  /**
+   * Hears of each prompt that is newly held, at least once, also across a crash. If it throws or takes over a minute,
+   * it is called again later. `signal` aborts when its time is up.
+   */
+  onHeld?: (record: Parameters<Verify>[0], context: { readonly signal: AbortSignal }) => unknown;
   fs?: FileHandlers;
   terminal?: TerminalHandlers;
   /** Each live update of a turn, with the key of its prompt. Replay is never passed on. */
@@ -96,7 +105,7 @@ const command = z.strictObject({
   env: z.custom((env) => typeof env === "object" && env !== null, "expected an object").optional(),
 });
 
-export const mcpServerSchema = z.union(
+const mcpServerSchema = z.union(
   [
     z.looseObject({ type: z.enum(["http", "sse"]), name: word, url: word, headers: pairs }),
     z.looseObject({ name: word, command: word, args: z.array(z.string()), env: pairs }),
@@ -121,6 +130,7 @@ const optionsSchema = z
     protocol: z.literal([1, 2]),
     cwd: word,
     concurrency: z.int().positive(),
+    perCwd: z.int().positive(),
     maxAttempts: z.int().positive(),
     retarget: z.boolean(),
     startAfresh: z.boolean(),
@@ -140,6 +150,8 @@ const optionsSchema = z
     onInterrupted: z.enum(["auto", "hold", "continue"]),
     assume: z.array(z.enum(ASSUMPTION_NAMES)),
     verify: callable,
+    verifyFirst: z.boolean(),
+    onHeld: callable,
     fs: z.object({ readTextFile: callable.optional(), writeTextFile: callable.optional() }),
     terminal: z.object({
       createTerminal: callable,
@@ -157,6 +169,8 @@ const optionsSchema = z
 /** A misspelt option is an error: a `permission` that was ignored would change what the agent may do. */
 export function checkOptions(options: OutboxOptions): void {
   check(optionsSchema, options, "options");
+  if (options.verifyFirst && options.verify === undefined)
+    throw new AcpRetryError("bad-input", "the option verifyFirst needs the option verify");
   const known = Object.keys(optionsSchema.shape);
   const unknown = Object.keys(options).find((name) => !known.includes(name));
   if (unknown === undefined) return;

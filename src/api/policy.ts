@@ -24,6 +24,8 @@ export function policyOf(options: OutboxOptions, cwd: string, warn: Warn, clock:
   return {
     cwd,
     concurrency: options.concurrency ?? 1,
+    perCwd: options.perCwd,
+    verifyFirst: options.verifyFirst,
     maxAttempts: options.maxAttempts ?? DEFAULT_MAX_ATTEMPTS,
     retarget: options.retarget ?? false,
     turnMs: timeout === undefined ? null : timeout * 1_000,

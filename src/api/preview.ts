@@ -10,7 +10,7 @@ import {
   keyConflict,
   rejoin,
 } from "../core/admission.js";
-import type { Conversation } from "../core/model.js";
+import type { Conversation, Meta } from "../core/model.js";
 import { phaseOf, type State } from "../core/states.js";
 import type { Arrival, Outbox } from "../delivery/outbox.js";
 import { submissionOf } from "../delivery/submission.js";
@@ -26,6 +26,9 @@ export interface Preview {
   /** The folder in which the agent would work. */
   readonly cwd: string;
   readonly prompt: readonly ContentBlock[];
+  readonly priority: number;
+  readonly runAt: string | null;
+  readonly meta: Meta | null;
 }
 
 export async function* previewsOf(
@@ -65,6 +68,9 @@ export async function* previewsOf(
       conversation: entry.conversation,
       cwd: folderOf(conversation, submission.fallbackCwd),
       prompt: entry.content,
+      priority: entry.priority ?? 0,
+      runAt: entry.runAt ? new Date(entry.runAt).toISOString() : null,
+      meta: entry.meta ?? null,
     };
   }
 }

@@ -11,6 +11,7 @@ import type { Processes } from "../core/processes.js";
 import { recordOf } from "../core/record.js";
 import { setOf } from "../delivery/agent-pool.js";
 import type { ClaimFilter } from "../delivery/claim-filter.js";
+import type { OnHeld } from "../delivery/hold-notices.js";
 import type { Delivery } from "../delivery/outbox.js";
 import { Outbox } from "../delivery/outbox.js";
 import { systemProcesses } from "../process/system-processes.js";
@@ -51,7 +52,9 @@ export async function wireOutbox(options: OutboxOptions, wiring: Wiring = {}): P
     processes,
   );
   const onChange = options.onChange && guarded("onChange", options.onChange, warn);
-  const { startAfresh, acceptRestored } = options;
+  const { acceptRestored } = options;
+  // With `verifyFirst` it is the user's system that knows what is done, and an outbox is expected to be missing.
+  const startAfresh = options.startAfresh || options.verifyFirst;
   const purpose = wiring.purpose ?? (delivery === null ? "store" : "deliver");
   return new Outbox({
     store:
@@ -62,6 +65,7 @@ export async function wireOutbox(options: OutboxOptions, wiring: Wiring = {}): P
     warn,
     delivery: delivery && { ...delivery, filter, processes },
     onChange: onChange === undefined ? null : (view) => onChange(recordOf(view)),
+    onHeld: options.onHeld as OnHeld | undefined,
   });
 }
 

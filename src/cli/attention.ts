@@ -1,51 +1,48 @@
-import { failureOf, type PromptView } from "../core/record.js";
-import { phaseOf } from "../core/states.js";
-import type { Failure } from "../core/verdicts.js";
+// Tells what needs someone: a paragraph for each cause, with a count, an example and one command for them all.
+import { type Filter, type Group, groupsOf } from "../api/selection.js";
+import { shellWord } from "../base/shell-word.js";
+import type { PromptView } from "../core/record.js";
 import type { Outbox } from "../delivery/outbox.js";
-import { commandFor, explain, explainObstacle } from "./explain.js";
-import { count } from "./terminal.js";
+import { commandFor, describeTrouble, explain, resolutionsFor } from "./explain.js";
+import { count, indent } from "./terminal.js";
 
-/** More would scroll the first ones off the screen. `status --state` lists the rest. */
-const EXPLAINED = 20;
-
-/** Gathers the prompts that need someone. Those that share an obstacle are told as one. */
-export class Attention {
-  private readonly own = new Set<string>();
-  private readonly behind = new Map<string, number>();
-  private readonly obstacles = new Map<string, { failure: Failure; first: string; prompts: number }>();
-
-  add(view: PromptView): void {
-    const { prompt, heldKey } = view;
-    const failure = failureOf(view);
-    if (phaseOf(prompt.state) === "held" || (prompt.state === "rejected" && !prompt.pruned)) {
-      this.own.add(prompt.key);
-    } else if (prompt.state === "queued" && heldKey !== null) {
-      this.behind.set(heldKey, (this.behind.get(heldKey) ?? 0) + 1);
-    } else if (prompt.state === "queued" && failure !== null) {
-      const known = this.obstacles.get(failure.detail) ?? { failure, first: prompt.key, prompts: 0 };
-      this.obstacles.set(failure.detail, { ...known, prompts: known.prompts + 1 });
-    }
+/** `filter` is the one that picked the views. The commands repeat it, so that they touch no more than was counted. */
+export async function describeGroups(
+  outbox: Outbox,
+  views: AsyncIterable<PromptView>,
+  db: string,
+  filter: Filter = {},
+): Promise<string[]> {
+  const paragraphs: string[] = [];
+  for (const group of await groupsOf(outbox, views)) {
+    const view = await outbox.read(group.example);
+    const text = await (group.count === 1
+      ? explain(view, outbox, db)
+      : describeMany(group, view, outbox, db, filter));
+    const blocks = `\n  ${group.count === 1 ? "It blocks" : "They block"} ${count(group.blocked, "prompt")}.\n`;
+    if (text !== null) paragraphs.push(group.blocked > 0 ? text.replace("\n", blocks) : text);
   }
+  return paragraphs;
+}
 
-  async paragraphs(outbox: Outbox, db: string): Promise<string[]> {
-    const keys = [...new Set([...this.own, ...this.behind.keys()])];
-    const told: string[] = [];
-    for (const key of keys.slice(0, EXPLAINED)) {
-      const view = await outbox.get(key);
-      const text = view && (await explain(view, outbox, db));
-      const waiting = this.behind.get(key);
-      if (text)
-        told.push(waiting ? text.replace("\n", `\n  It blocks ${count(waiting, "prompt")}.\n`) : text);
-    }
-    if (keys.length > EXPLAINED) {
-      told.push(
-        `${keys.length - EXPLAINED} more need someone. Next: ${commandFor("show", keys[EXPLAINED] as string, db)}`,
-      );
-    }
-    for (const { failure, first, prompts } of this.obstacles.values()) {
-      const current = prompts === 1 ? `${first} is` : `${first} and ${prompts - 1} more are`;
-      told.push(explainObstacle(`${current} still queued (${failure.cause})`, failure));
-    }
-    return told;
-  }
+async function describeMany(
+  { state, cause, count: prompts }: Group,
+  view: PromptView,
+  outbox: Outbox,
+  db: string,
+  { since, conversation }: Filter,
+): Promise<string | null> {
+  const example = await describeTrouble(view, outbox);
+  if (example === null) return null;
+  const filters = Object.entries({ state, cause, since, conversation })
+    .flatMap(([name, value]) => (value === undefined ? [] : `--${name} ${shellWord(String(value))}`))
+    .join(" ");
+  const choices = resolutionsFor(view);
+  const lines = [
+    `For example, ${example}`,
+    `To list them: ${commandFor("status", null, db, filters)}`,
+    choices !== "" && `Next: ${commandFor("resolve", null, db, `--all ${filters} ${choices}`)}`,
+  ];
+  const head = `${prompts} prompts are ${state === "queued" ? "still queued" : state} (${cause}).`;
+  return `${head}\n${indent(lines.filter(Boolean).join("\n"))}`;
 }

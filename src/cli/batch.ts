@@ -1,9 +1,9 @@
 import type { InboxMemory } from "../api/memory/inbox-memory.js";
 import { wireOutbox } from "../api/wiring.js";
-import { type PromptRecord, recordOf } from "../core/record.js";
+import { type PromptRecord, type PromptView, recordOf } from "../core/record.js";
 import type { State } from "../core/states.js";
 import type { Arrival, Outbox } from "../delivery/outbox.js";
-import { Attention } from "./attention.js";
+import { describeGroups } from "./attention.js";
 import { EXIT, exitCodeOf, worstOf } from "./exit-codes.js";
 import { explainObstacle } from "./explain.js";
 import type { DeliveryFlags } from "./flags.js";
@@ -12,7 +12,7 @@ import { Progress } from "./progress.js";
 import { describeCounts, printResult } from "./results.js";
 import { printSheet } from "./sheet.js";
 import { onStopSignals } from "./signals.js";
-import { colorsFor, log, logError } from "./terminal.js";
+import { colorsFor, count, log, logError } from "./terminal.js";
 
 export interface Input {
   /** Stored before anything is sent, so that a corrected prompt cannot go out in its old form. */
@@ -58,6 +58,7 @@ export class Batch {
       void outbox.ended().then(() => batch.stopper.abort());
       progress.start();
       await feed(batch);
+      await batch.tellOfWait();
       await batch.finish();
       process.exitCode = worstOf(batch.codes);
     } finally {
@@ -84,7 +85,7 @@ export class Batch {
       settle: (view) => {
         const record = recordOf(view);
         printResult(record, this.flags.format);
-        if (exitCodeOf(record) === EXIT.ok) this.tally(record.state);
+        if (exitCodeOf(view) === EXIT.ok) this.tally(record.state);
         else this.open.add(record.key);
         this.onePrinted();
       },
@@ -119,6 +120,20 @@ export class Batch {
     void this.outbox.leave(how);
   }
 
+  /** A run that waits for hours in silence looks as if it hung. */
+  private async tellOfWait(): Promise<void> {
+    let [waiting, last] = [0, 0];
+    for await (const { prompt } of this.outbox.list(["queued"], { texts: false })) {
+      if (prompt.runAt <= Date.now() || !this.keys.has(prompt.key)) continue;
+      waiting++;
+      last = Math.max(last, prompt.runAt);
+    }
+    if (waiting > 0 && this.flags.format !== "quiet")
+      log(
+        `This run stays until ${new Date(last).toISOString()}, for ${count(waiting, "prompt")} with a runAt.`,
+      );
+  }
+
   private async finish(): Promise<void> {
     const { outbox } = this;
     await new Promise<void>((resolve) => {
@@ -138,20 +153,28 @@ export class Batch {
     for (const key of this.keys) yield recordOf(await this.outbox.read(key));
   }
 
+  private async *readOpen(each: (view: PromptView) => void): AsyncGenerator<PromptView> {
+    for (const key of this.keys) {
+      if (!this.open.has(key)) continue;
+      const view = await this.outbox.read(key);
+      each(view);
+      yield view;
+    }
+  }
+
   /** From the store and not from what was printed: someone may have resolved a prompt since. */
   private async sumUp(): Promise<void> {
     const { outbox, flags, counts } = this;
-    const attention = new Attention();
     let haltIsTold = false;
-    for (const key of this.keys) {
-      if (!this.open.has(key)) continue;
-      const view = await outbox.read(key);
-      this.tally(view.prompt.state);
-      haltIsTold ||= view.halt !== null && view.heldKey === null && view.conversation.pauseReason === null;
-      this.codes.add(exitCodeOf(recordOf(view)));
-      attention.add(view);
-    }
-    const paragraphs = await attention.paragraphs(outbox, flags.db);
+    const paragraphs = await describeGroups(
+      outbox,
+      this.readOpen((view) => {
+        this.tally(view.prompt.state);
+        haltIsTold ||= view.halt !== null && view.heldKey === null && view.conversation.pauseReason === null;
+        this.codes.add(exitCodeOf(view));
+      }),
+      flags.db,
+    );
     const end = outbox.stopped;
     if (end?.type === "halted" && !haltIsTold)
       paragraphs.push(explainObstacle("The run ended early", end.failure));

@@ -35,10 +35,10 @@ export function dryRun({ entries }: InboxFile, flags: DeliveryFlags): Promise<vo
   });
 }
 
-function describe({ key, action, state, conversation, cwd, prompt }: Preview): string {
+function describe({ key, action, state, conversation, cwd, prompt, runAt }: Preview): string {
   if (action === "skip") return `${key}: already ${state}`;
   if (action === "wait")
     return `${key}: ${state === null || state === "queued" ? "behind a held prompt" : state}`;
   const place = conversation === null ? "" : `, conversation ${conversation}`;
-  return `${key}: would be sent (in ${cwd}${place})\n${indent(textOf(prompt))}`;
+  return `${key}: would be sent (in ${cwd}${place}${runAt === null ? "" : `, not before ${runAt}`})\n${indent(textOf(prompt))}`;
 }

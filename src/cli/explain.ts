@@ -5,7 +5,7 @@ import { defaultDb } from "../api/environment.js";
 import { shellWord } from "../base/shell-word.js";
 import { mayHaveActed, type ToolCall, toolCallsIn } from "../core/journal.js";
 import type { Advice, Resolution } from "../core/model.js";
-import { barTo } from "../core/orders.js";
+import { barTo, wasAllDenied } from "../core/orders.js";
 import { failureOf, type PromptView } from "../core/record.js";
 import { phaseOf } from "../core/states.js";
 import type { Failure } from "../core/verdicts.js";
@@ -14,7 +14,7 @@ import { hidePasswords } from "../store/postgres/address.js";
 import { indent, oneLine } from "./terminal.js";
 
 /** The last ones, since those are the ones whose result is in doubt. `show` lists them all. */
-const DEEDS_SHOWN = 5;
+const CALLS_SHOWN = 5;
 
 const ADVICE: Readonly<Record<Advice, string>> = {
   continue: "With --on-interrupted continue, a follow-up would have gone by itself.",
@@ -24,31 +24,50 @@ const ADVICE: Readonly<Record<Advice, string>> = {
   "run-again": "Its ledger can settle it: run again, with the same target.",
 };
 
-export function commandFor(verb: string, key: string, db: string, flags: string = ""): string {
+export function commandFor(verb: string, key: string | null, db: string, flags: string = ""): string {
   const options = [
     db === DEFAULT_DB && db === defaultDb() ? "" : `--db ${shellWord(hidePasswords(db))}`,
     flags,
   ];
-  const words = key.startsWith("-") ? [...options, "--", shellWord(key)] : [shellWord(key), ...options];
+  const word = key === null ? "" : shellWord(key);
+  const words = key?.startsWith("-") ? [...options, "--", word] : [word, ...options];
   return ["acp-retry", verb, ...words].filter(Boolean).join(" ");
 }
 
 /** Null if the prompt needs nobody. */
 export async function explain(view: PromptView, outbox: Outbox, db: string): Promise<string | null> {
   const { prompt, heldKey } = view;
-  const failure = failureOf(view);
-  const held = phaseOf(prompt.state) === "held";
   if (prompt.state === "queued" && heldKey !== null) {
     return `${prompt.key} waits behind ${heldKey}, which is held.\n  Next: ${commandFor("show", heldKey, db)}`;
+  }
+  const trouble = await describeTrouble(view, outbox);
+  const choices = resolutionsFor(view);
+  return trouble === null || choices === ""
+    ? trouble
+    : `${trouble}\n  Next: ${commandFor("resolve", prompt.key, db, choices)}`;
+}
+
+/** What went wrong, and what is known. Null if nothing did. */
+export async function describeTrouble(view: PromptView, outbox: Outbox): Promise<string | null> {
+  const { prompt } = view;
+  const failure = failureOf(view);
+  const held = phaseOf(prompt.state) === "held";
+  if (wasAllDenied(prompt)) {
+    const advice =
+      "To have it done, resolve it, and run again with a policy that allows it, such as --approve-all.";
+    return `${prompt.key} is completed, but your policy denied every request of its turn.\n${indent(advice)}`;
   }
   if (failure === null) return null;
   if (prompt.state === "queued") return explainObstacle(`${prompt.key} is not sent yet`, failure);
   if (!held && prompt.state !== "rejected") return null;
-  const toolCalls = held ? toolCallsIn(await outbox.timeline(prompt.key)).filter(mayHaveActed) : [];
+  const events = held ? await outbox.timeline(prompt.key) : [];
+  const toolCalls = toolCallsIn(events).filter(mayHaveActed);
+  const doubt = events.findLast(({ type }) => type === "in-doubt" || type === "attempt");
   const lines = [
+    doubt?.type === "in-doubt" && `It cannot go on by itself: ${oneLine(doubt.why)}.`,
     whatIsKnown(view),
-    toolCalls.length > DEEDS_SHOWN && `It took ${toolCalls.length} actions. The last ${DEEDS_SHOWN}:`,
-    ...toolCalls.slice(-DEEDS_SHOWN).map(describeDeed),
+    toolCalls.length > CALLS_SHOWN && `It took ${toolCalls.length} actions. The last ${CALLS_SHOWN}:`,
+    ...toolCalls.slice(-CALLS_SHOWN).map(describeCall),
     held && view.conversation.openTurn !== null && prompt.advice !== "run-again" && whatMayGoOn(view),
     held &&
       view.conversation.pauseReason !== null &&
@@ -56,20 +75,20 @@ export async function explain(view: PromptView, outbox: Outbox, db: string): Pro
     failure.detail.startsWith("the default policy") && "To allow it, resend and run with --approve-all.",
     ...stderrTail(failure),
     held && prompt.advice !== null && ADVICE[prompt.advice],
-    nextStep(view, db),
   ];
   const head = `${prompt.key} is ${held ? "held" : "rejected"}: ${oneLine(failure.detail)}.`;
   return [head, indent(lines.filter(Boolean).join("\n"))].join("\n");
 }
 
-export function explainObstacle(current: string, failure: Failure): string {
+export function explainObstacle(subject: string, failure: Failure): string {
   const next: Partial<Record<Failure["cause"], string>> = {
     "session-lost": "Next: run again, or add --on-session-lost new to go on without the history.",
     "auth-required": "Next: log in, and run again.",
     "start-failed": "Next: mend that, and run again.",
+    "action-unconfirmed": "Next: cancel it if it is done. Otherwise run again, once --verify can tell.",
   };
   const lines = [...stderrTail(failure), next[failure.cause] ?? "Next: run again."];
-  return `${current}: ${oneLine(failure.detail)}.\n${indent(lines.join("\n"))}`;
+  return `${subject}: ${oneLine(failure.detail)}.\n${indent(lines.join("\n"))}`;
 }
 
 function whatIsKnown({ prompt }: PromptView): string {
@@ -92,13 +111,14 @@ function stderrTail({ stderr = [] }: Failure): string[] {
     : ["The agent's last lines of stderr:", ...stderr.map((line) => `  | ${line}`)];
 }
 
-function nextStep({ prompt }: PromptView, db: string): string {
+/** The flags of `resolve` that the prompt can take, as in `--done | --drop`. */
+export function resolutionsFor({ prompt }: PromptView): string {
   const order: Resolution[] = ["continue", "done", "resend", "drop"];
-  const open = order.filter((resolution) => barTo(prompt, resolution) === null).map((word) => `--${word}`);
-  return open.length === 0 ? "" : `Next: ${commandFor("resolve", prompt.key, db, open.join(" | "))}`;
+  const open = order.filter((resolution) => barTo(prompt, resolution) === null);
+  return open.map((word) => `--${word}`).join(" | ");
 }
 
-function describeDeed(call: ToolCall): string {
+function describeCall(call: ToolCall): string {
   const asked =
     call.grantedAt === null ? `seen ${clockTime(call.seenAt)}` : `granted ${clockTime(call.grantedAt)}`;
   const title = oneLine(call.title);

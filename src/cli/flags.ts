@@ -33,6 +33,9 @@ export interface DeliveryFlags extends GlobalFlags, TargetFlags {
   readonly verify?: string;
   readonly cwd?: string;
   readonly concurrency: number;
+  readonly perCwd?: number;
+  readonly verifyFirst?: boolean;
+  readonly onHeld?: string;
   readonly maxAttempts: number;
   readonly retarget?: boolean;
   readonly startAfresh?: boolean;
@@ -131,8 +134,11 @@ export function addDeliveryFlags(command: Command): Command {
       "wait for work that outlasts its turn (default: 60)",
       positiveNumber,
     )
+    .option("--verify-first", "ask --verify before the first send too, for a job that keeps no disk")
+    .option("--on-held <command>", "gets each newly held prompt as a line of JSON, at least once")
     .option("--cwd <dir>", "folder of conversations that name none (default: the current one)")
     .option("--concurrency <n>", "conversations at once", wholeNumber, 1)
+    .option("--per-cwd <n>", "of those, how many in one folder (default: no limit)", wholeNumber)
     .option("--retarget", "move an outbox that belongs to another agent to this one")
     .option("--start-afresh", "go on without an outbox that is gone, though done prompts may be sent again")
     .option("--accept-restored", "deliver from a backup, an older copy, or another checkout's outbox")

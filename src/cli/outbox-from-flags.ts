@@ -8,17 +8,17 @@ import { outboxExists } from "../store/open-store.js";
 import { hidePasswords } from "../store/postgres/address.js";
 import { type DeliveryFlags, type GlobalFlags, targetFrom, tokenFrom } from "./flags.js";
 import { warn } from "./terminal.js";
-import { verifyCommand } from "./verify-command.js";
+import { runWith, verifyCommand } from "./user-commands.js";
 
 /** The flags that are options of the same name and value. */
 const AS_THEY_ARE = [
   ...["db", "cwd", "concurrency", "maxAttempts", "retarget", "auth", "mode", "config"],
   ...["timeout", "idleTimeout", "backgroundTimeout", "onSessionLost", "onInterrupted", "assume", "keepAlive"],
-  ...["startAfresh", "acceptRestored"],
+  ...["startAfresh", "acceptRestored", "perCwd", "verifyFirst"],
 ] as (keyof DeliveryFlags & keyof OutboxOptions)[];
 
 export async function optionsFrom(flags: DeliveryFlags, target: readonly string[]): Promise<OutboxOptions> {
-  const { a2a, mcpConfig, verify } = flags;
+  const { a2a, mcpConfig, verify, onHeld } = flags;
   const chosen = flags.approveAll ? "approve-all" : flags.approveReads ? "approve-reads" : undefined;
   return {
     ...Object.fromEntries(AS_THEY_ARE.map((name) => [name, flags[name]])),
@@ -34,6 +34,7 @@ export async function optionsFrom(flags: DeliveryFlags, target: readonly string[
             isLocal: flags.connect === undefined,
           }),
     verify: verify === undefined ? undefined : verifyCommand(verify),
+    onHeld: onHeld === undefined ? undefined : (record, { signal }) => runWith(onHeld, record, signal),
     onWarning: warn,
   };
 }

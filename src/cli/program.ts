@@ -17,6 +17,7 @@ Exit codes:
   1    the agent could not be reached, a prompt was rejected, or the output could not be written
   2    usage, a bad inbox, or an outbox that is refused
   4    a session is lost
+  5    a turn asked for permission, and your policy denied every request
   6    a prompt is held, or blocked by one
   130  interrupted`;
 
@@ -31,8 +32,8 @@ const COMMANDS: Readonly<Record<string, () => Promise<AddCommand>>> = {
   check: async () => (await import("./commands/check.js")).addCheck,
   status: async () => (await import("./commands/status.js")).addStatus,
   show: async () => (await import("./commands/show.js")).addShow,
-  resolve: async () => (await import("./commands/resolve.js")).addResolve,
-  cancel: async () => (await import("./commands/cancel.js")).addCancel,
+  resolve: async () => (await import("./commands/orders.js")).addResolve,
+  cancel: async () => (await import("./commands/orders.js")).addCancel,
   prune: async () => (await import("./commands/prune.js")).addPrune,
   backup: async () => (await import("./commands/backup.js")).addBackup,
   restored: async () => (await import("./commands/backup.js")).addRestored,

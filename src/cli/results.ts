@@ -35,12 +35,6 @@ export function describeCounts(counts: Partial<Record<State, number>>): string {
   return order.flatMap((state) => (counts[state] ? `${counts[state]} ${state}` : [])).join(", ");
 }
 
-/** The record after a `resolve` or a `cancel`. */
-export function printDecision(record: PromptRecord, format: GlobalFlags["format"]): void {
-  if (format === "json") printJson(record);
-  if (format === "text") printHeadline(record);
-}
-
 export function textOf(content: readonly Block[]): string {
   return content.map((block) => (block.type === "text" ? block.text : `[${block.type}]`)).join("\n");
 }

@@ -1,9 +1,16 @@
 // Decisions about a prompt that is handed to the outbox.
 import { sends } from "./change.js";
 import { AcpRetryError } from "./errors.js";
-import type { Block, Conversation, Prompt } from "./model.js";
+import type { Block, Conversation, Meta, Prompt } from "./model.js";
 
-export interface Submission {
+/** What travels with a prompt, and is no part of its fingerprint. */
+export interface Extras {
+  readonly priority?: number | undefined;
+  readonly runAt?: number | undefined;
+  readonly meta?: Meta | undefined;
+}
+
+export interface Submission extends Extras {
   readonly key: string;
   readonly conversation: string | null;
   readonly fingerprint: string;
@@ -57,6 +64,19 @@ export function checkCorrection(submission: Submission, known: Prompt): void {
     throw keyConflict(submission, ", or run it as a line of an inbox to replace the unsent one");
 }
 
+/** A line that is run again with the same content may still change the extras of a prompt that was never tried. */
+export function changesExtras(
+  { corrects, priority = 0, runAt = 0, meta }: Submission,
+  known: Prompt,
+): boolean {
+  if (corrects !== true || known.state !== "queued" || known.attempts.length > 0) return false;
+  return (
+    priority !== known.priority ||
+    runAt !== known.runAt ||
+    JSON.stringify(meta ?? null) !== JSON.stringify(known.meta)
+  );
+}
+
 export function checkFolder({ lacksFolder, origin, cwd }: Submission): void {
   if (lacksFolder) throw new AcpRetryError("bad-input", `${origin}cwd: ${cwd} is not a folder`);
 }
@@ -86,7 +106,7 @@ const NO_ATTEMPTS: Prompt["attempts"] = [];
 
 /** The stores leave out a field that still has the value that it is given here, so these can never change. */
 export function newPrompt(
-  submission: Pick<Submission, "key" | "conversation" | "fingerprint">,
+  submission: Pick<Submission, "key" | "conversation" | "fingerprint"> & Extras,
   position: number,
   now: number,
 ): Prompt {
@@ -106,6 +126,10 @@ export function newPrompt(
     denied: 0,
     cancelRequested: false,
     dueAt: 0,
+    priority: submission.priority ?? 0,
+    runAt: submission.runAt ?? 0,
+    meta: submission.meta ?? null,
+    announced: null,
     pruned: false,
     updatedAt: now,
   };
@@ -162,6 +186,6 @@ export function rejoin({ defaultCwd }: Submission, known: Conversation): Convers
   return { ...known, folder: { path: defaultCwd, pinned: false } };
 }
 
-export function folderOf(conversation: Conversation, fallback: string): string {
+export function folderOf<Fallback>(conversation: Conversation, fallback: Fallback): string | Fallback {
   return conversation.session?.cwd ?? conversation.folder?.path ?? fallback;
 }

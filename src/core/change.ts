@@ -34,6 +34,10 @@ export function copyOf(prompt: Prompt): Prompt {
     denied: prompt.denied,
     cancelRequested: prompt.cancelRequested,
     dueAt: prompt.dueAt,
+    priority: prompt.priority,
+    runAt: prompt.runAt,
+    meta: prompt.meta,
+    announced: prompt.announced,
     pruned: prompt.pruned,
     updatedAt: prompt.updatedAt,
   };

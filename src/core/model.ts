@@ -68,6 +68,9 @@ export interface Verified {
   readonly note?: string;
 }
 
+/** The user's own fields of a prompt, as JSON. */
+export type Meta = Readonly<Record<string, unknown>>;
+
 export interface Prompt {
   readonly key: string;
   /** The order stored, over the whole outbox. */
@@ -89,6 +92,13 @@ export interface Prompt {
   readonly cancelRequested: boolean;
   /** The end of its backoff. */
   readonly dueAt: number;
+  /** Of the conversations that are due, the one whose next prompt has the highest goes first. */
+  readonly priority: number;
+  /** It is not sent before this time. */
+  readonly runAt: number;
+  readonly meta: Meta | null;
+  /** The last hold that `onHeld` is known to have heard of. */
+  readonly announced: string | null;
   readonly pruned: boolean;
   readonly updatedAt: number;
 }

@@ -1,6 +1,6 @@
 import { sends } from "./change.js";
 import type { ToolCall } from "./journal.js";
-import type { Action, Block, PromptState } from "./model.js";
+import type { Action, Block, Meta, PromptState } from "./model.js";
 import { phaseOf, type State } from "./states.js";
 import { type Cause, type Failure, leastSafe, type Reason, type Verdict, verdictFor } from "./verdicts.js";
 
@@ -26,6 +26,11 @@ export interface PromptRecord {
   readonly attempts: number;
   /** How many permission requests of its last attempt were denied. */
   readonly denied: number;
+  readonly priority: number;
+  /** It is not sent before this time, in ISO 8601. */
+  readonly runAt: string | null;
+  /** The other fields that it was stored with. Null if there were none, and once it is pruned. */
+  readonly meta: Meta | null;
   /** Only if there was any: the work that still ran long after the turn's end, and that had to be stopped. */
   readonly stopped?: readonly string[];
 }
@@ -86,6 +91,9 @@ export function recordOf(view: PromptView): PromptRecord {
     text: view.text,
     attempts: sends(prompt.attempts),
     denied: prompt.denied,
+    priority: prompt.priority,
+    runAt: prompt.runAt === 0 ? null : new Date(prompt.runAt).toISOString(),
+    meta: prompt.meta,
     ...(stopped && { stopped }),
   };
 }

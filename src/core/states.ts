@@ -31,6 +31,7 @@ export const MOVES = {
   resend: "`resolve --resend`",
   done: "`resolve --done`, or `verify` said `done`",
   drop: "`resolve --drop`",
+  "find-done": "`verify` said `done` before the first send",
   reopen: "`resolve --continue` or `--resend`, after the user's policy denied every request of the turn",
 } as const;
 
@@ -38,7 +39,13 @@ export type Move = keyof typeof MOVES;
 
 /** The state table. Only `prove-safe`, a follow-up and the user's own `resolve` lead back to `queued`. */
 export const TRANSITIONS: Readonly<Record<State, Partial<Record<Move, State>>>> = {
-  queued: { send: "sending", reject: "rejected", interrupt: "interrupted", cancel: "cancelled" },
+  queued: {
+    send: "sending",
+    reject: "rejected",
+    interrupt: "interrupted",
+    cancel: "cancelled",
+    "find-done": "completed",
+  },
   sending: {
     incorporate: "accepted",
     "prove-safe": "queued",

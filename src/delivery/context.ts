@@ -14,6 +14,10 @@ export interface Policy {
   readonly offersFollowUp?: boolean;
   readonly cwd: string;
   readonly concurrency: number;
+  /** The most conversations that are worked on at once in one folder. */
+  readonly perCwd?: number | undefined;
+  /** `verify` is asked before a prompt's first attempt too. */
+  readonly verifyFirst?: boolean | undefined;
   readonly maxAttempts: number;
   readonly retarget: boolean;
   readonly turnMs: number | null;

@@ -11,6 +11,7 @@ import type { Identity } from "../store/identity.js";
 import { contentOfKey, firstView, storedPrompts, timelineOfKey, wholeView } from "../store/reads.js";
 import { unknownKey } from "../store/rules.js";
 import type { Store } from "../store/store.js";
+import { HoldNotices, type OnHeld } from "./hold-notices.js";
 import type { WorkerContext } from "./stored-records.js";
 import { submissionOf } from "./submission.js";
 import { type Waiter, Waiters } from "./waiters.js";
@@ -37,6 +38,7 @@ export interface OutboxParts {
   readonly isFolder?: (path: string) => boolean;
   readonly warn?: (message: string) => void;
   readonly onChange: ((view: PromptView) => void) | null;
+  readonly onHeld?: OnHeld | undefined;
 }
 
 /**
@@ -48,6 +50,7 @@ export class Outbox {
   stopped: WorkerEnd | null = null;
   private readonly store: Store;
   private readonly waiters: Waiters;
+  private readonly notices: HoldNotices | undefined;
   private worker: Worker | null = null;
   private life: Promise<void> = Promise.resolve();
   private leaving: "no" | "gently" | "now" = "no";
@@ -60,6 +63,8 @@ export class Outbox {
     this.waiters = new Waiters(parts.store, (view) =>
       isSettled(view, parts.delivery === null ? null : (this.worker?.id ?? Number.POSITIVE_INFINITY)),
     );
+    this.notices =
+      parts.onHeld && new HoldNotices(parts.store, parts.clock, parts.onHeld, parts.warn ?? (() => {}));
     void parts.store.refused?.then((error) => this.worker?.fail(error));
   }
 
@@ -70,6 +75,7 @@ export class Outbox {
     const storeFirst = first && (() => this.add(first));
     if (delivery === null) await storeFirst?.();
     else this.life = this.follow(delivery, await this.join(delivery, storeFirst));
+    this.notices?.start();
   }
 
   private async join(delivery: Delivery, prepare?: () => Promise<void>): Promise<Worker> {
@@ -108,6 +114,7 @@ export class Outbox {
     if (before.prompt.state !== after.prompt.state || (isNewlyPaused && after.prompt.state === "queued"))
       this.parts.onChange?.(after);
     this.waiters.offer(after);
+    this.notices?.offer(after);
     if (isNewlyPaused) void this.waiters.lookBehind(after);
   };
 
@@ -141,8 +148,10 @@ export class Outbox {
 
   async leave(how: "gently" | "now"): Promise<void> {
     if (this.leaving !== "now") this.leaving = how;
+    if (how === "now") this.notices?.abort();
     this.passOnLeave();
     await this.life;
+    await this.notices?.end();
     await this.stop(this.stopped ?? { type: "closed" });
   }
 
@@ -234,7 +243,8 @@ export class Outbox {
       }
     }
     const { fresh, corrected } = await this.written(this.store.add(submissions()));
-    for (const key of corrected) warn?.(`${key} was never sent, and now has the new content`);
+    const others = corrected.length > 1 ? `, as have ${corrected.length - 1} more` : "";
+    if (corrected.length > 0) warn?.(`${corrected[0]} was never sent, and now has the new content${others}`);
     if (onChange !== null) for (const key of [...fresh, ...corrected]) onChange(await this.read(key));
     this.wake();
   }

@@ -1,5 +1,6 @@
-// Hands out a worker's slots: one prompt at a time in a conversation, and the oldest first.
+// Hands out a worker's slots: one prompt at a time in a conversation, by priority and then the oldest first.
 import { within } from "../base/clock.js";
+import { folderOf } from "../core/admission.js";
 import { begin, withConversation } from "../core/change.js";
 import { phaseOf } from "../core/states.js";
 import type { Claim, Claims } from "../store/store.js";
@@ -11,6 +12,7 @@ import { Lease, type LeaseHolder } from "./lease.js";
 import { recover } from "./recover.js";
 import type { WorkerContext } from "./stored-records.js";
 import type { Supervisor } from "./supervisor.js";
+import { isClearedToSend } from "./verify-first.js";
 
 /** For this long a conversation may go from one prompt to its next without asking the store what else is due. */
 const CLAIM_FRESH_MS = 1_000;
@@ -20,6 +22,8 @@ const LONGEST_WAIT_MS = 60_000;
 export class Scheduler {
   /** The work of each conversation that has a slot. */
   private readonly slots = new Map<string, Promise<void>>();
+  /** The folder of each conversation that is being worked on, if the turns in one folder are limited. */
+  private readonly folders = new Map<string, string>();
   private readonly holder: LeaseHolder;
   private onIdle: (() => void)[] = [];
   private claiming: Promise<unknown> | null = null;
@@ -44,7 +48,7 @@ export class Scheduler {
     this.ring();
   }
 
-  /** Resolves when there is nothing that this worker is doing or waiting to do. */
+  /** Resolves when there is nothing that this worker is doing or waiting to do, but for a prompt's `runAt`. */
   idle(): Promise<void> {
     return new Promise((resolve) => {
       this.onIdle.push(resolve);
@@ -66,10 +70,10 @@ export class Scheduler {
       });
       const filling = this.fillSlots();
       this.claiming = filling;
-      const nextDue = await filling.finally(() => {
+      const { nextDue, isScheduled } = await filling.finally(() => {
         this.claiming = null;
       });
-      if (nextDue === null && this.slots.size === 0 && !hasRung && !this.expectsWork())
+      if ((nextDue === null || isScheduled) && this.slots.size === 0 && !hasRung && !this.expectsWork())
         for (const tell of this.onIdle.splice(0)) tell();
       if (nextDue === null) await bell;
       else await within(clock, Math.min(Math.max(1, nextDue - clock.now()), LONGEST_WAIT_MS), bell);
@@ -81,36 +85,65 @@ export class Scheduler {
   }
 
   /** Gives when more will be due, if a slot is left for it. */
-  private async fillSlots(): Promise<number | null> {
+  private async fillSlots(): Promise<Claims> {
     // Conversations whose last set-up failed come last, so that they cannot starve the others.
     const { stumbled } = this.pool;
     if (stumbled.length > 0) await this.claim(stumbled);
-    return (await this.claim([])).nextDue;
+    return this.claim([]);
   }
 
   private async claim(passedOver: readonly string[]): Promise<Claims> {
     const { store, clock, policy, filter } = this.context;
-    const limit = policy.concurrency - this.slots.size;
-    if (limit <= 0) return { claims: [], nextDue: null };
+    const free = policy.concurrency - this.slots.size;
+    if (free <= 0) return { claims: [], nextDue: null };
+    // Any claim may fill a folder, so with a limit on folders they are made one by one.
+    const limit = policy.perCwd === undefined ? free : 1;
     const [news, askedAt] = [this.news, clock.monotonic()];
     const isFresh = (): boolean => this.news === news && clock.monotonic() - askedAt < CLAIM_FRESH_MS;
     const except = [...this.slots.keys(), ...passedOver];
-    const found = await store.claim({ worker: this.holder.id, limit, except, among: filter?.conversations });
-    for (const claim of found.claims) this.occupy(claim.conversation.id, this.workOn(claim, isFresh));
-    return found;
+    const found = await store.claim({
+      worker: this.holder.id,
+      limit,
+      except,
+      among: filter?.conversations,
+      exceptFolders: this.fullFolders(),
+    });
+    for (const claim of found.claims) {
+      const { conversation } = claim;
+      if (policy.perCwd !== undefined) this.folders.set(conversation.id, folderOf(conversation, policy.cwd));
+      this.occupy(conversation.id, this.workOn(claim, isFresh));
+    }
+    return limit < free && found.claims.length > 0 && !this.pool.run.ending.aborted
+      ? this.claim(passedOver)
+      : found;
+  }
+
+  private fullFolders(): (string | null)[] {
+    const { perCwd = Number.POSITIVE_INFINITY, cwd } = this.context.policy;
+    const turns = new Map<string, number>();
+    for (const folder of this.folders.values()) turns.set(folder, (turns.get(folder) ?? 0) + 1);
+    const full = [...turns].flatMap(([folder, count]) => (count >= perCwd ? folder : []));
+    return full.includes(cwd) ? [...full, null] : full;
   }
 
   private occupy(id: string, work: Promise<void>): void {
     const slot = work.catch(this.pool.run.fail).finally(() => {
       this.slots.delete(id);
+      this.folders.delete(id);
       this.ring();
     });
     this.slots.set(id, slot);
   }
 
   private async workOn(claim: Claim, isFresh: () => boolean): Promise<void> {
-    // A worker that delivers on demand lets go of the conversation after each prompt.
-    const prompts = this.context.filter === undefined ? claim.prompts : claim.prompts.slice(0, 1);
+    const { filter, clock } = this.context;
+    // The store has weighed only the first prompt, so one that is not due or matters less must be claimed anew. A
+    // worker that delivers on demand lets go of the conversation after each prompt.
+    const [now, least] = [clock.now(), claim.prompts[0]?.prompt.priority ?? 0];
+    const end = claim.prompts.findIndex(
+      ({ prompt }, at) => at > 0 && (filter !== undefined || prompt.runAt > now || prompt.priority < least),
+    );
+    const prompts = end < 0 ? claim.prompts : claim.prompts.slice(0, end);
     const lease = new Lease(this.holder, { ...claim, prompts });
     try {
       for (let view = await lease.next(); view !== null; view = isFresh() ? await lease.next() : null) {
@@ -154,6 +187,7 @@ export class Scheduler {
 async function advance(claimed: ClaimedPrompt, supervisor: Supervisor): Promise<void> {
   // Only a queued prompt is ever sent. One found in flight was left by a worker that died.
   if (claimed.prompt.state !== "queued") return recover(claimed, supervisor);
+  if (!(await isClearedToSend(claimed, supervisor.run.hurry))) return;
   const attempts = claimed.prompt.attempts.length;
   await deliver(claimed, supervisor);
   if (phaseOf(claimed.prompt.state) !== "held" || claimed.prompt.attempts.length > attempts) return;

@@ -15,5 +15,8 @@ export function submissionOf(entry: InboxEntry, defaultCwd: string | null, origi
     defaultCwd,
     fallbackCwd,
     origin,
+    priority: entry.priority,
+    runAt: entry.runAt,
+    meta: entry.meta,
   };
 }

@@ -1,19 +1,21 @@
-// What an entry is: its four fields, the rules for each, and the slips in their names that we catch.
+// What an entry is: its own fields, the rules for each, and the slips in their names that we catch.
 import type { ContentBlock } from "@agentclientprotocol/sdk";
 import { distance } from "fastest-levenshtein";
 import * as z from "zod";
+import type { Extras } from "../core/admission.js";
 import { parseContent } from "./content.js";
+import { isWordForPriority, parseExtras } from "./extras.js";
 import { MAX_CWD_LENGTH, MAX_NAME_LENGTH } from "./limits.js";
 import { EXAMPLE, kindOf, quote, refusal } from "./refusal.js";
 
-export interface InboxEntry {
+export interface InboxEntry extends Extras {
   key: string;
   conversation: string | null;
   cwd: string | null;
   content: ContentBlock[];
 }
 
-export const FIELDS = ["key", "conversation", "cwd", "prompt"] as const;
+export const FIELDS = ["key", "conversation", "cwd", "prompt", "priority", "runAt"] as const;
 export type Field = (typeof FIELDS)[number];
 
 /** Enough of an entry's other fields to spot the one that should be renamed. */
@@ -64,7 +66,7 @@ const names = z.object({
 
 /**
  * Checks one inbox line, or the argument of `send`, and throws `bad-input` with the cause.
- * `warn` hears of each field that is ignored, and only if the entry is otherwise good.
+ * Other fields become `meta`. `warn` hears only of an entry that is good.
  * `filled` are fields that templates have made. They take the place of those of the same name.
  */
 export function parseEntry(
@@ -75,9 +77,15 @@ export function parseEntry(
   if (typeof value !== "object" || value === null || Array.isArray(value)) {
     throw refusal(`an entry must be an object such as ${EXAMPLE}, not ${kindOf(value)}`);
   }
-  const { known, unknown } = sortFields(value, filled);
+  const { known, others } = sortFields(value, filled);
   for (const field of ["key", "prompt"] as const) {
-    if (known[field] === undefined) throw refusal(describeMissing(field, unknown));
+    if (known[field] === undefined)
+      throw refusal(
+        describeMissing(
+          field,
+          others.map(([name]) => name),
+        ),
+      );
   }
   const { data, error } = names.safeParse({
     key: spellInteger(known.key ?? ""),
@@ -86,10 +94,21 @@ export function parseEntry(
   });
   if (error !== undefined) throw refusal(`"${String(error.issues[0]?.path[0])}" ${error.issues[0]?.message}`);
   const content = parseContent(known.prompt);
-  for (const field of isForeign(filled) ? [] : unknown) {
-    warn(`the field ${quote(field)} is ignored: only key, conversation, cwd and prompt are read`);
+  if (!("priority" in filled) && isWordForPriority(known.priority)) {
+    warn(
+      '"priority" holds text that is no whole number, so it is kept in "meta" and does not change the order',
+    );
+    others.push(["priority", known.priority]);
+    known.priority = undefined;
   }
-  return { key: data.key, conversation: data.conversation || null, cwd: data.cwd || null, content };
+  const extras = parseExtras(known.priority, known.runAt, others);
+  return {
+    key: data.key,
+    conversation: data.conversation || null,
+    cwd: data.cwd || null,
+    content,
+    ...extras,
+  };
 }
 
 function spellInteger(value: unknown): unknown {
@@ -104,30 +123,30 @@ function describeMissing(field: Field, unknown: string[]): string {
 
 export function fieldNamed(name: string): Field | undefined {
   const plain = name.trim().toLowerCase();
-  return FIELDS.find((field) => field === plain);
+  return /^run[ _-]?at$/.test(plain) ? "runAt" : FIELDS.find((field) => field === plain);
 }
 
-/** Sorts an entry's fields into the known ones and the names of the rest. */
+/** Sorts an entry's fields into the known ones and the rest. */
 function sortFields(
   entry: object,
   filled: Partial<Record<Field, unknown>>,
-): { known: Partial<Record<Field, unknown>>; unknown: string[] } {
+): { known: Partial<Record<Field, unknown>>; others: [string, unknown][] } {
   const known = { ...filled };
-  const unknown: string[] = [];
+  const others: [string, unknown][] = [];
   for (const [name, value] of Object.entries(entry)) {
     const field = fieldNamed(name);
     if (field === undefined || field in filled) {
       const meant = isForeign(filled) ? undefined : nearMiss(name);
       if (meant !== undefined && !(meant in filled))
         throw refusal(`unknown field ${quote(name)}: did you mean "${meant}"?`);
-      unknown.push(name);
+      others.push([name, value]);
     } else if (field in known) {
       throw refusal(`the field "${field}" appears twice, the second time as ${quote(name)}: keep one`);
     } else {
       known[field] = value;
     }
   }
-  return { known, unknown };
+  return { known, others };
 }
 
 /** A file whose keys or prompts come from templates was not written for us, so its names are no slips for ours. */
@@ -151,6 +170,9 @@ function isMistyped(letters: string, field: Field): boolean {
     case "cwd":
       // A letter added or dropped is a slip. One changed in three makes another word, such as "cmd".
       return letters.length !== field.length && distance(letters, field) === 1;
+    case "priority":
+    case "runAt":
+      return false;
     case "prompt":
       return distance(letters, field) === 1;
     case "conversation": {

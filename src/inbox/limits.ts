@@ -14,3 +14,9 @@ export const MAX_NAME_LENGTH = 1024;
 
 /** `PATH_MAX` on Linux. */
 export const MAX_CWD_LENGTH = 4096;
+
+/** A prompt's other fields are written with each change of its state, and read with each page of records. */
+export const MAX_META_BYTES = 256 * 1024;
+
+/** It has to fit an `integer` in Postgres. */
+export const MAX_PRIORITY = 1_000_000_000;

@@ -1,8 +1,10 @@
 // How a row of any inbox becomes an entry: each of its own fields comes from a template, or from the field of
 // that name.
-import { FIELDS, type Field, type InboxEntry, parseEntry } from "./entry.js";
+import { FIELDS, type Field, fieldNamed, type InboxEntry, parseEntry } from "./entry.js";
 import { refusal } from "./refusal.js";
-import { Template } from "./template.js";
+import { namesLike, Template } from "./template.js";
+
+const BULK_LENGTH = 4_096;
 
 export type Templates = Partial<Record<Field, string | undefined>>;
 
@@ -26,7 +28,18 @@ export class Mapping {
   entryOf(row: object, warn: (message: string) => void): InboxEntry {
     const filled: Templates = {};
     for (const [field, template] of this.templates) filled[field] = fill(field, template, row);
-    return parseEntry(row, warn, filled);
+    return parseEntry(this.withoutBulk(row), warn, filled);
+  }
+
+  /** A long field that the prompt is made from, such as a diff, is not kept a second time in `meta`. */
+  private withoutBulk(row: object): object {
+    const used = this.templates.get("prompt")?.fields.flatMap((path) => [path, path.split(".")[0] ?? ""]);
+    if (used === undefined) return row;
+    const isBulk = ([name, value]: [string, unknown]): boolean =>
+      namesLike(name, used).length > 0 &&
+      fieldNamed(name) === undefined &&
+      JSON.stringify(value).length > BULK_LENGTH;
+    return Object.fromEntries(Object.entries(row).filter((field) => !isBulk(field)));
   }
 }
 

@@ -19,8 +19,6 @@ export interface Reading extends Templates {
   readonly name?: string;
 }
 
-/** Bounds what is remembered of an endless stream whose field names never repeat. */
-const MAX_WARNINGS = 1000;
 /** A table's header is looked for in this many lines. */
 const HEAD_LINES = 50;
 const LONGEST_HEADER = 100_000;
@@ -122,9 +120,8 @@ function itemsOf(found: Found, mapping: Mapping, warned: Set<string>): InboxItem
   const warnings: InboxItem[] = [];
   try {
     const entry = mapping.entryOf(found.value as object, (message) => {
-      const identity = message.toLowerCase();
-      if (warned.has(identity) || warned.size >= MAX_WARNINGS) return;
-      warned.add(identity);
+      if (warned.has(message)) return;
+      warned.add(message);
       warnings.push({ type: "warning", line, message });
     });
     return [...warnings, { type: "entry", line, entry }];

@@ -1,5 +1,6 @@
 import {
   afterCorrection,
+  changesExtras,
   checkCorrection,
   checkFolder,
   conversationIdOf,
@@ -65,8 +66,9 @@ export class Batch {
     const { key } = submission;
     const known = this.writes.prompts.get(key)?.prompt ?? this.stored.prompt(key);
     if (known === null) this.addNew(submission);
-    else if (known.fingerprint === submission.fingerprint) this.repeat(submission);
-    else this.correct(submission, known);
+    else if (known.fingerprint !== submission.fingerprint || changesExtras(submission, known))
+      this.correct(submission, known);
+    else this.repeat(submission);
     this.seen.add(key);
     this.checkSameFolder(submission);
   }

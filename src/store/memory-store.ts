@@ -1,5 +1,5 @@
 import type { Clock } from "../base/clock.js";
-import type { Submission } from "../core/admission.js";
+import { folderOf, type Submission } from "../core/admission.js";
 import type { Block, Conversation, Decision, Prompt, TimelineEvent } from "../core/model.js";
 import { phaseOf, type State } from "../core/states.js";
 import type { Failure } from "../core/verdicts.js";
@@ -147,25 +147,31 @@ export class MemoryStore implements Store {
     });
   }
 
-  claim({ worker, limit, except, among }: ClaimRequest): Promise<Claims> {
+  claim({ worker, limit, except, among, exceptFolders }: ClaimRequest): Promise<Claims> {
     return this.commit(() => {
       if (!this.workerRows.has(worker)) throw evicted();
       const now = this.clock.now();
       const [barred, wanted] = [new Set(except), among && new Set(among)];
       const candidates = [];
       let nextDue: number | null = null;
+      let isScheduled = true;
       for (const row of this.waiting) {
         const { id, pausedBy } = row.conversation;
-        const { position, dueAt, updatedAt } = row.head as Prompt;
+        const { position, dueAt, updatedAt, priority, runAt } = row.head as Prompt;
         const isOurs = (row.owner ?? worker) === worker && (pausedBy ?? 0) < worker;
         if (!isOurs || barred.has(id) || wanted?.has(id) === false) continue;
-        if (dueAt <= now || updatedAt > now)
-          candidates.push({ head: position, paused_by: pausedBy ?? 0, row });
-        else nextDue = Math.min(nextDue ?? dueAt, dueAt);
+        if (exceptFolders?.includes(folderOf(row.conversation, null))) continue;
+        const due = Math.max(runAt, updatedAt > now ? 0 : dueAt);
+        if (due <= now) {
+          candidates.push({ head: position, paused_by: pausedBy ?? 0, priority, row });
+        } else {
+          nextDue = Math.min(nextDue ?? due, due);
+          isScheduled &&= runAt > now;
+        }
       }
-      candidates.sort((a, b) => a.paused_by - b.paused_by || a.head - b.head);
+      candidates.sort((a, b) => a.paused_by - b.paused_by || b.priority - a.priority || a.head - b.head);
       const { chosen, before } = firstOf(candidates, limit);
-      return { claims: chosen.map(({ row }) => this.take(worker, row, before)), nextDue };
+      return { claims: chosen.map(({ row }) => this.take(worker, row, before)), nextDue, isScheduled };
     });
   }
 

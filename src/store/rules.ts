@@ -54,7 +54,7 @@ export function appendFor(
 export function pruned(prompt: Prompt): Prompt {
   const failure = prompt.failure && { cause: prompt.failure.cause, detail: "the details were pruned" };
   const attempts = prompt.attempts.map((each) => ({ ...each, preface: each.preface && "", spoiled: null }));
-  return { ...prompt, attempts, failure, pruned: true };
+  return { ...prompt, attempts, failure, meta: null, pruned: true };
 }
 
 export function checkTarget(bound: string | null, target: string): void {

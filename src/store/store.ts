@@ -44,6 +44,8 @@ export interface ClaimRequest {
   readonly except: readonly string[];
   /** Without it, any conversation will do. */
   readonly among?: readonly string[] | undefined;
+  /** Leaves the conversations that work in these folders. Null stands for those that name none. */
+  readonly exceptFolders?: readonly (string | null)[] | undefined;
 }
 
 /** A conversation that the worker now owns. */
@@ -61,6 +63,8 @@ export interface Claims {
   readonly claims: readonly Claim[];
   /** If there were fewer than asked for: when to ask again, for what is not yet due. */
   readonly nextDue: number | null;
+  /** All that is not yet due waits for its `runAt`, which may be weeks away. */
+  readonly isScheduled?: boolean;
 }
 
 export interface PromptWrite {
@@ -122,7 +126,7 @@ export interface Store {
   prune(before: number): Promise<number>;
 
   /**
-   * Takes the conversations with the oldest due heads, and after them those that an earlier worker has paused.
+   * Takes the conversations whose heads are due, by priority and then oldest first, and after them those that an earlier worker has paused.
    * Throws `lease-lost` if the worker has been evicted.
    */
   claim(request: ClaimRequest): Promise<Claims>;

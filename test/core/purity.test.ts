@@ -5,8 +5,9 @@ import { test } from "node:test";
 const CORE = new URL("../../src/core/", import.meta.url);
 const COMMENTS = /\/\*[\s\S]*?\*\/|\/\/.*/g;
 const SPECIFIERS = /\b(?:from|import)\s*"([^"]*)"/g;
+/** Writing a given time in ISO 8601 reads neither the clock nor the time zone. */
 const OUTSIDE_WORLD =
-  /\bDate\b|Math\.random|\b(?:performance|crypto|process|console|globalThis)\.\w|\b(?:set(?:Timeout|Interval|Immediate)|fetch|import|require)\(/;
+  /\bDate\b(?!\([\w.]+\)\.toISOString\(\))|Math\.random|\b(?:performance|crypto|process|console|globalThis)\.\w|\b(?:set(?:Timeout|Interval|Immediate)|fetch|import|require)\(/;
 
 const sources = readdirSync(CORE).map((name) => ({
   name,

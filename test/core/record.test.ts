@@ -33,6 +33,9 @@ test("a prompt that waits its turn has every field of the JSON line, and no verd
     text: null,
     attempts: 0,
     denied: 0,
+    priority: 0,
+    runAt: null,
+    meta: null,
   });
 });
 

@@ -57,11 +57,10 @@ test("names the right spelling of a near miss", () => {
   }
 });
 
-test("only warns of an unrelated field, however short", () => {
+test("keeps an unrelated field as meta, however short", () => {
   for (const name of ["id", "day", "cmd", "note", "project", "prompt_version", "", "返金"]) {
-    const warnings: string[] = [];
-    parseEntry({ ...GOOD, [name]: new Date() }, (message) => warnings.push(message));
-    assert.equal(warnings.length, 1, name);
+    const { meta } = parseEntry({ ...GOOD, [name]: new Date(0) }, assert.fail);
+    assert.deepEqual(meta, { [name]: "1970-01-01T00:00:00.000Z" });
   }
 });
 
@@ -152,4 +151,28 @@ test("refuses a prompt that contains itself", () => {
 test("measures a prompt in bytes of JSON, and says why it is too large", () => {
   refuses({ prompt: "é".repeat(16 * 1024 * 1024) }, /over 31 MiB.*closes the connection/);
   refuses({ prompt: "\u0001".repeat(5.5 * 1024 * 1024) }, /over 31 MiB/);
+});
+
+test("reads a priority and a time to run, and refuses one that could be misread", () => {
+  assert.equal(parse({ priority: "-07" }).priority, -7);
+  for (const priority of [1.5, 1e10, true]) refuses({ priority }, /"priority" must be a whole number/);
+  const at = Date.UTC(2030, 0, 31, 22);
+  for (const runAt of [
+    new Date(at),
+    "2030-01-31T22:00Z",
+    "2030-01-31 23:00:00+01",
+    "2030-01-31T17:00:00.000-0500",
+  ])
+    assert.equal(parse({ run_at: runAt }).runAt, at);
+  assert.equal(parse({ runAt: "2030-01-31" }).runAt, new Date(2030, 0, 31).getTime());
+  for (const runAt of ["01/02/2030", "2030-02-30", "2030-01-31T25:00", "tonight", at, new Date(Number.NaN)])
+    refuses({ runAt }, /"runAt" must be a time in ISO 8601/);
+});
+
+test("joins other fields and an object named meta, within a limit", () => {
+  assert.deepEqual(parse({ team: "a", meta: { id: 2n ** 64n } }).meta, {
+    team: "a",
+    id: "18446744073709551616",
+  });
+  refuses({ log: "x".repeat(300_000) }, /over 256 KiB/);
 });

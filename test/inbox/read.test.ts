@@ -45,9 +45,11 @@ test("keeps every digit of an integer key or conversation", async () => {
   assert.deepEqual([item.entry.key, item.entry.conversation], ["1200000000000000001", "1200000000000000002"]);
 });
 
-test("warns once of each unknown field", async () => {
-  const inbox = ["note", "Note", "day"].map((name) => `{"key":"a","prompt":"Go","${name}":1}`).join("\n");
-  assert.deepEqual(outline(await read(inbox)), ["1 warning", "1 a", "2 a", "3 warning", "3 a"]);
+test("warns once of a priority that is a word", async () => {
+  const inbox = ["High", "Low", "2"]
+    .map((word) => `{"key":"a","prompt":"Go","Priority":"${word}"}`)
+    .join("\n");
+  assert.deepEqual(outline(await read(inbox)), ["1 warning", "1 a", "2 a", "3 a"]);
 });
 
 const BAD_LINES: [string, string | Buffer, RegExp][] = [

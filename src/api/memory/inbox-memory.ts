@@ -6,6 +6,7 @@ import { fingerprint } from "../../base/fingerprint.js";
 import { AcpRetryError } from "../../core/errors.js";
 import type { InboxEntry } from "../../inbox/entry.js";
 import { DEFAULT_DB } from "../defaults.js";
+import type { OutboxOptions } from "../options.js";
 import { identityOf, realPath } from "./location.js";
 import { openStateFolder, type StateFolder } from "./state-folder.js";
 
@@ -28,7 +29,12 @@ export class InboxMemory {
   private id: string | null = null;
 
   /** Nothing for an outbox that the user has named, and where there is nowhere to remember. */
-  static of(path: string, db: string, startAfresh: boolean = false): InboxMemory | undefined {
+  static of(
+    path: string,
+    db: string,
+    options: Pick<OutboxOptions, "startAfresh" | "verifyFirst">,
+  ): InboxMemory | undefined {
+    const startAfresh = Boolean(options.startAfresh || options.verifyFirst);
     const file = realPath(path);
     // By its folder's identity and not its own, since editors replace a file to save it.
     const folder = identityOf(dirname(file));

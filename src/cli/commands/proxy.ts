@@ -19,7 +19,7 @@ import {
   markTerminalLogins,
   runTerminalLogin,
 } from "../terminal-login.js";
-import { verifyCommand } from "../verify-command.js";
+import { verifyCommand } from "../user-commands.js";
 
 type ProxyFlags = TargetFlags & Omit<RetryOptions, "verify" | "witness"> & { readonly verify?: string };
 

@@ -41,6 +41,8 @@ export function addRun(program: Command, target: readonly string[]): void {
     .option("--prompt <template>", "makes each prompt, such as 'Fix {title}'")
     .addOption(new Option("--prompt-file <file>", "holds the template for --prompt").conflicts("prompt"))
     .option("--conversation <template>", "makes each prompt's conversation")
+    .option("--priority <template>", "makes each prompt's priority; a higher one goes first")
+    .option("--run-at <template>", "makes the time, in ISO 8601, before which a prompt is not sent")
     .option("--encoding <name>", "the inbox's code page, such as windows-1252 (default: UTF-8 or UTF-16)")
     .option("--dry-run", "print what would be sent and what is done; store and start nothing");
   addDeliveryFlags(command)
@@ -72,18 +74,21 @@ async function run(
     return (await import("../dry-run.js")).dryRun(file, flags);
   }
   if (inbox === "-") return Batch.run(flags, target, { feed: (batch) => streamInbox(batch, options) });
-  const memory = InboxMemory.of(inbox, flags.db, flags.startAfresh);
+  const memory = InboxMemory.of(inbox, flags.db, flags);
   const { keys, entries } = await readInboxFile(inbox, options, warn, { memory });
   return Batch.run(flags, target, { first: entries, memory, feed: (batch) => batch.follow(keys) });
 }
 
-function inboxOptionsFrom({ key, prompt, promptFile, conversation, cwd, encoding }: RunFlags): InboxOptions {
+function inboxOptionsFrom(flags: RunFlags): InboxOptions {
+  const { key, prompt, promptFile, conversation, cwd, priority, runAt, encoding } = flags;
   // A folder may have braces in its name.
   const isTemplate = cwd !== undefined && new Template("cwd", cwd).fields.length > 0 && !existsSync(cwd);
   return {
     key,
     prompt: promptFile === undefined ? prompt : readPromptFile(promptFile),
     conversation,
+    priority,
+    runAt,
     cwd: isTemplate ? cwd : undefined,
     encoding,
   };

@@ -3,7 +3,7 @@ import { wireOutbox } from "../../api/wiring.js";
 import { recordOf } from "../../core/record.js";
 import { parseEntry } from "../../inbox/entry.js";
 import { Batch } from "../batch.js";
-import { addDeliveryFlags, type DeliveryFlags, hasTarget, requireTarget } from "../flags.js";
+import { addDeliveryFlags, configPair, type DeliveryFlags, hasTarget, requireTarget } from "../flags.js";
 import { optionsFrom } from "../outbox-from-flags.js";
 import { printResult } from "../results.js";
 import { printSheet } from "../sheet.js";
@@ -12,6 +12,9 @@ import { warn } from "../terminal.js";
 interface SendFlags extends DeliveryFlags {
   readonly key: string;
   readonly conversation?: string;
+  readonly priority?: string;
+  readonly runAt?: string;
+  readonly meta?: Record<string, string>;
 }
 
 const HELP = `
@@ -26,14 +29,18 @@ export function addSend(program: Command, target: readonly string[]): void {
     .usage("--key <key> [options] <text> [-- <agent> [args...]]")
     .argument("<text>", "the prompt")
     .requiredOption("--key <key>", "names this prompt, for good")
-    .option("--conversation <name>", "prompts with the same name share a session, in order");
+    .option("--conversation <name>", "prompts with the same name share a session, in order")
+    .option("--priority <n>", "a higher one goes first (default: 0)")
+    .option("--run-at <time>", "do not send it before this time, in ISO 8601")
+    .option("--meta <name=value>", "a field to keep with its record; may be repeated", configPair);
   addDeliveryFlags(command)
     .addHelpText("after", HELP)
     .action((text: string) => send(text, command.optsWithGlobals<SendFlags>(), target));
 }
 
 async function send(prompt: string, flags: SendFlags, target: readonly string[]): Promise<void> {
-  const entry = parseEntry({ key: flags.key, conversation: flags.conversation, prompt }, warn);
+  const { key, conversation, priority, runAt, meta } = flags;
+  const entry = parseEntry({ key, conversation, prompt, meta }, warn, { priority, runAt });
   const arrivals = [{ entry, origin: "" }];
   if (hasTarget(flags, target)) {
     requireTarget(flags, target, "acp-retry send");

@@ -51,6 +51,10 @@ async function show(outbox: Outbox, key: string, { db, format }: GlobalFlags): P
     record.verdict !== null && `Verdict: ${record.verdict} (${record.reason})`,
     record.stopReason !== null && `Stop reason: ${oneLine(record.stopReason)}`,
     `Attempts: ${record.attempts}`,
+    record.stopped !== undefined && `Stopped after the turn's end: ${oneLine(record.stopped.join("; "))}`,
+    record.priority !== 0 && `Priority: ${record.priority}`,
+    record.runAt !== null && `Not before: ${record.runAt}`,
+    record.meta !== null && `Meta: ${shortened(JSON.stringify(record.meta))}`,
   ];
   print(indent(facts.filter(Boolean).join("\n")));
   const timeline = events.map((event) => `${dayAndTime(event.at)}  ${describeEvent(event)}`);

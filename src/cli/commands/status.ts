@@ -1,46 +1,48 @@
-import { type Command, Option } from "commander";
+import type { Command } from "commander";
+import { type Filter, select } from "../../api/selection.js";
 import { type PromptRecord, recordOf } from "../../core/record.js";
-import { STATE_NAMES, type State, statesIn } from "../../core/states.js";
 import type { Outbox } from "../../delivery/outbox.js";
 import { hidePasswords } from "../../store/postgres/address.js";
-import { Attention } from "../attention.js";
+import { describeGroups } from "../attention.js";
+import { addFilterFlags, filterFrom, hasFilter } from "../filter-flags.js";
 import type { GlobalFlags } from "../flags.js";
 import { withOutbox } from "../outbox-from-flags.js";
 import { describeCounts, printHeadline } from "../results.js";
 import { printSheet } from "../sheet.js";
 import { print, printJson } from "../terminal.js";
 
-interface StatusFlags extends GlobalFlags {
-  readonly state?: State | "held";
-}
-
 const HELP = `
-With --format json it prints a line for each prompt, with --format csv a sheet, and with --format quiet each key.
+With a filter it lists the prompts. With --format json it prints a line for each, with --format csv a sheet, and
+with --format quiet each key.
 
 Examples:
   acp-retry status
-  acp-retry status --state held --format json`;
+  acp-retry status --state held --format json
+  acp-retry status --since 12h --format csv > results.csv`;
 
 export function addStatus(program: Command): void {
   const command = program
     .command("status")
-    .description("count the prompts, and explain those that need someone")
-    .addOption(new Option("--state <state>", "list only these prompts").choices([...STATE_NAMES, "held"]))
+    .description("count the prompts, and group those that need someone by cause")
     .addHelpText("after", HELP);
-  command.action(() => {
-    const flags = command.optsWithGlobals<StatusFlags>();
-    const lists = flags.state !== undefined || flags.format !== "text";
-    return withOutbox(flags, "look", "empty", (outbox) =>
-      lists ? list(outbox, flags) : overview(outbox, flags),
-    );
+  addFilterFlags(command).action(() => {
+    const flags = command.optsWithGlobals<GlobalFlags & Filter>();
+    const { db, format } = flags;
+    const filter = filterFrom(flags);
+    return withOutbox(flags, "look", "empty", async (outbox) => {
+      if (hasFilter(filter) || format !== "text") await list(outbox, filter, format);
+      else print(`${describeCounts(await outbox.count()) || `No prompts in ${hidePasswords(db)}`}.`);
+      if (format !== "text" || filter.state !== undefined) return;
+      for (const paragraph of await describeGroups(outbox, select(outbox, filter, false), db, filter))
+        print(`\n${paragraph}`);
+    });
   });
 }
 
-async function list(outbox: Outbox, { state, format }: StatusFlags): Promise<void> {
-  const states = state === undefined ? null : state === "held" ? statesIn("held") : [state];
+async function list(outbox: Outbox, filter: Filter, format: GlobalFlags["format"]): Promise<void> {
   async function* records(): AsyncGenerator<PromptRecord> {
-    const texts = format === "json" || format === "csv";
-    for await (const view of outbox.list(states, { texts })) yield recordOf(view);
+    for await (const view of select(outbox, filter, format === "json" || format === "csv"))
+      yield recordOf(view);
   }
   if (format === "csv") return printSheet(records);
   let listed = 0;
@@ -50,13 +52,7 @@ async function list(outbox: Outbox, { state, format }: StatusFlags): Promise<voi
     else if (format === "quiet") print(record.key);
     else printHeadline(record);
   }
-  if (listed === 0 && format === "text") print(`No prompt is ${state}.`);
-}
-
-async function overview(outbox: Outbox, { db }: StatusFlags): Promise<void> {
-  print(`${describeCounts(await outbox.count()) || `No prompts in ${hidePasswords(db)}`}.`);
-  const attention = new Attention();
-  const states: State[] = [...statesIn("waiting", "held"), "rejected"];
-  for await (const view of outbox.list(states, { texts: false })) attention.add(view);
-  for (const paragraph of await attention.paragraphs(outbox, db)) print(`\n${paragraph}`);
+  const isOnlyState = !hasFilter({ ...filter, state: undefined });
+  if (listed === 0 && format === "text")
+    print(isOnlyState ? `No prompt is ${filter.state}.` : "No prompt matches.");
 }

@@ -15,7 +15,7 @@ import { digest, type Sql } from "./sql.js";
 const LOCKED_PAUSE_MS = 25;
 
 const WORKABLE = `FROM @.conversations c WHERE head IS NOT NULL AND paused_by < $1 AND coalesce(owner, $1) = $1
-  AND id <> ALL($2) AND ($3::text[] IS NULL OR id = ANY($3))`;
+  AND id <> ALL($2) AND ($3::text[] IS NULL OR id = ANY($3)) AND array_position($5::text[], folder) IS NULL`;
 /** A backoff that began in the future shows that a clock has gone back, and counts as over. */
 const DUE_AT = `(SELECT greatest(run_at, CASE WHEN updated_at <= $4 THEN due_at END)
   FROM @.prompts WHERE position = c.head)`;
@@ -30,7 +30,7 @@ interface CandidateColumns extends Candidate, ConversationColumns {
 /** Inside a write. Null if the worker has been evicted. `hasArrivals`: some prompts still wait for their places. */
 export async function claim(
   sql: Sql,
-  { worker, limit, except, among }: ClaimRequest,
+  { worker, limit, except, among, exceptFolders = [] }: ClaimRequest,
   now: number,
 ): Promise<(Claims & { hasArrivals: boolean }) | null> {
   // The lock makes an eviction wait, or it would miss these conversations and leave them to a worker that is gone.
@@ -43,19 +43,21 @@ export async function claim(
   const wanted = among?.map((id) => digest(id)) ?? null;
   const candidates = await sql<CandidateColumns>(
     `SELECT id, head, paused_by, owner, version, body AS conversation ${WORKABLE} AND ${DUE_AT} <= $4
-     ORDER BY paused_by, priority DESC, head LIMIT $5 FOR UPDATE SKIP LOCKED`,
-    ...[worker, busy, wanted, now, limit + 1],
+     ORDER BY paused_by, priority DESC, head LIMIT $6 FOR UPDATE SKIP LOCKED`,
+    ...[worker, busy, wanted, now, exceptFolders, limit + 1],
   );
   const { chosen, before } = firstOf(candidates, limit);
   const claims = chosen.length === 0 ? [] : await take(sql, worker, chosen, before);
   if (claims.length === limit) return { claims, nextDue: null, hasArrivals: own.arrivals };
-  const [{ due }] = (await sql(
-    `SELECT min(${DUE_AT}) AS due ${WORKABLE}`,
-    ...[worker, [...busy, ...chosen.map(({ id }) => id)], wanted, now],
-  )) as [{ due: number | null }];
+  const [{ due, scheduled }] = (await sql(
+    `SELECT min(${DUE_AT}) AS due, min((SELECT run_at FROM @.prompts WHERE position = c.head)) > $4 AS scheduled
+     ${WORKABLE}`,
+    ...[worker, [...busy, ...chosen.map(({ id }) => id)], wanted, now, exceptFolders],
+  )) as [{ due: number | null; scheduled: boolean | null }];
   return {
     claims,
     nextDue: due !== null && due <= now ? now + LOCKED_PAUSE_MS : due,
+    isScheduled: scheduled === true,
     hasArrivals: own.arrivals,
   };
 }

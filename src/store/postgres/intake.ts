@@ -164,21 +164,25 @@ async function insertPrompts(sql: Sql, { prompts }: BatchWrites): Promise<void> 
     await erase(sql, replaced);
   }
   const rows = [...prompts.values()].map(({ prompt, content }) => {
-    const { position, key, conversationId } = prompt;
+    const { position, key, conversationId, priority, runAt } = prompt;
     return [
       position,
       digest(key),
       digest(conversationId),
       rankOf(prompt),
       ...promptColumns(prompt),
+      priority,
+      runAt,
       JSON.stringify(content),
     ];
   });
-  const columns = "position, key, conversation, rank, state, due_at, updated_at, settled_at, cause, body";
+  const columns =
+    "position, key, conversation, rank, state, due_at, updated_at, settled_at, cause, body, priority, run_at";
   for (const values of inColumns(rows)) {
     await sql(
       `WITH n AS (SELECT * FROM unnest($1::bigint[], $2::text[], $3::text[], $4::smallint[], $5::text[], $6::float8[],
-           $7::float8[], $8::float8[], $9::text[], $10::text[], $11::text[]) n (${columns}, blocks)),
+           $7::float8[], $8::float8[], $9::text[], $10::text[], $11::integer[], $12::float8[], $13::text[])
+           n (${columns}, blocks)),
          content AS (INSERT INTO @.contents (position, blocks) SELECT position, blocks FROM n)
        INSERT INTO @.prompts (${columns}, created_at) SELECT ${columns}, updated_at FROM n`,
       ...values,

@@ -1,6 +1,6 @@
 // The outbox's tables. A new schema goes through every format too, so each migration is in daily use.
-import { spellingsOf } from "../../core/admission.js";
-import type { Prompt } from "../../core/model.js";
+import { folderOf, spellingsOf } from "../../core/admission.js";
+import type { Conversation, Prompt } from "../../core/model.js";
 import type { ProcessId } from "../../core/processes.js";
 import {
   agentOfFormat1,
@@ -87,9 +87,7 @@ const FORMAT_2 = `
     ADD run_at       double precision NOT NULL DEFAULT 0,
     ADD cost         double precision,
     ADD currency     text,
-    ADD announced_at double precision,
     ALTER pruned SET DEFAULT false;
-  ALTER TABLE @.contents ADD meta text;
 
   -- An answer is its pieces in the order of their numbers. Each is a JSON string.
   ALTER TABLE @.answers RENAME TO texts;
@@ -108,10 +106,10 @@ const FORMAT_2 = `
     position bigint, id text COLLATE "C", state text NOT NULL, body text NOT NULL, PRIMARY KEY (position, id)
   );
 
-  -- priority is that of the head. paused_by is a worker, or 0.
+  -- priority is that of the head. paused_by is a worker, or 0. folder is null if it names none.
   ALTER TABLE @.conversations RENAME epoch TO version;
   ALTER TABLE @.conversations
-    DROP due_at, ADD priority integer NOT NULL DEFAULT 0, ADD paused_by bigint NOT NULL DEFAULT 0;
+    DROP due_at, ADD priority integer NOT NULL DEFAULT 0, ADD paused_by bigint NOT NULL DEFAULT 0, ADD folder text;
   UPDATE @.conversations SET paused_by = parked_by WHERE parked_by IS NOT NULL;
   ALTER TABLE @.conversations DROP parked_by;
   DROP INDEX @.conversations_head_idx;
@@ -191,14 +189,15 @@ async function rewriteConversations(sql: Sql, after: string): Promise<string | u
     `SELECT id, body FROM @.conversations WHERE id > $1 ORDER BY id LIMIT ${PAGE}`,
     after,
   );
-  const rows = page.flatMap(({ id, body }) =>
-    body === null
-      ? []
-      : [[id, JSON.stringify(conversationOfFormat1(parse<{ conversation: Fields }>(body).conversation))]],
-  );
+  const rows = page.flatMap(({ id, body }) => {
+    if (body === null) return [];
+    const conversation = conversationOfFormat1(parse<{ conversation: Fields }>(body).conversation);
+    return [[id, JSON.stringify(conversation), folderOf(conversation as unknown as Conversation, null)]];
+  });
   for (const columns of inColumns(rows)) {
     await sql(
-      "UPDATE @.conversations c SET body = n.body FROM unnest($1::text[], $2::text[]) n (id, body) WHERE c.id = n.id",
+      `UPDATE @.conversations c SET body = n.body, folder = n.folder
+       FROM unnest($1::text[], $2::text[], $3::text[]) n (id, body, folder) WHERE c.id = n.id`,
       ...columns,
     );
   }

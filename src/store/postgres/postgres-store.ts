@@ -127,8 +127,8 @@ export class PostgresStore implements Store {
   async claim(request: ClaimRequest): Promise<Claims> {
     const found = await this.workerWrites.claim(request);
     if (found === null) throw evicted();
-    const { claims, nextDue, hasArrivals } = found;
-    if (!hasArrivals) return { claims, nextDue };
+    const { claims, hasArrivals } = found;
+    if (!hasArrivals) return found;
     await this.placeArrivals();
     return claims.length === 0 ? this.claim(request) : { claims, nextDue: this.clock.now() };
   }

@@ -1,4 +1,5 @@
 // The statements on prompts and conversations. Whoever writes holds the locks on the conversations' rows.
+import { folderOf } from "../../core/admission.js";
 import { MAX_TEXT } from "../../core/limits.js";
 import type { Conversation, Prompt } from "../../core/model.js";
 import { statesIn } from "../../core/states.js";
@@ -124,15 +125,16 @@ export async function saveConversations(sql: Sql, writes: readonly ConversationW
       conversation.pausedBy ?? 0,
       pausedAt,
       raise,
+      folderOf(conversation, null),
     ];
   });
   for (const columns of inColumns(rows)) {
     await sql(
-      `UPDATE @.conversations c SET body = n.body, version = c.version + n.raise,
+      `UPDATE @.conversations c SET body = n.body, folder = n.folder, version = c.version + n.raise,
          head = h.position, priority = coalesce(h.priority, 0),
          paused_by = CASE WHEN h.position = n.paused_at THEN n.paused_by ELSE 0 END
-       FROM unnest($1::text[], $2::text[], $3::bigint[], $4::bigint[], $5::integer[])
-         n (id, body, paused_by, paused_at, raise)
+       FROM unnest($1::text[], $2::text[], $3::bigint[], $4::bigint[], $5::integer[], $6::text[])
+         n (id, body, paused_by, paused_at, raise, folder)
        LEFT JOIN LATERAL (SELECT position, priority FROM @.prompts
          WHERE conversation = n.id AND rank IS NOT NULL ORDER BY rank, position LIMIT 1) h ON true
        WHERE c.id = n.id AND c.id = ANY($1)`,

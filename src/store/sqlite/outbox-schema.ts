@@ -82,15 +82,14 @@ const FORMAT_2 = `
     priority        INTEGER NOT NULL DEFAULT 0,
     run_at          REAL NOT NULL DEFAULT 0,
     cost            REAL,
-    currency        TEXT,
-    announced_at    REAL
+    currency        TEXT
   ) STRICT;
   -- Without the state, or a commit would write a page of this index for each conversation in it.
   CREATE INDEX prompts_by_conversation ON prompts (conversation_id);
   CREATE INDEX prompts_uncompleted ON prompts (position) WHERE state <> 'completed';
 
   -- What is large lives apart, so that a change of state rewrites little.
-  CREATE TABLE contents (position INTEGER PRIMARY KEY, blocks TEXT NOT NULL, meta TEXT) STRICT;
+  CREATE TABLE contents (position INTEGER PRIMARY KEY, blocks TEXT NOT NULL) STRICT;
   -- An answer is its pieces in the order of their numbers.
   CREATE TABLE texts (number INTEGER PRIMARY KEY, position INTEGER NOT NULL, piece TEXT NOT NULL) STRICT;
   CREATE INDEX texts_by_prompt ON texts (position);

@@ -80,13 +80,13 @@ export class PromptTables {
   private insert({ prompts, conversations, spellings }: BatchWrites): void {
     const { sql } = this;
     const insertPrompt = sql(`INSERT INTO prompts
-      (position, key, conversation_id, state, due_at, updated_at, settled_at, cause, body, created_at)
-      VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`);
+      (position, key, conversation_id, state, due_at, updated_at, settled_at, cause, body, created_at, priority, run_at)
+      VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`);
     const insertContent = sql("INSERT INTO contents (position, blocks) VALUES (?, ?)");
     for (const { prompt, content, replaces } of prompts.values()) {
-      const { position, key, conversationId, updatedAt } = prompt;
+      const { position, key, conversationId, updatedAt, priority, runAt } = prompt;
       if (replaces) this.erase(position, ["prompts", ...BY_POSITION]);
-      insertPrompt.run(position, key, conversationId, ...promptColumns(prompt), updatedAt);
+      insertPrompt.run(position, key, conversationId, ...promptColumns(prompt), updatedAt, priority, runAt);
       insertContent.run(position, JSON.stringify(content));
     }
     for (const [id, { conversation, from, isChanged }] of conversations) {

@@ -34,7 +34,9 @@ import { SqliteFile } from "./sqlite-file.js";
 
 const WORKABLE = `FROM conversations c CROSS JOIN prompts p ON p.position = c.head
   WHERE c.head IS NOT NULL AND c.paused_by < :worker AND coalesce(c.owner, :worker) = :worker
-    AND c.id NOT IN (SELECT value FROM json_each(:except))`;
+    AND c.id NOT IN (SELECT value FROM json_each(:except))
+    AND (:folders = '[]' OR NOT EXISTS (SELECT 1 FROM json_each(:folders)
+      WHERE value IS coalesce(c.body ->> '$.session.cwd', c.body ->> '$.folder.path')))`;
 const ASKED_FOR = `${WORKABLE} AND c.id IN (SELECT value FROM json_each(:among))`;
 /** A backoff that began in the future shows that the clock has gone back, and counts as over. */
 const IS_DUE = "p.run_at <= :now AND (p.due_at <= :now OR p.updated_at > :now)";
@@ -95,7 +97,7 @@ export class SqliteStore implements Store {
     }
   }
 
-  claim({ worker, limit, except, among }: ClaimRequest): Promise<Claims> {
+  claim({ worker, limit, except, among, exceptFolders = [] }: ClaimRequest): Promise<Claims> {
     const { sql } = this;
     const work = (): Claims => {
       if (sql("SELECT 1 FROM workers WHERE id = ?").get(worker) === undefined) throw evicted();
@@ -105,6 +107,7 @@ export class SqliteStore implements Store {
         limit,
         now: this.now(),
         except: JSON.stringify(except),
+        folders: JSON.stringify(exceptFolders),
         among: JSON.stringify(among),
       };
       const candidates =
@@ -115,10 +118,11 @@ export class SqliteStore implements Store {
       const { chosen, before } = firstOf(candidates as CandidateColumns[], limit);
       const claims = chosen.map((candidate) => this.take(worker, candidate, before));
       if (claims.length === limit) return { claims, nextDue: null };
-      const nextDue = sql(`SELECT min(max(p.due_at, p.run_at)) ${workable} AND NOT (${IS_DUE})`)
-        .pluck()
-        .get(values);
-      return { claims, nextDue: nextDue as number | null };
+      const later = sql(
+        `SELECT min(max(p.due_at, p.run_at)), min(p.run_at) > :now ${workable} AND NOT (${IS_DUE})`,
+      );
+      const [nextDue, isScheduled] = later.raw().get(values) as [number | null, number | null];
+      return { claims, nextDue, isScheduled: isScheduled === 1 };
     };
     return this.file.write(work, { refusesFirst: true });
   }

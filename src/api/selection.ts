@@ -1,0 +1,142 @@
+// The morning after: picking prompts by filters, grouping those that need someone, and one order for many.
+import * as z from "zod";
+import { parseTime } from "../base/iso-time.js";
+import { parseDuration } from "../core/duration.js";
+import { AcpRetryError, hasCode } from "../core/errors.js";
+import type { Decision, Resolution } from "../core/model.js";
+import { barTo, cancel, resolve, wasAllDenied } from "../core/orders.js";
+import { failureOf, type PromptView } from "../core/record.js";
+import { phaseOf, STATE_NAMES, type State, statesIn } from "../core/states.js";
+import { CAUSES, type Cause } from "../core/verdicts.js";
+import type { Outbox } from "../delivery/outbox.js";
+
+/** "all-denied" is for a completed prompt whose every request was denied by the user's policy. */
+export type Trouble = Cause | "all-denied";
+
+/** Each field narrows the choice. */
+export interface Filter {
+  /** "held" is "in-doubt" or "interrupted". */
+  state?: State | "held";
+  cause?: Trouble;
+  /** Changed at this time or later: a Date, a time in ISO 8601, or an age such as "8h". */
+  since?: Date | string;
+  conversation?: string;
+}
+
+export const STATE_CHOICES: readonly NonNullable<Filter["state"]>[] = [...STATE_NAMES, "held"];
+export const CAUSE_CHOICES: readonly Trouble[] = [...(Object.keys(CAUSES) as Cause[]), "all-denied"];
+
+export const filterSchema: z.ZodType<Filter> = z.strictObject({
+  state: z.enum(STATE_CHOICES).optional(),
+  cause: z.enum(CAUSE_CHOICES).optional(),
+  since: z.union([z.date(), z.string()]).optional(),
+  conversation: z.string().optional(),
+});
+
+/** Orders that are given at once, and so share a commit. */
+const ORDERS_AT_ONCE = 256;
+
+function causeOf(view: PromptView): Trouble | null {
+  return wasAllDenied(view.prompt) ? "all-denied" : (failureOf(view)?.cause ?? null);
+}
+
+/** In the order stored. */
+export async function* select(outbox: Outbox, filter: Filter, texts: boolean): AsyncGenerator<PromptView> {
+  const { state, cause, conversation } = filter;
+  const since = startOf(filter.since);
+  const states = state === undefined ? null : state === "held" ? statesIn("held") : [state];
+  for await (const view of outbox.list(states, { texts })) {
+    if (view.prompt.updatedAt < since || (cause !== undefined && causeOf(view) !== cause)) continue;
+    if (conversation === undefined || view.conversation.name?.normalize() === conversation.normalize())
+      yield view;
+  }
+}
+
+function startOf(since: Filter["since"]): number {
+  if (typeof since !== "string") return since?.getTime() ?? Number.NEGATIVE_INFINITY;
+  try {
+    return parseTime(since) ?? Date.now() - parseDuration(since);
+  } catch {
+    const expected = "an age such as 8h, or a time such as 2030-01-31T22:00";
+    throw new AcpRetryError("bad-input", `the option since: expected ${expected}, not "${since}"`);
+  }
+}
+
+/** Prompts that need someone for the same cause. Its `state` and `cause`, as a filter, select them. */
+export interface Group {
+  readonly state: "held" | "rejected" | "queued" | "completed";
+  readonly cause: Trouble;
+  readonly count: number;
+  /** How many queued prompts wait behind them. */
+  readonly blocked: number;
+  /** The key of the first. */
+  readonly example: string;
+}
+
+/** The largest first. A prompt that is blocked brings in the held one in front of it. */
+export async function groupsOf(outbox: Outbox, views: AsyncIterable<PromptView>): Promise<Group[]> {
+  const groups = new Map<string, { -readonly [Name in keyof Group]: Group[Name] }>();
+  const groupOfHeld = new Map<string, { blocked: number }>();
+  const behind = new Map<string, number>();
+  const add = (view: PromptView): void => {
+    const { key, pruned } = view.prompt;
+    const state = phaseOf(view.prompt.state) === "held" ? "held" : view.prompt.state;
+    const cause = causeOf(view);
+    const needsSomeone =
+      state === "held" || state === "queued" || state === "rejected" || state === "completed";
+    if (cause === null || pruned || !needsSomeone) return;
+    const group = groups.get(`${state} ${cause}`) ?? { state, cause, count: 0, blocked: 0, example: key };
+    groups.set(`${state} ${cause}`, group);
+    group.count++;
+    if (state === "held") groupOfHeld.set(key, group);
+  };
+  for await (const view of views) {
+    const { prompt, heldKey } = view;
+    if (prompt.state === "queued" && heldKey !== null) behind.set(heldKey, (behind.get(heldKey) ?? 0) + 1);
+    else add(view);
+  }
+  for (const [key, waiting] of behind) {
+    if (!groupOfHeld.has(key)) add(await outbox.read(key));
+    const group = groupOfHeld.get(key);
+    if (group !== undefined) group.blocked += waiting;
+  }
+  return [...groups.values()].sort((a, b) => b.count - a.count);
+}
+
+export type Order = Resolution | "cancel";
+
+/**
+ * Gives the prompts after the order or, in a dry run, as they are. Named keys are checked first, so that one bad key
+ * changes nothing. A filter takes only the prompts that the order can apply to.
+ */
+export async function* orderMany(
+  outbox: Outbox,
+  which: readonly string[] | Filter,
+  order: Order,
+  dryRun: boolean,
+): AsyncGenerator<PromptView> {
+  const decide: Decision = order === "cancel" ? cancel : (current) => resolve(current, order);
+  const isNamed = Array.isArray(which);
+  const keys: string[] = isNamed ? [...new Set(which)] : await keysFor(outbox, which as Filter, order);
+  if (isNamed) for (const key of keys) decide(await outbox.read(key), false);
+  const apply = (key: string): Promise<PromptView | null> =>
+    (dryRun ? outbox.read(key) : outbox.order(key, decide)).catch((error) => {
+      // A worker or another user has settled it since it was picked.
+      if (!isNamed && hasCode(error, "wrong-state")) return null;
+      throw error;
+    });
+  for (let at = 0; at < keys.length; at += ORDERS_AT_ONCE) {
+    const views = await Promise.all(keys.slice(at, at + ORDERS_AT_ONCE).map(apply));
+    yield* views.filter((view) => view !== null);
+  }
+}
+
+async function keysFor(outbox: Outbox, filter: Filter, order: Order): Promise<string[]> {
+  const keys: string[] = [];
+  for await (const { prompt } of select(outbox, filter, false)) {
+    const canCancel =
+      !prompt.cancelRequested && (phaseOf(prompt.state) !== "final" || filter.state === "rejected");
+    if (order === "cancel" ? canCancel : barTo(prompt, order) === null) keys.push(prompt.key);
+  }
+  return keys;
+}

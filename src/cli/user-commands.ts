@@ -1,0 +1,34 @@
+// The user's own commands, for `--verify` and `--on-held`.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import type { Verify } from "../api/policy.js";
+import type { Verification } from "../core/model.js";
+import { StderrTail } from "../process/stderr-tail.js";
+
+export function verifyCommand(command: string): Verify {
+  return async (record, { signal }) => (await runWith(command, record, signal)) as Verification;
+}
+
+/**
+ * Gives what the command printed, and throws if it fails. The record goes on stdin, and never into the command line,
+ * so no agent's text reaches the shell. The command is the user's own, so it keeps our whole environment: it may
+ * query the database, or run `show`.
+ */
+export async function runWith(command: string, record: object, signal: AbortSignal): Promise<string> {
+  const ownGroup = process.platform !== "win32";
+  const child = spawn(command, { shell: true, detached: ownGroup, windowsHide: true });
+  const [stdout, stderr] = [new StderrTail(), new StderrTail()];
+  child.stdout.on("data", (chunk: Buffer) => stdout.push(chunk));
+  child.stderr.on("data", (chunk: Buffer) => stderr.push(chunk));
+  child.stdin.on("error", () => {}).end(`${JSON.stringify(record)}\n`);
+  signal.addEventListener("abort", () => {
+    for (const pipe of [child.stdout, child.stderr]) pipe.destroy();
+    // Until it is reaped its pid is not reused, so its group is ours.
+    if (child.pid === undefined || child.exitCode !== null || child.signalCode !== null) return;
+    process.kill(ownGroup ? -child.pid : child.pid, "SIGKILL");
+  });
+  const [code, killedBy] = await once(child, "close");
+  if (code !== 0)
+    throw new Error(`it exited (${killedBy ?? `code ${code}`}) ${stderr.lines().join(" ")}`.trim());
+  return stdout.lines().join("\n").trim();
+}
