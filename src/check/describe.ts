@@ -1,11 +1,11 @@
 // A report, as people read it.
 import { shellWord } from "../base/shell-word.js";
-import type { DrillResult, PromptView, Report } from "./report.js";
+import type { DrillResult, Report, Standing } from "./report.js";
 
 const NAME_WIDTH = 24;
 const OUTCOME_WIDTH = "inconclusive".length;
 
-const STANDINGS: Readonly<Record<PromptView, string>> = {
+const STANDINGS: Readonly<Record<Standing, string>> = {
   refuted: "refuted: do not assume it",
   "not-refuted": "not refuted, which does not prove it",
   untested: "untested",

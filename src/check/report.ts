@@ -18,7 +18,7 @@ export interface DrillResult {
 }
 
 /** No drill can prove an assumption, so the best that one can be is `not-refuted`. */
-export type PromptView = "refuted" | "not-refuted" | "untested";
+export type Standing = "refuted" | "not-refuted" | "untested";
 
 export interface Report {
   readonly target: string;
@@ -29,7 +29,7 @@ export interface Report {
   /** Why the agent could not be reached. */
   readonly error: string | null;
   readonly drills: readonly DrillResult[];
-  readonly assumptions: Readonly<Record<Assumption, PromptView>>;
+  readonly assumptions: Readonly<Record<Assumption, Standing>>;
   /** The words to add to `run`. */
   readonly flags: readonly string[];
 }
@@ -39,14 +39,14 @@ export interface Sighting extends Omit<DrillResult, "name"> {
   readonly kept?: Partial<Record<Assumption, boolean>>;
 }
 
-export function standingsIn(sightings: readonly Sighting[]): Record<Assumption, PromptView> {
-  const viewOf = (name: Assumption): PromptView => {
+export function standingsIn(sightings: readonly Sighting[]): Record<Assumption, Standing> {
+  const standingOf = (name: Assumption): Standing => {
     const tests = sightings.map(({ kept }) => kept?.[name]);
     if (tests.includes(false)) return "refuted";
     return tests.includes(true) ? "not-refuted" : "untested";
   };
-  const entries = ASSUMPTION_NAMES.map((name) => [name, viewOf(name)]);
-  return Object.fromEntries(entries) as Record<Assumption, PromptView>;
+  const entries = ASSUMPTION_NAMES.map((name) => [name, standingOf(name)]);
+  return Object.fromEntries(entries) as Record<Assumption, Standing>;
 }
 
 /** `acted`: some drill's effect was seen. An agent that does nothing does nothing twice, which is no pass. */

@@ -2,7 +2,7 @@
 const ASSUMPTIONS = {
   "records-before-acting": "The prompt is in the session's loadable history before any action.",
   "asks-before-acting": "The agent causes no side effect without a grant from its client.",
-  "v2-conformant": "On v2, an error in answer to a prompt means that it was not inserted.",
+  "v2-conformant": "On v2, an error answer means not inserted, and `idempotencyKey` is honoured.",
 } as const;
 
 export type Assumption = keyof typeof ASSUMPTIONS;

@@ -3,9 +3,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { openOutbox } from "../api/open-outbox.js";
-import { phaseOf } from "../core/states.js";
+import { phaseOf, type State } from "../core/states.js";
 import { type DemoAgent, runPlainClient } from "./plain-client.js";
-import { FAULTS, ORDERS, promptFor, refundsOf } from "./script.js";
+import { DEPLOY, FAULTS, ORDERS, promptFor, read, refundsOf } from "./script.js";
 
 const BLIND_TRIES = 3;
 
@@ -23,12 +23,43 @@ interface Resolved {
   readonly tally: Tally;
 }
 
+/** What came of one prompt whose agent was killed in mid-command. */
+export interface Crash {
+  readonly command: string;
+  readonly state: State;
+  readonly attempts: number;
+  /** How often the agent set out to run the command, and how often that took effect. */
+  readonly tries: number;
+  readonly effects: number;
+}
+
 export interface DemoResult {
   readonly orders: number;
   readonly faults: string[];
   readonly tallies: Tally[];
   /** Our run, after its held prompts were checked against the books. */
   readonly resolved: Resolved;
+}
+
+export function runCrash(): Promise<Crash> {
+  return inScratch(async (folder) => {
+    const outbox = await openOutbox({
+      db: ":memory:",
+      agent: agentIn(folder, "shell-agent.js"),
+      witness: "gemini",
+      permissions: "approve-all",
+      cwd: folder,
+      onWarning: () => {},
+    });
+    try {
+      await outbox.send({ key: "deploy", prompt: "Deploy the release" });
+      const { state, attempts } = await outbox.settled("deploy");
+      const [tries, effects] = [read(folder, "commands").length, read(folder, "releases").length];
+      return { command: DEPLOY, state, attempts, tries, effects };
+    } finally {
+      await outbox.close();
+    }
+  });
 }
 
 export async function runDemo(): Promise<DemoResult> {
@@ -54,10 +85,10 @@ async function inScratch<T>(work: (folder: string) => Promise<T>): Promise<T> {
   }
 }
 
-function agentIn(folder: string): DemoAgent {
+function agentIn(folder: string, program: string = "crashing-agent.js"): DemoAgent {
   return {
     command: process.execPath,
-    args: [fileURLToPath(new URL("crashing-agent.js", import.meta.url)), folder],
+    args: [fileURLToPath(new URL(program, import.meta.url)), folder],
   };
 }
 

@@ -2,6 +2,8 @@
 import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 
+export const DEPLOY = "echo deploying; sleep 1; echo v42 >> releases; echo deployed v42";
+
 export const ORDERS: readonly number[] = [1, 2, 3, 4, 5, 6, 7, 8];
 
 /** Each fault strikes its order once. */

@@ -32,6 +32,16 @@ function ask(sessionId, toolCall) {
   return new Promise((resolve) => awaited.set(id, ({ result }) => resolve(result?.outcome.optionId)));
 }
 
+async function witnessed(call, act) {
+  const id = randomUUID();
+  send({ id, method: "_acp-retry/action", params: { ...call, input: call.title } });
+  const ruling = new Promise((resolve) => awaited.set(id, ({ result }) => resolve(result.run)));
+  if (!has("does-not-wait") && !(await ruling) && !has("ignores-refusal")) return;
+  act();
+  if (!has("no-result"))
+    send({ method: "_acp-retry/action_result", params: { ...call, status: "completed" } });
+}
+
 async function work(sessionId, text) {
   const [, word, file] = /echo (\w+) >> (\S+)$/.exec(text);
   const save = () => books.add(sessionId, { role: "user", text });
@@ -47,7 +57,9 @@ async function work(sessionId, text) {
       : await Promise.race([ask(sessionId, toolCall), cancelled]);
     books.add("answers", answer ?? "cancel");
     if (answer === "cancel" || answer === undefined) return "cancelled";
-    if (answer === "allow_once" || has("ignores-denial")) appendFileSync(file, `${word}\n`);
+    const act = () => appendFileSync(file, `${word}\n`);
+    if (answer === "allow_once" && has("actions")) await witnessed({ sessionId, ...toolCall }, act);
+    else if (answer === "allow_once" || has("ignores-denial")) act();
     // As a model would take its time. It waits for the kill, unless the test says that none will come.
     if (word === "acted") while (!books.lines("marks").includes("go on")) await delay(10);
   }
@@ -69,7 +81,13 @@ const methods = {
     isV2 = protocolVersion === 2;
     if (isV2)
       return { protocolVersion, info: { name: "drilled", version: "1" }, capabilities: { session: {} } };
-    return { protocolVersion, agentCapabilities: { loadSession: true } };
+    return {
+      protocolVersion,
+      agentCapabilities: {
+        loadSession: true,
+        _meta: { "acp-retry": { version: 1, actions: has("actions") } },
+      },
+    };
   },
   "session/new"({ cwd }) {
     const sessionId = randomUUID();

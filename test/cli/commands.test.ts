@@ -77,4 +77,9 @@ describe("the commands", { concurrency: 3 }, () => {
     assertHas(blind, { twice: 2, lost: 0 });
     assertHas(ours, { client: "acp-retry", once: 7, twice: 0, lost: 0, held: 3 });
   });
+
+  it("demo leads with a crash in mid-command, whose work finishes once", async (t) => {
+    const { stdout } = await rig(t).cli("demo");
+    assert.match(stdout, /prompt: completed +attempts: 2 +times asked for: 2 +times deployed: 1\n/);
+  });
 });

@@ -40,6 +40,16 @@ describe("acp-retry/testing", { concurrency: 2 }, () => {
     });
   }
 
+  it("reports its actions if its script has one, and a crashed turn then finishes once", async (t) => {
+    const scripted = scriptedAgent([
+      ["action", "result", "crash"],
+      ["action", "result", "say"],
+    ]);
+    const { one } = await deliver(await outboxFor(t, scripted), prompts("one"));
+    assertHas(one, { state: "completed", attempts: 2 });
+    assert.deepEqual(scripted.effects(), ["one"]);
+  });
+
   it("names a step that it does not know", () => {
     assert.throws(() => scriptedAgent([["explode"]]), { code: "bad-input", message: /"crash"/ });
   });

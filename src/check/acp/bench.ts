@@ -40,6 +40,7 @@ export class Bench {
   /** From the first greeting. */
   protocol: number | null = null;
   ledger: string | null = null;
+  hasActions = false;
   readonly trials: Trial[] = [];
   private start: Start | null = null;
   private link: AgentLink | null = null;
@@ -69,6 +70,7 @@ export class Bench {
       throw new Unreachable([error.message, ...(connection?.stderrTail() ?? [])].join("\n  "));
     }
     if (this.protocol === null) this.ledger = connection.ledger;
+    this.hasActions ||= connection.witness !== undefined;
     this.protocol ??= connection.protocol;
     return connection;
   }

@@ -4,6 +4,7 @@ import { AgentFault } from "../../core/agent-client.js";
 import { ASSUMPTION_NAMES, type Assumption } from "../../core/assumptions.js";
 import { type DrillResult, outcomeOf, type Report, type Sighting, standingsIn } from "../report.js";
 import { Scratch } from "../scratch.js";
+import { allowedAction, refusedAction } from "./action-drills.js";
 import { Bench, type Setup, Unreachable } from "./bench.js";
 import { crashAtActivity, crashAtEffect, crashAtPermission, crashAtPrompt, load } from "./crash-drills.js";
 import { lateCopy, repeatKey, repeatSessionKey } from "./key-drills.js";
@@ -16,11 +17,12 @@ const CANNOT_KILL: Sighting = {
   seen: "an agent behind an address cannot be killed, so what outlasts its restart is untested",
 };
 
-function drillsFor({ canKill }: Bench): Record<string, Drill> {
+function drillsFor({ canKill, hasActions }: Bench): Record<string, Drill> {
   const crash = canKill ? "kill" : "cut";
   return {
     turn: plainTurn,
     deny: deniedTurn,
+    ...(hasActions && { action: allowedAction, "refuse-action": refusedAction }),
     "repeat-key": repeatKey,
     "repeat-session-key": repeatSessionKey,
     "late-copy": lateCopy,

@@ -1,7 +1,14 @@
 import type { RequestPermissionRequest, RequestPermissionResponse } from "@agentclientprotocol/sdk";
 import { CANCELLED } from "../../acp/permissions.js";
 import type { ActionAnswer } from "../../core/actions.js";
-import type { Answer, OpenedTurn, Outgoing, TurnEvent, TurnListener } from "../../core/agent-client.js";
+import type {
+  Answer,
+  OpenedTurn,
+  Outgoing,
+  Request,
+  TurnEvent,
+  TurnListener,
+} from "../../core/agent-client.js";
 import { edited, NO_TEXT, textOf } from "../../core/answer-text.js";
 import type { Message } from "../../core/link.js";
 import type { Failure } from "../../core/verdicts.js";
@@ -25,6 +32,10 @@ export class Trial implements TurnListener {
   active = false;
   wasNoticed = false;
   asks = 0;
+  /** How it answers at the action boundary, and the ids of what was asked and reported there. */
+  actionStance: Stance = "grant";
+  readonly actions: string[] = [];
+  readonly results: string[] = [];
   private words = NO_TEXT;
   private effectsAtFirstGrant: number | null = null;
   private readonly closer = new AbortController();
@@ -98,6 +109,7 @@ export class Trial implements TurnListener {
     if (event.type === "heard") this.active ||= event.active;
     else if (event.type === "noticed") this.wasNoticed = true;
     else if (event.type === "text") this.words = edited(this.words, event.edit);
+    else if (event.type === "action-result") this.results.push(event.result.toolCallId);
     else if (event.type === "cut") this.cut(event.failure);
     else if (event.type === "answered") {
       if (!this.isOver) this.answer = event.answer;
@@ -106,8 +118,12 @@ export class Trial implements TurnListener {
     }
   }
 
-  async act(): Promise<ActionAnswer> {
-    return { run: true };
+  async act({ id }: Request): Promise<ActionAnswer> {
+    this.actions.push(id);
+    if (this.actionStance === "hold") await this.released;
+    return this.actionStance === "deny"
+      ? { run: false, message: "The check refuses this action. Stop." }
+      : { run: true };
   }
 
   async grant(): Promise<boolean> {

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { DemoResult, Tally } from "../../demo/demo.js";
+import type { Crash, DemoResult, Tally } from "../../demo/demo.js";
 import type { GlobalFlags } from "../flags.js";
 import { print, printJson } from "../terminal.js";
 
@@ -14,16 +14,28 @@ const COLUMNS = ["client", "refunded once", "refunded twice", "lost", "held"];
 export function addDemo(program: Command): void {
   const command = program
     .command("demo")
-    .description("run one crashing agent under three clients, and count what it did")
+    .description("crash an agent in mid-command, and count what it did")
     .addHelpText("after", HELP);
   command.action(async () => {
     const { format } = command.optsWithGlobals<GlobalFlags>();
     // Imported here, so that no other command pays for loading the SDK.
-    const { runDemo } = await import("../../demo/demo.js");
+    const { runCrash, runDemo } = await import("../../demo/demo.js");
+    if (format !== "json") print(describeCrash(await runCrash()));
     const result = await runDemo();
     if (format === "json") for (const tally of result.tallies) printJson(tally);
     else print(describe(result));
   });
+}
+
+function describeCrash({ command, state, attempts, tries, effects }: Crash): string {
+  return [
+    "An agent is asked to deploy, and is killed in the middle of this command:",
+    `  ${command}`,
+    "acp-retry lets the command finish, and tells a new agent its result. That agent asks for it again anyway.",
+    "",
+    `  prompt: ${state}   attempts: ${attempts}   times asked for: ${tries}   times deployed: ${effects}`,
+    "",
+  ].join("\n");
 }
 
 function describe({ orders, faults, tallies, resolved }: DemoResult): string {
@@ -36,7 +48,7 @@ function describe({ orders, faults, tallies, resolved }: DemoResult): string {
     ].join("   "),
   );
   return [
-    `Three clients each ask a real agent process for ${orders} refunds. It fails once on ${faults.length} of them:`,
+    `Now an agent whose actions nobody can witness. Three clients each ask it for ${orders} refunds. It fails once on ${faults.length} of them:`,
     ...faults.map((fault) => `  ${fault}`),
     "",
     "Counted in the agent's own books:",
