@@ -185,6 +185,46 @@ export function newTurn(rules: TurnRules, now: number): TurnState {
   };
 }
 
+/** Field by field: each chunk of text takes two copies, and a spread of this many fields is slow in V8. */
+export function copyTurn(turn: TurnState): TurnState {
+  return {
+    rules: turn.rules,
+    phase: turn.phase,
+    startedAt: turn.startedAt,
+    phaseAt: turn.phaseAt,
+    heardAt: turn.heardAt,
+    checkpointAt: turn.checkpointAt,
+    leavingAt: turn.leavingAt,
+    debts: turn.debts,
+    written: turn.written,
+    noticed: turn.noticed,
+    active: turn.active,
+    worked: turn.worked,
+    text: turn.text,
+    answer: turn.answer,
+    failure: turn.failure,
+    spoiled: turn.spoiled,
+    barred: turn.barred,
+    lostAWrite: turn.lostAWrite,
+    calls: turn.calls,
+    asked: turn.asked,
+    started: turn.started,
+    witness: turn.witness,
+    guarded: turn.guarded,
+    repeats: turn.repeats,
+    barredBefore: turn.barredBefore,
+    sharedDenials: turn.sharedDenials,
+    grants: turn.grants,
+    policyDenials: turn.policyDenials,
+    mayRunCommands: turn.mayRunCommands,
+    background: turn.background,
+    commands: turn.commands,
+    lookAt: turn.lookAt,
+    lateMs: turn.lateMs,
+    wasEmpty: turn.wasEmpty,
+  };
+}
+
 /** From then on nothing is granted. */
 export function isClosing({ phase }: TurnState): boolean {
   return phase === "cancelling" || phase === "quiet";

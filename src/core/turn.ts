@@ -15,6 +15,7 @@ import { place } from "./tasks.js";
 import * as actions from "./turn-actions.js";
 import * as end from "./turn-end.js";
 import {
+  copyTurn,
   type Draft,
   enter,
   isClosing,
@@ -35,7 +36,7 @@ export function step(
   { now, linkOpen, inputClosed, isNews }: Moment,
 ): Step {
   const draft: Draft = {
-    turn: { ...turn },
+    turn: copyTurn(turn),
     save: [],
     deferred: true,
     effects: [],

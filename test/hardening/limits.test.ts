@@ -29,7 +29,7 @@ async function flood(writable, isOver) {
 
 describe("inside the limits", () => {
   it("takes a 30 MB prompt from run, through the proxy and a server, to the agent", async (t) => {
-    const r = rig(t, { turn: ["act"] });
+    const r = rig(t, { turn: ["act", "say:done"] });
     const server = await serve(r, CAP);
     const proxy = [process.execPath, CLI, "proxy", "--connect", server.address];
     const inbox = r.inbox([{ key: "big", prompt: "x".repeat(30_000_000) }]);
