@@ -32,6 +32,9 @@ for (const name of ["after", "extension-host"]) {
   it(`${name}.mjs is told what is known, goes on, and exits`, (t) => {
     const { lines, status, effects } = drive(t, name);
     assert.deepEqual([status, effects], [0, ["one", "two", "three"]]);
-    assert.match(lines.join("\n"), /^Done: one\n.*The agent had taken your message.*\nDone: three$/);
+    assert.match(
+      lines.join("\n"),
+      /^Done: one\s+\[acp-retry\] The agent exited .*\s+.*The agent had taken your message.*\nDone: three$/,
+    );
   });
 }
