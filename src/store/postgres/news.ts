@@ -1,5 +1,5 @@
 // Tells other processes what has happened, by LISTEN and NOTIFY. A notification costs each listener a transaction,
-// so a turn sends none by itself, and results go out a few times a second, to those alone who wait for one.
+// so a turn sends none by itself, and results go out in bunches, to those alone who wait for one.
 import type { Clock } from "../../base/clock.js";
 import { POLL_MS } from "../../core/limits.js";
 import type { News } from "../store.js";
@@ -18,6 +18,9 @@ export class NewsLine {
   private listening: { readonly stop: () => void; readonly toResults: boolean } | null = null;
   private callOffTimer: (() => void) | null = null;
   private callOffResults: (() => void) | null = null;
+  private toldResultsAt = Number.NEGATIVE_INFINITY;
+  /** As last counted. */
+  workers = 1;
 
   constructor(
     private readonly db: Database,
@@ -34,14 +37,21 @@ export class NewsLine {
     await sql("SELECT pg_notify(c, p) FROM unnest($1::text[], $2::text[]) n (c, p)", channels, payloads);
   }
 
-  /** After a commit that has brought a prompt to rest. */
+  /**
+   * After a commit that has brought a prompt to rest. Each worker may be both a teller and a listener, so the least
+   * time between two of its notifications grows with the square of their number, and the total cost stays level.
+   */
   tellResultsSoon(): void {
-    this.callOffResults ??= this.clock.after(POLL_MS, () => void this.tellResults());
+    const wait = Math.max(0, this.toldResultsAt + POLL_MS * this.workers ** 2 - this.clock.monotonic());
+    // The waiters' own poll would come first.
+    if (wait > FALLBACK_MS) return;
+    this.callOffResults ??= this.clock.after(wait, () => void this.tellResults());
   }
 
   private async tellResults(): Promise<void> {
     this.callOffResults?.();
     this.callOffResults = null;
+    this.toldResultsAt = this.clock.monotonic();
     // If this is lost, the fallback makes up for it.
     await this.tell(this.db.read, "results").catch(() => {});
   }

@@ -208,8 +208,10 @@ export class PostgresStore implements Store {
     return (await this.db.repeatable("heartbeat", text, worker, leaseMs)).length === 1;
   }
 
-  workers(): Promise<WorkerRow[]> {
-    return workersIn(this.db.read);
+  async workers(): Promise<WorkerRow[]> {
+    const workers = await workersIn(this.db.read);
+    this.news.workers = Math.max(1, workers.length);
+    return workers;
   }
 
   async evict(worker: number, heartbeat?: string): Promise<void> {
