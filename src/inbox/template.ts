@@ -11,6 +11,8 @@ type Part = { readonly text: string } | { readonly field: string };
 export class Template {
   readonly fields: readonly string[];
   private readonly parts: readonly Part[];
+  /** The name in `{{name}}`, in a template with no field. Other tools write a field so, and it may be meant as one. */
+  private readonly doubled: string | undefined;
 
   /** `option` is the one that gave the template. */
   constructor(
@@ -19,6 +21,7 @@ export class Template {
   ) {
     this.parts = partsOf(source);
     this.fields = this.parts.flatMap((part) => ("field" in part ? part.field : []));
+    this.doubled = this.fields.length === 0 ? /\{\{\s*([^{}]+?)\s*\}\}/.exec(source)?.[1] : undefined;
   }
 
   get isOneField(): boolean {
@@ -27,6 +30,9 @@ export class Template {
 
   /** `blanks` are the fields that the row leaves empty. The template is read once, so no value is expanded again. */
   fill(row: object): { text: string; blanks: string[] } {
+    const { option, doubled } = this;
+    if (doubled !== undefined && valueAt(row, doubled) !== undefined)
+      throw refusal(`the option ${option} has {{${doubled}}}, and no field: write {${doubled}}, in single braces`);
     const blanks: string[] = [];
     const pieces = this.parts.map((part) => {
       if ("text" in part) return part.text;

@@ -149,6 +149,11 @@ describe("a template", () => {
     assert.match(firstError(items), /uses \{constructor\}.*"id", "v", "a.b", /);
   });
 
+  it("refuses doubled braces that are the only sign of a field", async () => {
+    const items = await read(ROW, undefined, { key: "{id}", prompt: "Upgrade to {{ v }}" });
+    assert.match(firstError(items), /write \{v\}, in single braces/);
+  });
+
   it("makes no folder or conversation out of half a name", async () => {
     const row = '{"key": "a", "prompt": "Go", "repo": ""}';
     assert.match(firstError(await read(row, undefined, { cwd: "repos/{repo}" })), /\{repo\}, which is empty/);
