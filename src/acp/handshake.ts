@@ -35,7 +35,7 @@ export function greetingFrom(result: unknown, { auth, mcpServers, protocol }: Cl
   const greeting = readGreeting(result);
   if (greeting === null) throw unfit("the agent's answer to initialize is not ACP");
   if (greeting.protocol !== 1 && greeting.protocol !== protocol) {
-    const hint = greeting.protocol === 2 ? "; add --protocol 2" : "";
+    const hint = greeting.protocol === 2 ? "; set the option protocol to 2" : "";
     throw unfit(`the agent speaks ACP version ${greeting.protocol}, not ${protocol}${hint}`);
   }
   for (const server of mcpServers) {
@@ -60,7 +60,7 @@ export function serversFor({ protocol }: Greeting, servers: readonly McpServer[]
 
 export function loginFailure(message: string, greeting: Greeting | null): Failure {
   const methods = greeting?.loginMethods ?? [];
-  const flag = methods.length === 0 ? "" : `, or pass --auth ${methods.join(" | ")}`;
+  const flag = methods.length === 0 ? "" : `, or give the option auth ${methods.join(" | ")}`;
   return {
     cause: "auth-required",
     detail: `the agent needs a login (${message}). Log in with its own command${flag}`,

@@ -64,13 +64,14 @@ function installed(name: AgentName): AgentCommand {
 }
 
 function checkKeepAlive({ agent, db, fs, terminal }: OutboxOptions): void {
-  if (!startsAgent({ agent })) throw refusal("keep-alive needs an agent's command");
-  if (db === IN_MEMORY) throw refusal("keep-alive needs an outbox that outlives this process");
+  if (!startsAgent({ agent })) throw refusal("the option keepAlive needs an agent's command");
+  if (db === IN_MEMORY) throw refusal("the option keepAlive needs an outbox that outlives this process");
   if (isUrl(db ?? ""))
-    throw refusal("keep-alive needs an outbox file; with Postgres, run serve and connect to it");
+    throw refusal("the option keepAlive needs an outbox file; with Postgres, run serve and connect to it");
   if (fs ?? terminal)
-    throw refusal("keep-alive rules out file and terminal handlers, which end with this process");
-  if (process.platform === "win32") throw refusal("keep-alive needs Unix sockets; run serve on a WebSocket");
+    throw refusal("the option keepAlive rules out file and terminal handlers, which end with this process");
+  if (process.platform === "win32")
+    throw refusal("the option keepAlive needs Unix sockets; run serve on a WebSocket");
 }
 
 function refusal(message: string): AcpRetryError {

@@ -11,7 +11,7 @@ import { phaseOf } from "../core/states.js";
 import type { Failure } from "../core/verdicts.js";
 import type { Outbox } from "../delivery/outbox.js";
 import { hidePasswords } from "../store/postgres/address.js";
-import { indent, oneLine } from "./terminal.js";
+import { indent, oneLine, withFlags } from "./terminal.js";
 
 /** The last ones, since those are the ones whose result is in doubt. `show` lists them all. */
 const CALLS_SHOWN = 5;
@@ -71,12 +71,12 @@ export async function describeTrouble(view: PromptView, outbox: Outbox): Promise
     held && view.conversation.openTurn !== null && prompt.advice !== "run-again" && whatMayGoOn(view),
     held &&
       view.conversation.pauseReason !== null &&
-      `Also, ${oneLine(view.conversation.pauseReason.detail)}.`,
+      `Also, ${oneLine(withFlags(view.conversation.pauseReason.detail))}.`,
     failure.detail.startsWith("the default policy") && "To allow it, resend and run with --approve-all.",
     ...stderrTail(failure),
     held && prompt.advice !== null && ADVICE[prompt.advice],
   ];
-  const head = `${prompt.key} is ${held ? "held" : "rejected"}: ${oneLine(failure.detail)}.`;
+  const head = `${prompt.key} is ${held ? "held" : "rejected"}: ${oneLine(withFlags(failure.detail))}.`;
   return [head, indent(lines.filter(Boolean).join("\n"))].join("\n");
 }
 
@@ -88,7 +88,7 @@ export function explainObstacle(subject: string, failure: Failure): string {
     "action-unconfirmed": "Next: cancel it if it is done. Otherwise run again, once --verify can tell.",
   };
   const lines = [...stderrTail(failure), next[failure.cause] ?? "Next: run again."];
-  return `${subject}: ${oneLine(failure.detail)}.\n${indent(lines.join("\n"))}`;
+  return `${subject}: ${oneLine(withFlags(failure.detail))}.\n${indent(lines.join("\n"))}`;
 }
 
 function whatIsKnown({ prompt }: PromptView): string {

@@ -29,7 +29,7 @@ export async function optionsFrom(flags: DeliveryFlags, target: readonly string[
     mcpServers:
       mcpConfig === undefined
         ? undefined
-        : (await import("./mcp-config.js")).readMcpConfig(mcpConfig, {
+        : (await import("./mcp/config.js")).readMcpConfig(mcpConfig, {
             cwd: flags.cwd,
             isLocal: flags.connect === undefined,
           }),

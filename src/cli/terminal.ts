@@ -35,15 +35,18 @@ export function log(text: string, paint: (text: string) => string = String): voi
   process.stderr.write(`${paint(harmless(text))}\n`);
 }
 
-/** The running command's flags, by the names of the library's options. */
-const flagsByOption = new Map<string, string | undefined>();
+/** The running command's flags, by the names of the library's options. A stored failure can name the first two. */
+const flagsByOption = new Map<string, string | undefined>([
+  ["auth", "--auth"],
+  ["protocol", "--protocol"],
+]);
 
 export function learnFlags(options: readonly Option[]): void {
   for (const option of options) flagsByOption.set(option.attributeName(), option.long);
 }
 
 /** The library's messages name its options, as in "the option dryRun". A user of the command types flags. */
-function withFlags(message: string): string {
+export function withFlags(message: string): string {
   return message.replace(/\bthe option (\w+)/gi, (words, name: string) => flagsByOption.get(name) ?? words);
 }
 

@@ -1,6 +1,6 @@
 import type { TimelineEvent } from "../core/model.js";
 import { EVIDENCE } from "../core/verdicts.js";
-import { oneLine } from "./terminal.js";
+import { oneLine, withFlags } from "./terminal.js";
 
 const FINDINGS = {
   present: "the prompt is in it",
@@ -33,7 +33,7 @@ export function describeEvent(event: TimelineEvent): string {
     case "evidence":
       return `evidence ${event.reason}: ${EVIDENCE[event.reason].meaning}`;
     case "failure":
-      return `${event.cause}: ${oneLine(event.detail)}`;
+      return `${event.cause}: ${oneLine(withFlags(event.detail))}`;
     case "action":
       if (event.boundary === "covered")
         return `the call ${oneLine(event.id)} acts only through witnessed calls`;

@@ -16,7 +16,7 @@ const SLICE_BYTES = MIB;
 /** What is kept of a line that is too long: enough to see its indentation and how it opens. */
 const HEAD_BYTES = 256;
 
-const TOO_LONG = `the line is over ${MAX_LINE_BYTES / MIB} MiB: write one entry on each line, or a shorter prompt`;
+export const TOO_LONG = `the line is over ${MAX_LINE_BYTES / MIB} MiB: write one entry on each line, or a shorter prompt`;
 const HAS_NUL = "the line has NUL bytes, as in a binary file, UTF-32 or mixed encodings: save it as UTF-8";
 const CUT_CHARACTER = "the line is cut short in the middle of a character";
 const NOT_UTF_8 =

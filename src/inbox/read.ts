@@ -3,7 +3,7 @@
 import { hasCode } from "../core/errors.js";
 import type { InboxEntry } from "./entry.js";
 import { EntryFinder, type Found } from "./layout.js";
-import { type Line, LineSplitter } from "./lines.js";
+import { type Line, LineSplitter, TOO_LONG } from "./lines.js";
 import { Mapping, type Templates } from "./mapping.js";
 import { faultOf, findHeader, TableReader } from "./table.js";
 
@@ -85,11 +85,11 @@ class RowFinder {
 
   private *choose(lines: Line[], isEnd: boolean): Generator<Found> {
     const head = lines.slice(0, HEAD_LINES);
-    const isWhole = isEnd || head.length === HEAD_LINES;
+    const isWhole = isEnd || head.length === HEAD_LINES || head.some(isLong);
     const jsonAt = this.isTable ? -1 : head.findIndex(({ text }) => /^\s*[{[]/.test(text));
     const above = jsonAt < 0 ? head : head.slice(0, jsonAt);
     const best = findHeader(
-      above.map((line) => (line.text.length > LONGEST_HEADER ? { ...line, text: "" } : line)),
+      above.map((line) => (isLong(line) ? { ...line, text: "" } : line)),
       this.mapping,
     );
     const isWide = best !== null && best.header.cells.length > 1;
@@ -112,6 +112,11 @@ class RowFinder {
     if (message !== null) yield { type: "error", line: spoilt?.number ?? header.line, message };
     yield* this.push(lines.slice(header.lastLine));
   }
+}
+
+/** Such a line is no title and no header, and its end may never come. */
+function isLong({ text, fault }: Line): boolean {
+  return text.length > LONGEST_HEADER || fault === TOO_LONG;
 }
 
 function itemsOf(found: Found, mapping: Mapping, warned: Set<string>): InboxItem[] {

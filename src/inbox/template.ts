@@ -32,7 +32,9 @@ export class Template {
   fill(row: object): { text: string; blanks: string[] } {
     const { option, doubled } = this;
     if (doubled !== undefined && valueAt(row, doubled) !== undefined)
-      throw refusal(`the option ${option} has {{${doubled}}}, and no field: write {${doubled}}, in single braces`);
+      throw refusal(
+        `the option ${option} has {{${doubled}}}, and no field: write {${doubled}}, in single braces`,
+      );
     const blanks: string[] = [];
     const pieces = this.parts.map((part) => {
       if ("text" in part) return part.text;

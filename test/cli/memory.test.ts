@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { cpSync, existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, it } from "node:test";
+import { newUrl, query, skip } from "../postgres/cluster.js";
 import { assertHas, deliver, prompts, rig } from "../rig/rig.js";
 
 /** Projects inside the rig's folder, which can be deleted and copied without the agent's books. */
@@ -132,6 +133,17 @@ describe("an outbox is not lost in silence", { concurrency: 3 }, () => {
     cpSync(at("backup.db"), r.db);
     await assert.rejects(r.open(), { code: "store-refused", message: /the option acceptRestored/ });
     assertHas((await deliver(await r.open({ acceptRestored: true }), prompts("b"))).b, {
+      state: "completed",
+    });
+  });
+
+  it("a Postgres outbox whose schema was dropped is refused too", { skip }, async (t) => {
+    const r = rig(t);
+    const db = await newUrl();
+    await (await r.open({ db, agent: undefined })).close();
+    await query(db, `DROP SCHEMA ${new URL(db).searchParams.get("schema")} CASCADE`);
+    await assert.rejects(r.open({ db }), { code: "store-refused", message: /is gone/ });
+    assertHas((await deliver(await r.open({ db, startAfresh: true }), prompts("a"))).a, {
       state: "completed",
     });
   });

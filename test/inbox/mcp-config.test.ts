@@ -5,7 +5,7 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "nod
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { type TestContext, test } from "node:test";
-import { readMcpConfig } from "../../src/cli/mcp-config.js";
+import { readMcpConfig } from "../../src/cli/mcp/config.js";
 
 const SECRET = "hunter2";
 const URL = "https://shop.example/mcp";

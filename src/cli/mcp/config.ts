@@ -8,11 +8,11 @@ import { basename, dirname, join, resolve } from "node:path";
 import type { McpServer } from "@agentclientprotocol/sdk";
 import { type Node, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
 import * as z from "zod";
-import { AcpRetryError, messageOf } from "../core/errors.js";
-import { decoderFor } from "../inbox/lines.js";
-import { type Origin, parseAt, restrictionError, toAcpServer } from "./mcp-server.js";
-import type { Product } from "./mcp-variables.js";
-import { warn } from "./terminal.js";
+import { AcpRetryError, messageOf } from "../../core/errors.js";
+import { decoderFor } from "../../inbox/lines.js";
+import { warn } from "../terminal.js";
+import { type Origin, parseAt, restrictionError, toAcpServer } from "./server.js";
+import type { Product } from "./variables.js";
 
 export interface McpConfigOptions {
   /** The folder of sessions that name none. */

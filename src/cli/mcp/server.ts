@@ -7,9 +7,9 @@ import type { McpServer } from "@agentclientprotocol/sdk";
 import { parse as parseDotenv } from "dotenv";
 import which from "which";
 import * as z from "zod";
-import { AcpRetryError } from "../core/errors.js";
-import { decoderFor } from "../inbox/lines.js";
-import { expand, type Scope } from "./mcp-variables.js";
+import { AcpRetryError } from "../../core/errors.js";
+import { decoderFor } from "../../inbox/lines.js";
+import { expand, type Scope } from "./variables.js";
 
 export interface Origin extends Scope {
   /** The file and the server, to open a message with. */
