@@ -1,6 +1,6 @@
 export { verdictOf } from "./acp/verdict-of.js";
 export type { InboxOptions } from "./api/inbox-file.js";
-export { type Outbox, openOutbox, type PromptInput } from "./api/open-outbox.js";
+export { type Outbox, openOutbox, type PauseRecord, type PromptInput } from "./api/open-outbox.js";
 export type { RetryOptions } from "./api/open-proxy.js";
 export type { OutboxOptions } from "./api/options.js";
 export type { Preview } from "./api/preview.js";

@@ -45,6 +45,8 @@ export const endMeta = z.object({
     .array(z.string())
     .describe("The ledger has waited for the turn's work, and then had to stop these commands."),
 });
+/** The message of a ledger that refuses a prompt because its session has a turn already. */
+export const SESSION_BUSY = "Another turn is running in this session";
 export const cancelMeta = z.object({ key });
 export const acceptedParams = z.object({ sessionId: z.string(), key });
 export const statusParams = z.object({ sessionId: z.string(), key, attempt });

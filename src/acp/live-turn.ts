@@ -1,4 +1,5 @@
 import type { SessionNotification } from "@agentclientprotocol/sdk";
+import { type LimitSigns, signsInError, signsInUsage } from "../agents/limit-signals.js";
 import { FailureSignals, hidesExitCodes, isAside } from "../agents/signals.js";
 import type { Answer, Outgoing, TurnListener } from "../core/agent-client.js";
 import { hiddenFailure } from "../core/turn-end.js";
@@ -11,6 +12,7 @@ import {
   errorData,
   type Fields,
   fieldsOf,
+  SESSION_BUSY,
   VERDICT_ERROR,
   withMeta,
 } from "./extension.js";
@@ -44,6 +46,7 @@ export class LiveTurn {
   isOver: boolean;
   private readonly v2: V2Turn | null;
   private readonly signals = new FailureSignals();
+  private limit: LimitSigns = {};
   /** The background work that an earlier turn left. */
   private readonly olderWork: readonly string[];
   /** With a ledger, nothing belongs to the turn until the ledger has said that it took it. */
@@ -114,6 +117,7 @@ export class LiveTurn {
     const raw = fieldsOf(fieldsOf(params).update);
     const end = isOwn ? (v2?.take(raw) ?? null) : null;
     if (isOwn && this.signals.take(type, raw)) listener.report({ type: "text", edit: { type: "reset" } });
+    if (type === "usage_update") this.limit = signsInUsage(raw) ?? this.limit;
     if (!isChatter(type)) listener.report(isActivity(type) && this.isUnderWay ? HEARD_AT_WORK : HEARD);
     if (type === "tool_call" || type === "tool_call_update") {
       const action = this.tools.update(update, raw);
@@ -207,10 +211,15 @@ export class LiveTurn {
     const isLedgers = this.setting.greeting.ledger !== null && verdict === claim.verdict;
     // On v2 an echo is no proof that it is of our prompt, but it is too much to call the prompt safe.
     if (this.v2?.begun) this.listener.report(HEARD_AT_WORK);
+    // A ledger's session that is busy says nothing about the others.
+    const signs: LimitSigns =
+      error.message === SESSION_BUSY
+        ? { kind: "own" }
+        : { ...this.limit, ...signsInError(error.code, error.data) };
     return {
       type: "failed",
       claim: { ...claim, verdict, reason: isLedgers ? claim.reason : AGENTS_WORD[verdict] },
-      failure: { ...failure, cause: claim.cause ?? "agent-error" },
+      failure: { ...failure, ...signs, cause: claim.cause ?? "agent-error" },
       mayGoOn,
     };
   }

@@ -7,6 +7,7 @@ import { parseDuration } from "../core/duration.js";
 import type { Meta, Resolution } from "../core/model.js";
 import { RESOLUTIONS } from "../core/orders.js";
 import { type PromptRecord, type PromptView, recordOf } from "../core/record.js";
+import type { Cause } from "../core/verdicts.js";
 import type { Outbox as InnerOutbox } from "../delivery/outbox.js";
 import { parseEntry } from "../inbox/entry.js";
 import { defaultDb } from "./environment.js";
@@ -42,6 +43,14 @@ export interface PromptInput {
   meta?: Meta | null;
 }
 
+/** The times are epoch milliseconds. */
+export interface PauseRecord {
+  readonly cause: Cause;
+  readonly detail: string;
+  readonly since: number;
+  readonly nextTryAt: number;
+}
+
 export interface Outbox {
   /** Resolves once the prompt is durable. The same key with the same content only returns its record. */
   send(input: PromptInput): Promise<PromptRecord>;
@@ -71,6 +80,10 @@ export interface Outbox {
   ): Promise<PromptRecord[]>;
   /** `cancel` for several keys, or for every open prompt that passes the filter. */
   cancelAll(which: readonly string[] | Filter, options?: { dryRun?: boolean }): Promise<PromptRecord[]>;
+  /** Why the agent is paused, and when it is tried next. Null if it is not paused. */
+  pause(): Promise<PauseRecord | null>;
+  /** Tries again now, after a pause or a refused login. Call it once you have mended the cause. */
+  resume(): Promise<void>;
   /** Drops the content of prompts that have been final for that long, such as "30d". Gives how many. */
   prune(options: { olderThan: string }): Promise<number>;
   /** Copies the outbox to a new file. If that is put back, it delivers nothing without `acceptRestored`. */
@@ -99,7 +112,7 @@ const pruneOptions = z.object({ olderThan: z.string('expected a duration with a 
 
 /** Opens a durable outbox and, given an agent, starts delivering whatever is open in it. */
 export async function openOutbox(options: OutboxOptions = {}): Promise<Outbox> {
-  const outbox = await wireOutbox(options);
+  const outbox = await wireOutbox(options, { keepsTrying: true });
   try {
     await outbox.start();
   } catch (error) {
@@ -178,6 +191,12 @@ export function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
         return records;
       }),
     cancelAll: (which, options) => outbox.serve(async () => orderAll(which, "cancel", options)),
+    pause: () =>
+      outbox.serve(async () => {
+        const pause = await outbox.pause();
+        return pause && { ...pause.failure, since: pause.since, nextTryAt: pause.nextTryAt };
+      }),
+    resume: () => outbox.serve(async () => void (await outbox.tryNow())),
     prune: (options) =>
       outbox.serve(async () =>
         outbox.prune(parseDuration(check(pruneOptions, options, "options").olderThan)),

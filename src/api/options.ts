@@ -51,6 +51,10 @@ export interface OutboxOptions {
   perCwd?: number;
   /** How often a prompt is sent, follow-ups included. Default: 5. */
   maxAttempts?: number;
+  /** The most sends in a period, such as "50/m" or "10/30s", spread evenly over all workers that have a rate. */
+  rate?: string;
+  /** How long to wait out an outage before prompts settle as queued: seconds, or such as "30m". Default: "6h". */
+  maxPause?: number | string;
   /** Moves an outbox that belongs to another agent over to this one. */
   retarget?: boolean;
   /**
@@ -132,6 +136,8 @@ const optionsSchema = z
     concurrency: z.int().positive(),
     perCwd: z.int().positive(),
     maxAttempts: z.int().positive(),
+    rate: z.string('expected a rate, such as "50/m"'),
+    maxPause: z.union([z.number().nonnegative(), z.string()], 'expected seconds, or a duration such as "6h"'),
     retarget: z.boolean(),
     startAfresh: z.boolean(),
     acceptRestored: z.boolean(),

@@ -2,12 +2,19 @@
 import type { ContentBlock } from "@agentclientprotocol/sdk";
 import type { Warn } from "../base/callbacks.js";
 import { type Clock, seconds, within } from "../base/clock.js";
+import { parseDuration } from "../core/duration.js";
 import { messageOf } from "../core/errors.js";
 import { VERIFY_MS } from "../core/limits.js";
 import type { Verification } from "../core/model.js";
+import { parseRate } from "../core/rate.js";
 import type { Account } from "../core/record.js";
 import type { Policy } from "../delivery/context.js";
-import { DEFAULT_BACKGROUND_SECONDS, DEFAULT_IDLE_SECONDS, DEFAULT_MAX_ATTEMPTS } from "./defaults.js";
+import {
+  DEFAULT_BACKGROUND_SECONDS,
+  DEFAULT_IDLE_SECONDS,
+  DEFAULT_MAX_ATTEMPTS,
+  DEFAULT_MAX_PAUSE,
+} from "./defaults.js";
 import type { OutboxOptions } from "./options.js";
 
 /** The words after `partial` tell the follow-up what is done and what is left. */
@@ -20,13 +27,15 @@ export type Verify = (
 ) => VerifyAnswer | Promise<VerifyAnswer>;
 
 export function policyOf(options: OutboxOptions, cwd: string, warn: Warn, clock: Clock): Policy {
-  const { timeout, verify } = options;
+  const { rate, maxPause = DEFAULT_MAX_PAUSE, timeout, verify } = options;
   return {
     cwd,
     concurrency: options.concurrency ?? 1,
     perCwd: options.perCwd,
     verifyFirst: options.verifyFirst,
     maxAttempts: options.maxAttempts ?? DEFAULT_MAX_ATTEMPTS,
+    maxPauseMs: typeof maxPause === "number" ? maxPause * 1_000 : parseDuration(maxPause),
+    sendGapMs: rate === undefined ? null : parseRate(rate),
     retarget: options.retarget ?? false,
     turnMs: timeout === undefined ? null : timeout * 1_000,
     idleMs: (options.idleTimeout ?? DEFAULT_IDLE_SECONDS) * 1_000,

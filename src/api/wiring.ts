@@ -35,6 +35,8 @@ export interface Wiring {
   /** For a caller that adds no prompts. It creates no outbox, and finds a missing one empty. */
   readonly purpose?: "look" | "decide";
   readonly inbox?: InboxMemory | undefined;
+  readonly keepsTrying?: boolean;
+  readonly onPause?: Delivery["onPause"];
 }
 
 /** Opens the store. Delivery begins with `outbox.start()`. */
@@ -63,7 +65,8 @@ export async function wireOutbox(options: OutboxOptions, wiring: Wiring = {}): P
     clock,
     ...folders,
     warn,
-    delivery: delivery && { ...delivery, filter, processes },
+    delivery: delivery && { ...delivery, filter, processes, onPause: wiring.onPause },
+    keepsTrying: wiring.keepsTrying,
     onChange: onChange === undefined ? null : (view) => onChange(recordOf(view)),
     onHeld: options.onHeld as OnHeld | undefined,
   });

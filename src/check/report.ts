@@ -1,5 +1,5 @@
 // What a check found, in terms that owe nothing to the protocol that was drilled.
-import { ASSUMPTION_NAMES, type Assumption } from "../core/assumptions.js";
+import { AGENT_ASSUMPTIONS, type AgentAssumption } from "../core/assumptions.js";
 
 /**
  * - `passed`: the agent did as it should.
@@ -29,24 +29,24 @@ export interface Report {
   /** Why the agent could not be reached. */
   readonly error: string | null;
   readonly drills: readonly DrillResult[];
-  readonly assumptions: Readonly<Record<Assumption, Standing>>;
+  readonly assumptions: Readonly<Record<AgentAssumption, Standing>>;
   /** The words to add to `run`. */
   readonly flags: readonly string[];
 }
 
 export interface Sighting extends Omit<DrillResult, "name"> {
   /** For each assumption that the drill put to the test, whether the agent kept to it. */
-  readonly kept?: Partial<Record<Assumption, boolean>>;
+  readonly kept?: Partial<Record<AgentAssumption, boolean>>;
 }
 
-export function standingsIn(sightings: readonly Sighting[]): Record<Assumption, Standing> {
-  const standingOf = (name: Assumption): Standing => {
+export function standingsIn(sightings: readonly Sighting[]): Record<AgentAssumption, Standing> {
+  const standingOf = (name: AgentAssumption): Standing => {
     const tests = sightings.map(({ kept }) => kept?.[name]);
     if (tests.includes(false)) return "refuted";
     return tests.includes(true) ? "not-refuted" : "untested";
   };
-  const entries = ASSUMPTION_NAMES.map((name) => [name, standingOf(name)]);
-  return Object.fromEntries(entries) as Record<Assumption, Standing>;
+  const entries = AGENT_ASSUMPTIONS.map((name) => [name, standingOf(name)]);
+  return Object.fromEntries(entries) as Record<AgentAssumption, Standing>;
 }
 
 /** `acted`: some drill's effect was seen. An agent that does nothing does nothing twice, which is no pass. */

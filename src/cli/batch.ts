@@ -5,7 +5,7 @@ import type { State } from "../core/states.js";
 import type { Arrival, Outbox } from "../delivery/outbox.js";
 import { describeGroups } from "./attention.js";
 import { EXIT, exitCodeOf, worstOf } from "./exit-codes.js";
-import { explainObstacle } from "./explain.js";
+import { explainObstacle, explainPause } from "./explain.js";
 import type { DeliveryFlags } from "./flags.js";
 import { optionsFrom } from "./outbox-from-flags.js";
 import { Progress } from "./progress.js";
@@ -49,7 +49,10 @@ export class Batch {
   ): Promise<void> {
     const progress = new Progress(flags.format !== "quiet");
     const onChange = progress.isLive ? (record: PromptRecord): void => progress.changed(record) : undefined;
-    const outbox = await wireOutbox({ ...(await optionsFrom(flags, target)), onChange }, { inbox: memory });
+    const outbox = await wireOutbox(
+      { ...(await optionsFrom(flags, target)), onChange },
+      { onPause: (pause) => progress.paused(pause), inbox: memory },
+    );
     const batch = new Batch(outbox, flags, progress);
     const unwatch = onStopSignals((how) => batch.interrupt(how));
     try {
@@ -178,6 +181,8 @@ export class Batch {
     const end = outbox.stopped;
     if (end?.type === "halted" && !haltIsTold)
       paragraphs.push(explainObstacle("The run ended early", end.failure));
+    const pause = counts.queued ? await outbox.pause() : null;
+    if (pause !== null) paragraphs.push(explainPause(pause, flags.db));
     if (this.codes.has(EXIT.interrupted) && counts.queued)
       paragraphs.push("Nothing is lost. Run again to go on.");
     if (flags.format !== "quiet") {

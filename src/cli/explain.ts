@@ -6,6 +6,7 @@ import { shellWord } from "../base/shell-word.js";
 import { mayHaveActed, type ToolCall, toolCallsIn } from "../core/journal.js";
 import type { Advice, Resolution } from "../core/model.js";
 import { barTo, wasAllDenied } from "../core/orders.js";
+import type { Pause } from "../core/pause.js";
 import { failureOf, type PromptView } from "../core/record.js";
 import { phaseOf } from "../core/states.js";
 import type { Failure } from "../core/verdicts.js";
@@ -91,15 +92,33 @@ export function explainObstacle(subject: string, failure: Failure): string {
   return `${subject}: ${oneLine(withFlags(failure.detail))}.\n${indent(lines.join("\n"))}`;
 }
 
+export function nextTryOf({ nextTryAt, prober }: Pause): string {
+  if (prober !== null) return "trying one prompt";
+  if (nextTryAt <= Date.now()) return "the next try is due";
+  const day = new Date(nextTryAt).toDateString();
+  return `next try at ${clockTime(nextTryAt)}${day === new Date().toDateString() ? "" : ` on ${day}`}`;
+}
+
+export function explainPause(pause: Pause, db: string): string {
+  const lines = [
+    `Paused since ${clockTime(pause.since)}; ${nextTryOf(pause)}. Queued prompts wait, and use up no attempts.`,
+    `To try at once: ${commandFor("resume", null, db)}`,
+  ];
+  return `The agent is paused: ${oneLine(pause.failure.detail)}.\n${indent(lines.join("\n"))}`;
+}
+
 function whatIsKnown({ prompt }: PromptView): string {
   if (prompt.state === "rejected") return "That attempt had no effect.";
   if (prompt.state === "interrupted") return "The agent had taken it, so a resend would ask a second time.";
   return "Nothing shows whether the agent took it, or acted on it.";
 }
 
-function whatMayGoOn({ prompt }: PromptView): string {
+function whatMayGoOn({ prompt, conversation }: PromptView): string {
   const last = prompt.attempts.at(-1);
-  if (last?.task === undefined) return "The old agent was not seen to stop. Make sure that it has.";
+  const unseen = "The old agent was not seen to stop. Make sure that it has.";
+  if (conversation.openTurn?.agent)
+    return `${unseen}\nIf it ran in a container that ended with its run, run again with --assume stops-with-run.`;
+  if (last?.task === undefined) return unseen;
   return last.answered
     ? "Its task was not seen to end. Make sure that the work has stopped."
     : "The agent may still be at work on it. Each run looks for its task again.";

@@ -1,7 +1,7 @@
 // The flags that commands share. Every command loads this file, so it imports nothing that is slow to load.
 import { readFileSync } from "node:fs";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { DEFAULT_IDLE_SECONDS, DEFAULT_MAX_ATTEMPTS } from "../api/defaults.js";
+import { DEFAULT_IDLE_SECONDS, DEFAULT_MAX_ATTEMPTS, DEFAULT_MAX_PAUSE } from "../api/defaults.js";
 import { HEADERS_VARIABLE } from "../api/environment.js";
 import type { OutboxOptions } from "../api/options.js";
 import { ASSUMPTION_NAMES, type Assumption } from "../core/assumptions.js";
@@ -37,6 +37,8 @@ export interface DeliveryFlags extends GlobalFlags, TargetFlags {
   readonly verifyFirst?: boolean;
   readonly onHeld?: string;
   readonly maxAttempts: number;
+  readonly rate?: string;
+  readonly maxPause: number | string;
   readonly retarget?: boolean;
   readonly startAfresh?: boolean;
   readonly acceptRestored?: boolean;
@@ -139,6 +141,13 @@ export function addDeliveryFlags(command: Command): Command {
     .option("--cwd <dir>", "folder of conversations that name none (default: the current one)")
     .option("--concurrency <n>", "conversations at once", wholeNumber, 1)
     .option("--per-cwd <n>", "of those, how many in one folder (default: no limit)", wholeNumber)
+    .option("--rate <n/period>", "the most sends in a period, over all runs of the outbox, such as 50/m")
+    .option(
+      "--max-pause <duration>",
+      "end the run if an outage lasts longer",
+      secondsOrDuration,
+      DEFAULT_MAX_PAUSE,
+    )
     .option("--retarget", "move an outbox that belongs to another agent to this one")
     .option("--start-afresh", "go on without an outbox that is gone, though done prompts may be sent again")
     .option("--accept-restored", "deliver from a backup, an older copy, or another checkout's outbox")
@@ -205,6 +214,11 @@ export function tokenFrom({ tokenFile }: Pick<TargetFlags, "tokenFile">): string
 export function positiveNumber(text: string): number {
   if (/^\d*\.?\d+$/.test(text) && Number(text) > 0) return Number(text);
   throw new InvalidArgumentError("Expected a number above 0.");
+}
+
+/** The other limits are in seconds, so a bare number is here too. */
+function secondsOrDuration(text: string): number | string {
+  return /^\d*\.?\d+$/.test(text) ? Number(text) : text;
 }
 
 function wholeNumber(text: string): number {

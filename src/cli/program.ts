@@ -34,6 +34,7 @@ const COMMANDS: Readonly<Record<string, () => Promise<AddCommand>>> = {
   show: async () => (await import("./commands/show.js")).addShow,
   resolve: async () => (await import("./commands/orders.js")).addResolve,
   cancel: async () => (await import("./commands/orders.js")).addCancel,
+  resume: async () => (await import("./commands/resume.js")).addResume,
   prune: async () => (await import("./commands/prune.js")).addPrune,
   backup: async () => (await import("./commands/backup.js")).addBackup,
   restored: async () => (await import("./commands/backup.js")).addRestored,

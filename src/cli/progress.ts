@@ -1,12 +1,15 @@
 import yoctoSpinner, { type Spinner } from "yocto-spinner";
+import type { Pause } from "../core/pause.js";
 import type { PromptRecord } from "../core/record.js";
 import { phaseOf } from "../core/states.js";
+import { nextTryOf } from "./explain.js";
 import { oneLine } from "./terminal.js";
 
 /** One live line on a terminal's stderr. Elsewhere it shows nothing. */
 export class Progress {
   private total = 0;
   private settled = 0;
+  private pause: Pause | null = null;
   private readonly running = new Set<string>();
   private readonly spinner: Spinner | null;
 
@@ -35,6 +38,11 @@ export class Progress {
     this.draw();
   }
 
+  paused(pause: Pause | null): void {
+    this.pause = pause;
+    this.draw();
+  }
+
   get isLive(): boolean {
     return this.spinner !== null;
   }
@@ -49,6 +57,8 @@ export class Progress {
     const [first] = this.running;
     const others = this.running.size > 1 ? ` and ${this.running.size - 1} more` : "";
     const doing = first === undefined ? "waiting" : `working on ${oneLine(first)}${others}`;
-    return `${this.settled} of ${this.total} settled, ${doing}`;
+    const { pause } = this;
+    const paused = pause && `paused, ${nextTryOf(pause)}: ${oneLine(pause.failure.detail)}`;
+    return `${this.settled} of ${this.total} settled, ${paused ?? doing}`;
   }
 }

@@ -32,6 +32,8 @@ export type Answer =
       readonly failure: Failure;
       /** Set by a ledger whose agent died: whether what the turn started may still be at work. */
       readonly mayGoOn?: boolean | undefined;
+      /** The agent ended the turn normally, and the failure is our reading of it. */
+      readonly isHidden?: true;
     };
 
 /** Something that the agent asks to do. `unattributed`: it may be the work of another open turn. */

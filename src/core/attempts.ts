@@ -5,7 +5,7 @@ import {
   lastEvidence,
   move,
   note,
-  sends,
+  spentAttempts,
   withConversation,
   withEvidence,
   withFailure,
@@ -164,7 +164,9 @@ function retryIfSafe(
   // A failure to start or to log in, and a crash of our own, are not the prompt's fault.
   if (claim === null || cause === "auth-required" || cause === "client-crashed")
     return move(change, "prove-safe");
-  const failures = sends(prompt.attempts.slice(prompt.forgiven));
+  // The agent's pause says when it goes again.
+  if (prompt.attempts.at(-1)?.excused) return move(change, "prove-safe");
+  const failures = spentAttempts(prompt);
   if (!claim.transient || failures >= policy.maxAttempts) return giveUp(change);
   const wait = backoffMs({
     failures,
@@ -219,7 +221,8 @@ export function hold(current: PromptState, finding: Finding | null): Change {
   change = withCause(change);
   const last = change.prompt.attempts.at(-1);
   if (last?.noticed && last.evidence === "no-evidence") change = withEvidence(change, "acknowledged");
-  if (finding !== null) change = note(change, { type: "replay", finding });
+  if (finding !== null && finding !== last?.replay?.finding)
+    change = note(change, { type: "replay", finding });
   if (finding === "present") change = withEvidence(change, "replay-present");
   if (change.prompt.state === "sending") return move(change, "doubt");
   if (change.prompt.state === "accepted") return move(change, "interrupt");

@@ -98,6 +98,11 @@ export function lastEvidence(prompt: Prompt): Reason {
   return prompt.attempts.at(-1)?.evidence ?? "not-sent";
 }
 
+/** The attempts that count against the limit. */
+export function spentAttempts({ attempts, forgiven }: Prompt): number {
+  return sends(attempts.slice(forgiven).filter(({ excused }) => !excused));
+}
+
 /** Attempts that were written, or may have been. */
 export function sends(attempts: readonly Attempt[]): number {
   return attempts.filter((attempt) => attempt.evidence !== "not-sent").length;

@@ -6,7 +6,7 @@ export const FAILED_STARTS = 5;
 export const LOAD_TRIES = 5;
 /** How long an agent has to answer a turn after `session/cancel`. */
 export const CANCEL_MS = 5_000;
-/** How long other turns may run on once their agent is to be stopped. As long as the default silence. */
+/** How long turns may run on once their worker is closing, or their shared agent is to be stopped. As long as the default silence. */
 export const DRAIN_MS = 600_000;
 /** A tool may be silent for this many times as long as a model. */
 export const TOOL_SILENCE_FACTOR = 6;
@@ -19,6 +19,10 @@ export const POLL_MS = 250;
 export const HEARTBEAT_MS = 5_000;
 /** Only matters for an owner that is frozen or out of sight. A dead one on this host is replaced at once. */
 export const LEASE_MS = 30_000;
+/** Under `stops-with-run`, a worker that has not renewed its lease for this long kills its own agent. */
+export const UNRENEWED_MS = 20_000;
+/** Under `stops-with-run`, an agent out of sight counts as stopped this long after its worker was evicted. */
+export const EVICTED_MS = 20_000;
 /** Rejoins in a row that bring nothing new. A link that dies at the same message each time never will. */
 export const REJOIN_TRIES = 5;
 /** How long `verify` may take. */

@@ -41,6 +41,12 @@ export interface Attempt {
   readonly allDenied?: true;
   /** The work that still ran when the wait after its end was over, and that we stopped. */
   readonly stopped?: readonly string[];
+  /** It failed in an outage or for want of a login, and so does not count against the prompt's attempts. */
+  readonly excused?: true;
+  /** The agent died during it, perhaps because of it, so the prompt's later turns run alone. */
+  readonly crashed?: true;
+  /** What the session's history showed once the turn was over. */
+  readonly replay?: { readonly finding: "present" | "absent"; readonly mayBeLate: boolean };
 }
 
 /** Whether the agent asks before each side effect of a turn. `off` holds for the rest of the turn. */

@@ -9,6 +9,8 @@ export interface StopOptions {
   readonly busySince: number | null;
   /** Skips every wait that is left, and goes straight to KILL. */
   readonly hurry: AbortSignal;
+  /** On the user's word, an orphan on another host or in another container has stopped by now. */
+  readonly stoppedWithRun?: boolean;
   /** These, and all that they have started, are left running and do not count. A record is as in processes.ts. */
   readonly spared?: readonly { processTag: string; processes: { pid: number; start: string }[] }[];
 }

@@ -2,7 +2,7 @@
 import type { Assumption } from "./assumptions.js";
 import { hold, proveSafe, type RetryPolicy } from "./attempts.js";
 import { backoffMs } from "./backoff.js";
-import { begin, lastEvidence, move, note, sends, withPrompt } from "./change.js";
+import { begin, lastEvidence, move, note, spentAttempts, withLastAttempt, withPrompt } from "./change.js";
 import { doubtAbout, hasResult, mayHaveActed, type ToolCall } from "./journal.js";
 import type { Advice, Attempt, Change, PromptState, Verified } from "./model.js";
 import type { Finding } from "./replay.js";
@@ -44,7 +44,9 @@ export function decideRecovery(current: PromptState, facts: RecoveryFacts, polic
   const phase = phaseOf(current.prompt.state);
   if (phase !== "in-flight" && phase !== "held") return begin(current);
   let change = hold(current, facts.finding);
-  const { verified } = facts;
+  const { verified, finding, mayBeLate = false } = facts;
+  if (facts.over && (finding === "present" || finding === "absent"))
+    change = withLastAttempt(change, { replay: { finding, mayBeLate } });
   if (verified !== null) {
     change = note(change, { type: "verified", ...verified });
     if (verified.answer === "done") return move(change, "done");
@@ -61,6 +63,23 @@ export function decideRecovery(current: PromptState, facts: RecoveryFacts, polic
   if (phase === "in-flight" && doubt !== null && lastAttempt(change).witness !== undefined)
     change = note(change, { type: "in-doubt", why: doubt });
   return withPrompt(change, { advice: adviceFor(change, facts, policy) });
+}
+
+/**
+ * Whether reading the session's history could settle a prompt that is held already. That takes a load in the agent,
+ * which every run would otherwise make for every old hold.
+ */
+export function isWorthAnotherLook(
+  current: PromptState,
+  facts: RecoveryFacts,
+  policy: RecoveryPolicy,
+): boolean {
+  const { replay } = lastAttempt(current);
+  const possible =
+    replay === undefined ? ([{ finding: "present" }, { finding: "absent" }] as const) : [replay];
+  return possible.some(
+    (found) => phaseOf(decideRecovery(current, { ...facts, ...found }, policy).prompt.state) !== "held",
+  );
 }
 
 function lastAttempt({ prompt }: PromptState): Attempt {
@@ -117,17 +136,19 @@ function mayContinue(current: PromptState, facts: RecoveryFacts): boolean {
 }
 
 function hasAttemptsLeft({ prompt }: PromptState, { maxAttempts }: RetryPolicy): boolean {
-  return sends(prompt.attempts.slice(prompt.forgiven)) < maxAttempts;
+  return spentAttempts(prompt) < maxAttempts;
 }
 
 function queueFollowUp(change: Change, { now, random }: RetryPolicy): Change {
-  const { attempts, forgiven, failure } = change.prompt;
-  const wait = backoffMs({
-    failures: sends(attempts.slice(forgiven)),
+  const { failure } = change.prompt;
+  const backoff = backoffMs({
+    failures: spentAttempts(change.prompt),
     random,
     afterAgentError: failure?.cause === "agent-error",
     retryAfterMs: failure?.retryAfterMs,
   });
+  // After an outage the agent's pause says when it goes.
+  const wait = lastAttempt(change).excused ? 0 : backoff;
   return withPrompt(move(change, "continue"), { continuing: true, dueAt: now + wait, advice: null });
 }
 

@@ -25,7 +25,7 @@ const ERROR_LINE =
 export function hiddenFailure(detail: string): Answer {
   const cause = "agent-error";
   const claim = { verdict: "incorporated", reason: "acknowledged", cause, transient: true } as const;
-  return { type: "failed", claim, failure: { cause, detail } };
+  return { type: "failed", claim, failure: { cause, detail }, isHidden: true };
 }
 
 export function isErrorLine(message: string): boolean {

@@ -70,6 +70,9 @@ export const CAUSES = {
 
 export type Cause = keyof typeof CAUSES;
 
+/** `own`: only this prompt is at fault. `unknown`: it may be this prompt, or the start of an outage. */
+export type FailureKind = "login" | "quota" | "rate-limit" | "crash" | "own" | "unknown";
+
 /** A cause, and a clause that tells it to a person. */
 export interface Failure {
   readonly cause: Cause;
@@ -77,6 +80,9 @@ export interface Failure {
   /** The agent's last lines, when it died or would not start. */
   readonly stderr?: readonly string[];
   readonly retryAfterMs?: number;
+  /** These two are set only where the agent has stated them in a field. `resetsAt` is in epoch ms. */
+  readonly kind?: FailureKind;
+  readonly resetsAt?: number;
 }
 
 /** Whether a failed prompt may be sent again, and whether that is worth it. The two are separate. */

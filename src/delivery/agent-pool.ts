@@ -1,6 +1,7 @@
 import { sleep } from "../base/clock.js";
 import type { Target } from "../core/agent-client.js";
 import type { Failure } from "../core/verdicts.js";
+import type { Agent } from "./agent.js";
 import type { ClaimedPrompt } from "./claimed-prompt.js";
 import type { Context } from "./context.js";
 import { Host } from "./host.js";
@@ -44,7 +45,7 @@ export class AgentPool {
 
   get turns(): Cancellable[] {
     return this.hosts.flatMap(({ supervisor }) => [
-      ...(supervisor.agent?.turns ?? []),
+      ...supervisor.agents.flatMap(({ turns }) => [...turns]),
       ...supervisor.keptWaits,
     ]);
   }
@@ -52,6 +53,21 @@ export class AgentPool {
   /** Conversations whose last set-up failed. */
   get stumbled(): string[] {
     return this.hosts.flatMap(({ supervisor }) => [...supervisor.stumbled]);
+  }
+
+  /** Conversations whose session is in an agent that drains. They can go on only once that has stopped. */
+  get waitingForDrain(): string[] {
+    return this.draining.flatMap(({ sessions }) => [...sessions.keys()]);
+  }
+
+  /** How many turns have ended in an agent that drains, and only wait for it to stop. */
+  get endedInDrain(): number {
+    return this.draining.flatMap(({ turns }) => [...turns]).filter(({ state }) => state.phase === "quiet")
+      .length;
+  }
+
+  private get draining(): Agent[] {
+    return this.hosts.flatMap(({ supervisor }) => supervisor.draining);
   }
 
   /** Takes one step for the job, and gives the supervisor that it had. */
@@ -74,6 +90,10 @@ export class AgentPool {
   /** Call once the run is ending. */
   async stop(): Promise<void> {
     await Promise.all([...this.hosts.map(({ supervisor }) => supervisor.stop()), ...this.watches]);
+  }
+
+  async stopWithCommands(): Promise<void> {
+    await Promise.all(this.hosts.map(({ supervisor }) => supervisor.stopWithCommands()));
   }
 
   private homeOf({ conversation }: ClaimedPrompt): Host | undefined {

@@ -4,6 +4,8 @@ import { DRAIN_MS } from "../core/limits.js";
 import type { ProcessState, RunningCommand } from "../core/process-state.js";
 import type { Failure } from "../core/verdicts.js";
 import type { Context } from "./context.js";
+import { Seats } from "./seats.js";
+import type { RunControl } from "./supervisor.js";
 import type { TurnDriver } from "./turn-driver.js";
 
 const STOPPED_NOW: Failure = { cause: "client-crashed", detail: "acp-retry was stopped during the turn" };
@@ -17,6 +19,7 @@ export class Agent {
   /** By conversation id, the least recently used first. */
   readonly sessions = new Map<string, { readonly id: string; restored: boolean }>();
   readonly turns = new Set<TurnDriver>();
+  readonly seats = new Seats();
   /** The starts of turns that were answered while a command of theirs ran on. */
   readonly leftOpen: number[] = [];
   /** How long after a turn's end its last chunks may come, going by the turns so far. */
@@ -28,12 +31,16 @@ export class Agent {
   prompted = false;
   /** We chose to stop it while its link was up, so calls that fail on it say nothing about it. */
   dismissed = false;
+  /** It is retired, and some of its turns still run. */
+  isDraining = false;
+  /** All that can be done to stop it has been done. */
+  isGone = false;
   private retirement: Promise<ProcessState> | null = null;
 
   constructor(
     readonly client: AgentClient,
     private readonly context: Context,
-    private readonly hurry: AbortSignal,
+    private readonly run: Pick<RunControl, "hurry" | "closing">,
   ) {}
 
   get usable(): boolean {
@@ -102,21 +109,40 @@ export class Agent {
   retire(busySince: number | null = null): Promise<ProcessState> {
     if (this.retirement === null) {
       this.dismissed = this.client.open;
-      this.retirement = this.drainAndStop(busySince);
+      this.retirement = this.drainAndStop(busySince).finally(() => {
+        this.isGone = true;
+      });
+      this.seats.close();
     }
+    // The caller's turn now only waits, so its slot can go to new work.
+    if (this.isDraining) this.context.pacing?.wake();
     return this.retirement;
   }
 
+  /** A turn that is healthy may take as long as it needs, until the run is closing. */
+  private async drain(): Promise<void> {
+    const { clock, pacing } = this.context;
+    const { hurry, closing } = this.run;
+    const running = [...this.turns].filter(({ state }) => state.phase !== "quiet");
+    if (running.length === 0) return;
+    this.isDraining = true;
+    const quiet = Promise.all(running.map((turn) => turn.quiet));
+    while (closing?.aborted === false && (await within(clock, DRAIN_MS, quiet, closing)) === undefined);
+    await within(clock, DRAIN_MS, quiet, hurry);
+    this.isDraining = false;
+    pacing?.wake();
+  }
+
   private async drainAndStop(answeredSince: number | null): Promise<ProcessState> {
-    const { clock, records, warn } = this.context;
-    const draining = [...this.turns].map((turn) => turn.quiet);
-    await within(clock, DRAIN_MS, Promise.all(draining), this.hurry);
+    const { records, warn } = this.context;
+    const { hurry } = this.run;
+    await this.drain();
     const turns = [...this.turns];
-    for (const turn of turns) turn.cut(this.hurry.aborted ? STOPPED_NOW : DRAIN_OVER);
+    for (const turn of turns) turn.cut(hurry.aborted ? STOPPED_NOW : DRAIN_OVER);
     const times = [...turns.map((turn) => turn.since), ...this.leftOpen];
     if (answeredSince !== null) times.push(answeredSince);
     const busySince = times.length === 0 ? null : Math.min(...times);
-    const processState = await this.client.stop({ busySince, hurry: this.hurry });
+    const processState = await this.client.stop({ busySince, hurry });
     const { processTag } = this.client;
     if (processState === "running") warn("some of the agent's processes would not stop, even on KILL");
     // If this write fails the row stays, and the next run only looks for the agent once more.

@@ -2,6 +2,7 @@
 import type { Clock } from "../base/clock.js";
 import type { Target } from "../core/agent-client.js";
 import type { Assumption } from "../core/assumptions.js";
+import type { Outcome } from "../core/failure-kinds.js";
 import type { Block, Decision, TimelineEvent, Verified } from "../core/model.js";
 import type { Account, PromptView } from "../core/record.js";
 import type { OnInterrupted } from "../core/recovery.js";
@@ -19,6 +20,10 @@ export interface Policy {
   /** `verify` is asked before a prompt's first attempt too. */
   readonly verifyFirst?: boolean | undefined;
   readonly maxAttempts: number;
+  /** The longest that a worker waits for a paused agent. */
+  readonly maxPauseMs: number;
+  /** The least time between two sends, if there is a rate. */
+  readonly sendGapMs: number | null;
   readonly retarget: boolean;
   readonly turnMs: number | null;
   readonly idleMs: number;
@@ -31,7 +36,22 @@ export interface Policy {
   readonly verify: ((account: Account, signal: AbortSignal) => Promise<Verified>) | null;
 }
 
+/** Says when a prompt may be sent, and hears how it went. Each call names the prompt's conversation. */
+export interface Pacing {
+  /** Waits for the rate. False if the agent is paused, or if `isWanted` has turned false. */
+  admit(conversationId: string, isWanted: () => boolean): Promise<boolean>;
+  began(conversationId: string, isAtWork: () => boolean): void;
+  /** `agent` tells one start of the agent from another. */
+  ended(conversationId: string, agent: unknown, outcome: Outcome): void;
+  /** Whether its last failure was part of an outage. */
+  excuses(conversationId: string): boolean;
+  /** An agent has begun or ceased to drain, which changes what can be claimed. */
+  wake(): void;
+}
+
 export interface Context {
+  /** An editor's prompts have none, since its user decides when to send. */
+  readonly pacing?: Pacing;
   readonly records: AgentRecords;
   readonly target: Target;
   readonly clock: Clock;

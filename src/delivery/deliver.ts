@@ -29,6 +29,7 @@ const STILL_RUNNING: Failure = {
 /** Returns early whenever the prompt cannot go just now. It is then still queued, and is claimed again. */
 export async function deliver(claimed: ClaimedPrompt, supervisor: Supervisor): Promise<void> {
   const { policy } = claimed.context;
+  if (supervisor.draining.some(({ sessions }) => sessions.has(claimed.conversation.id))) return;
   let stillRunning: OpenTurn | undefined;
   for (const old of [claimed.conversation.stillRunning, claimed.conversation.openTurn]) {
     if (!old) continue;
@@ -75,12 +76,29 @@ interface Sending {
 }
 
 async function send(claimed: ClaimedPrompt, supervisor: Supervisor, sending: Sending): Promise<void> {
-  const { agent, session, content, stillRunning } = sending;
-  const { clock } = claimed.context;
+  const { pacing } = claimed.context;
+  const isSuspect = pacing !== undefined && claimed.prompt.attempts.some(({ crashed }) => crashed);
+  const freeSeat = await sending.agent.seats.take(isSuspect);
+  try {
+    await attempt(claimed, supervisor, sending, freeSeat);
+  } finally {
+    freeSeat();
+  }
+}
+
+async function attempt(
+  claimed: ClaimedPrompt,
+  supervisor: Supervisor,
+  { agent, session, content, stillRunning }: Sending,
+  onQuiet: () => void,
+): Promise<void> {
+  const { clock, pacing } = claimed.context;
   const timeline = claimed.prompt.continuing ? await claimed.log.timeline(claimed.prompt.key) : [];
   const task = await agent.client.linksAfter?.(session.task);
+  const isWanted = (): boolean => agent.usable && !supervisor.run.ending.aborted;
+  if ((await pacing?.admit(claimed.conversation.id, isWanted)) === false) return;
   // The agent may have been retired since it was last looked at. From here on it waits for this turn.
-  if (!agent.usable || supervisor.run.ending.aborted) return;
+  if (!isWanted()) return;
   const { processTag, protocol, ledger, witness } = agent.client;
   const turn = new TurnDriver(claimed, agent, { since: clock.now(), fail: supervisor.run.fail });
   const plan = {
@@ -102,6 +120,8 @@ async function send(claimed: ClaimedPrompt, supervisor: Supervisor, sending: Sen
     return claimed.prompt.state === "sending";
   });
   if (!begun) return;
+  void turn.quiet.then(onQuiet);
+  pacing?.began(claimed.conversation.id, () => turn.state.worked);
   const toolCalls = toolCallsIn(timeline);
   const ending = await inSpan("attempt", claimed, () =>
     runTurn(claimed, supervisor, { agent, turn, content, toolCalls, rejoining: null }),
@@ -114,8 +134,10 @@ async function send(claimed: ClaimedPrompt, supervisor: Supervisor, sending: Sen
 
 function announceRetry(claimed: ClaimedPrompt): void {
   const { key, state, failure, dueAt, continuing } = claimed.prompt;
-  const { warn, clock } = claimed.context;
-  if (state !== "queued" || failure === null || dueAt <= clock.now()) return;
+  const { warn, clock, pacing } = claimed.context;
+  if (state !== "queued" || failure === null) return;
   const what = continuing ? "A follow-up goes" : "It is safe to resend, and goes again";
-  warn(`${key}: ${failure.detail}. ${what} in ${seconds(dueAt - clock.now())}.`);
+  const say = (when: string): void => warn(`${key}: ${failure.detail}. ${what} ${when}.`);
+  if (pacing?.excuses(claimed.conversation.id)) say("after the pause");
+  else if (dueAt > clock.now()) say(`in ${seconds(dueAt - clock.now())}`);
 }

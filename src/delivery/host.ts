@@ -45,7 +45,7 @@ export class Host {
   }
 
   private newSupervisor(): Supervisor {
-    const { id, ending, hurry, fail } = this.run;
+    const { id, ending, closing, hurry, fail } = this.run;
     const ender = new AbortController();
     setMaxListeners(0, ender.signal);
     ending.addEventListener("abort", () => ender.abort(), { signal: ender.signal });
@@ -56,6 +56,6 @@ export class Host {
       this.outage = { failure, halted: this.supervisor };
       this.onDown(this, failure);
     };
-    return this.supervise({ id, ending: ender.signal, hurry, fail, halt });
+    return this.supervise({ id, ending: ender.signal, closing, hurry, fail, halt });
   }
 }

@@ -32,7 +32,7 @@ export async function findHome(claimed: ClaimedPrompt, supervisor: Supervisor): 
       claimed.context.warn(`${claimed.label}: ${reopened.failure.detail}. It goes on in a new one.`);
     await claimed.change((current) => withConversation(begin(current), { sessionKey: null }));
   }
-  const agent = await supervisor.ready();
+  const agent = await supervisor.ready(claimed.conversation.id);
   if (agent === null) return null;
   const stillOpen = session !== null && agent.sessions.get(claimed.conversation.id)?.id === session.id;
   return { agent, session: stillOpen ? session : null };

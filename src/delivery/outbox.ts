@@ -1,24 +1,28 @@
-import { type Clock, within } from "../base/clock.js";
+import { type Clock, seconds, within } from "../base/clock.js";
 import type { Submission } from "../core/admission.js";
 import { AcpRetryError, hasCode } from "../core/errors.js";
 import { POLL_MS } from "../core/limits.js";
 import type { Block, Decision, Resolution, TimelineEvent } from "../core/model.js";
 import { cancel, resolve } from "../core/orders.js";
+import { type Pause, waitAfter } from "../core/pause.js";
 import { isSettled, type PromptView } from "../core/record.js";
 import type { State } from "../core/states.js";
+import type { Failure } from "../core/verdicts.js";
 import type { InboxEntry } from "../inbox/entry.js";
 import type { Identity } from "../store/identity.js";
 import { contentOfKey, firstView, storedPrompts, timelineOfKey, wholeView } from "../store/reads.js";
 import { unknownKey } from "../store/rules.js";
 import type { Store } from "../store/store.js";
 import { HoldNotices, type OnHeld } from "./hold-notices.js";
-import type { WorkerContext } from "./stored-records.js";
+import { changePause, readPause, type WorkerContext } from "./stored-records.js";
 import { submissionOf } from "./submission.js";
 import { type Waiter, Waiters } from "./waiters.js";
 import { Worker, type WorkerEnd } from "./worker.js";
 
+const LONGEST_REST_MS = 30_000;
+
 /** What a worker needs beyond the store. An outbox that only stores has none. */
-export type Delivery = Pick<WorkerContext, "target" | "policy" | "warn" | "filter" | "processes">;
+export type Delivery = Pick<WorkerContext, "target" | "policy" | "warn" | "filter" | "processes" | "onPause">;
 
 export interface Arrival {
   readonly entry: InboxEntry;
@@ -37,6 +41,8 @@ export interface OutboxParts {
   /** Checks the folder that a new prompt names. Default: any will do. */
   readonly isFolder?: (path: string) => boolean;
   readonly warn?: (message: string) => void;
+  /** After a halt it starts again by itself, as a service must. Otherwise that takes a call of `resume`. */
+  readonly keepsTrying?: boolean | undefined;
   readonly onChange: ((view: PromptView) => void) | null;
   readonly onHeld?: OnHeld | undefined;
 }
@@ -56,6 +62,9 @@ export class Outbox {
   private leaving: "no" | "gently" | "now" = "no";
   private readonly requests = new Set<Promise<unknown>>();
   private isShut = false;
+  /** Halts since a prompt was last completed. */
+  private halts = 0;
+  private callOffRetry: () => void = () => {};
   private closed: Promise<void> | null = null;
 
   constructor(private readonly parts: OutboxParts) {
@@ -99,7 +108,20 @@ export class Outbox {
       end = { type: "failed", error };
     }
     this.worker = null;
+    if (end.type === "halted" && this.parts.keepsTrying && this.leaving === "no")
+      this.retryLater(delivery, end.failure);
     await this.stop(end);
+  }
+
+  private retryLater({ warn }: Delivery, { cause, detail }: Failure): void {
+    // Each try with a key that is refused could cost a prompt, and only a person can mend that.
+    if (cause === "auth-required") {
+      warn(`delivery has stopped: ${detail}`);
+      return;
+    }
+    const restMs = Math.min(waitAfter(this.halts++), LONGEST_REST_MS);
+    warn(`delivery has stopped, and starts again in ${seconds(restMs)}: ${detail}`);
+    this.callOffRetry = this.parts.clock.after(restMs, () => this.resume());
   }
 
   private async stop(end: WorkerEnd): Promise<void> {
@@ -113,6 +135,7 @@ export class Outbox {
     const isNewlyPaused = after.conversation.pausedBy === id && before.conversation.pausedBy !== id;
     if (before.prompt.state !== after.prompt.state || (isNewlyPaused && after.prompt.state === "queued"))
       this.parts.onChange?.(after);
+    if (after.prompt.state === "completed") this.halts = 0;
     this.waiters.offer(after);
     this.notices?.offer(after);
     if (isNewlyPaused) void this.waiters.lookBehind(after);
@@ -122,8 +145,22 @@ export class Outbox {
   resume(): void {
     const { delivery } = this.parts;
     if (delivery === null || this.stopped?.type !== "halted" || this.leaving !== "no") return;
+    this.callOffRetry();
     this.stopped = null;
     this.life = this.life.then(() => this.follow(delivery, null));
+  }
+
+  pause(): Promise<Pause | null> {
+    return readPause(this.store);
+  }
+
+  /** Makes a paused agent's next try due now. Gives false if it is not paused. */
+  async tryNow(): Promise<boolean> {
+    const nextTryAt = this.parts.clock.now();
+    const pause = await changePause(this.store, (known) => known && { ...known, nextTryAt, failedProbes: 0 });
+    await this.worker?.takeOrders();
+    this.resume();
+    return pause !== null;
   }
 
   wake(): void {
@@ -149,6 +186,7 @@ export class Outbox {
   async leave(how: "gently" | "now"): Promise<void> {
     if (this.leaving !== "now") this.leaving = how;
     if (how === "now") this.notices?.abort();
+    this.callOffRetry();
     this.passOnLeave();
     await this.life;
     await this.notices?.end();

@@ -6,7 +6,13 @@ import { doubtAbout, mayHaveActed, type ToolCall } from "../core/journal.js";
 import type { Verified } from "../core/model.js";
 import type { ProcessState } from "../core/process-state.js";
 import { accountOf } from "../core/record.js";
-import { decideRecovery, type RecoveryFacts, refutesRecording } from "../core/recovery.js";
+import {
+  decideRecovery,
+  isWorthAnotherLook,
+  type RecoveryFacts,
+  type RecoveryPolicy,
+  refutesRecording,
+} from "../core/recovery.js";
 import { type Finding, findInReplay } from "../core/replay.js";
 import { phaseOf } from "../core/states.js";
 import { refOf } from "../core/tasks.js";
@@ -41,7 +47,7 @@ async function reconcile(claimed: ClaimedPrompt, supervisor: Supervisor, shown: 
 
   const attempts = claimed.prompt.attempts.length;
   const { facts, pauseReason } = await gatherFacts(claimed, supervisor, processState);
-  const policy = { ...claimed.retryPolicy, onInterrupted: claimed.context.policy.onInterrupted };
+  const policy = policyFor(claimed);
   await claimed.change((current) => {
     let change =
       current.prompt.attempts.length === attempts ? decideRecovery(current, facts, policy) : begin(current);
@@ -51,6 +57,10 @@ async function reconcile(claimed: ClaimedPrompt, supervisor: Supervisor, shown: 
     return held ? withConversation(change, { pausedBy: claimed.log.worker }) : change;
   });
   if (pauseReason) claimed.context.warn(`${claimed.label}: ${pauseReason.detail}`);
+}
+
+function policyFor({ retryPolicy, context }: ClaimedPrompt): RecoveryPolicy {
+  return { ...retryPolicy, onInterrupted: context.policy.onInterrupted };
 }
 
 function isUnsettled({ prompt }: ClaimedPrompt): boolean {
@@ -85,10 +95,16 @@ async function gatherFacts(
     // A witnessed turn goes on whatever its history holds.
     (context.policy.onInterrupted === "hold" || doubtAbout(attempt, toolCalls) !== null) &&
     (attempt.evidence === "no-evidence" || mayRefute);
-  const { finding, mayBeLate, pauseReason }: Look = worthALook
-    ? await look(claimed, supervisor)
-    : { finding: null };
-  const facts = { over, finding, mayBeLate, toolCalls, assumed, verified: null };
+  const known = { over, finding: null, toolCalls, assumed, verified: null, ...attempt.replay };
+  // For an old hold `verify` comes first, since most of its answers leave nothing for a load to add.
+  const isOldHold = phaseOf(claimed.prompt.state) === "held";
+  const early = isOldHold && over ? await verify(claimed, supervisor, known.finding, all) : null;
+  const looks =
+    worthALook &&
+    early?.answer !== "done" &&
+    (!isOldHold || isWorthAnotherLook(claimed.view, { ...known, verified: early }, policyFor(claimed)));
+  const { finding, mayBeLate, pauseReason }: Look = looks ? await look(claimed, supervisor) : known;
+  const facts = { ...known, finding, mayBeLate };
   if (refutesRecording(claimed.view, facts)) {
     await withdraw(
       context,
@@ -96,7 +112,7 @@ async function gatherFacts(
       `it acted on ${claimed.prompt.key}, which its history lacks`,
     );
   }
-  const verified = over ? await verify(claimed, supervisor, finding, all) : null;
+  const verified = over && !isOldHold ? await verify(claimed, supervisor, finding, all) : early;
   return { facts: { ...facts, verified, assumed: await assumptionsInForce(context) }, pauseReason };
 }
 

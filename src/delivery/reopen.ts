@@ -49,7 +49,7 @@ export async function reopen(
   // Resuming cannot show that a session found empty before is still empty.
   const wanted = reconcile || claimed.conversation.pauseReason?.cause === "session-lost";
   for (let failures = 0; ; ) {
-    const agent = await supervisor.ready();
+    const agent = await supervisor.ready(claimed.conversation.id);
     if (agent === null) return { type: "run-ended" };
     if (agent.sessions.get(claimed.conversation.id)?.id === session.id)
       return { type: "open", agent, replay: null };
@@ -76,6 +76,8 @@ export async function reopen(
       // A load that timed out may still be replaying, into what would be the next prompt's answer.
       if (error.failure.cause === "timeout") void agent.retire();
       // It may take only so many sessions, and a new process has room again.
+      // It may have the session half open, and so must be gone before another agent loads that.
+      if (!agent.usable) await agent.retire();
       if (failures === LOAD_TRIES - 2 && agent.prompted && agent.hasRoomAfterRestart) void agent.retire();
       if (failures === LOAD_TRIES || error.permanent) return lost(session, error.failure.detail);
       const wait = backoffMs({ failures: Math.max(failures, 1), random: clock.random() });

@@ -3,9 +3,10 @@
 import type { Outgoing } from "../core/agent-client.js";
 import { type Ending, endAttempt, isNormal } from "../core/attempts.js";
 import { begin, note, withEvidence, withLastAttempt } from "../core/change.js";
+import { asLoginFailure, type Outcome, outcomeOf } from "../core/failure-kinds.js";
 import { contentOf } from "../core/follow-up.js";
 import type { ToolCall } from "../core/journal.js";
-import type { Block } from "../core/model.js";
+import type { Attempt, Block } from "../core/model.js";
 import type { ProcessState } from "../core/process-state.js";
 import { refOf } from "../core/tasks.js";
 import { asRecorded, endingOf, openWork } from "../core/turn-end.js";
@@ -44,12 +45,17 @@ export async function runTurn(
     supervisor.started(claimed.conversation.id);
   };
   let workEnd: WorkEnd;
+  let outcome: Outcome | null;
+  let wasExcused: boolean;
   try {
     if (turn.start(outgoingOf(claimed, parts), parts.toolCalls) && !turn.isTentative) wasWritten();
     await turn.quiet;
     // Not sooner, or an address that refuses every prompt would never count as a failed start.
     if (turn.isTentative && turn.state.written) wasWritten();
     if (turn.state.answer?.type === "failed") await applyAssumption(claimed, turn);
+    // Before the wait for the agent to stop, during which more prompts would go the same way.
+    outcome = reportOutcome(claimed, supervisor, parts);
+    wasExcused = isExcused(claimed, outcome);
     workEnd = await endWork(claimed, parts);
     await turn.refutations;
   } finally {
@@ -60,14 +66,52 @@ export async function runTurn(
   let ending = endingOf(turn.state);
   // That the repeat never left says nothing about the attempt.
   if (ending.type === "not-sent" && rejoining !== null) ending = { type: "cut", failure: ending.failure };
-  await conclude(claimed, turn, ending, workEnd);
-  const { policy, warn } = claimed.context;
+  if (ending.type === "failed" && isLogin(outcome))
+    ending = { ...ending, failure: asLoginFailure(ending.failure) };
+  await conclude(claimed, turn, ending, workEnd, {
+    // The pause may have begun, or ended, during the wait for the agent to stop.
+    ...((wasExcused || isExcused(claimed, outcome)) && { excused: true }),
+    ...(hasCrashed(claimed, outcome) && { crashed: true }),
+  });
+  const { warn } = claimed.context;
   if (workEnd.stopped.length > 0)
     warn(`${turn.key}: this still ran after the turn's end, and was stopped: ${workEnd.stopped.join("; ")}`);
   if (ending.type === "answered") supervisor.loginAccepted();
-  else if (ending.failure.cause === "auth-required" && rejoining === null && !policy.interactive)
-    supervisor.loginRefused(ending.failure, agent);
   return ending;
+}
+
+/** Null for an editor's turn, whose user decides when to send again. */
+function reportOutcome(
+  { context: { pacing, clock }, conversation }: ClaimedPrompt,
+  supervisor: Supervisor,
+  { agent, turn: { state, hasUsedTools }, rejoining }: TurnParts,
+): Outcome | null {
+  if (pacing === undefined) return null;
+  const ending = endingOf(state);
+  const isHidden = state.answer?.type === "failed" && state.answer.isHidden === true;
+  const mayQuoteTool = isHidden && hasUsedTools;
+  const outcome = outcomeOf({ ending, worked: state.worked, mayQuoteTool }, clock.now());
+  pacing.ended(conversation.id, agent, outcome);
+  const needsLogin = isLogin(outcome) || ending.failure?.cause === "auth-required";
+  if (needsLogin && ending.failure !== null && rejoining === null)
+    supervisor.loginRefused(asLoginFailure(ending.failure), agent);
+  return outcome;
+}
+
+function isExcused({ context, conversation }: ClaimedPrompt, outcome: Outcome | null): boolean {
+  return (
+    outcome?.type === "failed" && (isLogin(outcome) || context.pacing?.excuses(conversation.id) === true)
+  );
+}
+
+/** The link to a ledger or a task can drop while the agent behind it lives on. */
+function hasCrashed({ prompt }: ClaimedPrompt, outcome: Outcome | null): boolean {
+  if (outcome?.type !== "failed" || outcome.kind !== "crash") return false;
+  return outcome.failure.cause === "agent-exited" || refOf(prompt) === null;
+}
+
+function isLogin(outcome: Outcome | null): boolean {
+  return outcome?.type === "failed" && outcome.kind === "login";
 }
 
 function outgoingOf({ prompt, attempt }: ClaimedPrompt, { content, rejoining }: TurnParts): Outgoing {
@@ -149,7 +193,13 @@ async function applyAssumption({ attempt, context, prompt }: ClaimedPrompt, turn
   else if (failure === null && (await assumptionsInForce(context)).has("v2-conformant")) turn.takeAsRefusal();
 }
 
-function conclude(claimed: ClaimedPrompt, turn: TurnDriver, ending: Ending, workEnd: WorkEnd): Promise<void> {
+function conclude(
+  claimed: ClaimedPrompt,
+  turn: TurnDriver,
+  ending: Ending,
+  workEnd: WorkEnd,
+  marks: Pick<Attempt, "excused" | "crashed">,
+): Promise<void> {
   const policy = claimed.retryPolicy;
   const { processState, stopped } = workEnd;
   const best = turn.bestText;
@@ -161,6 +211,7 @@ function conclude(claimed: ClaimedPrompt, turn: TurnDriver, ending: Ending, work
       noticed: state.noticed || claimed.attempt.noticed,
       ...(isNormal(ending) && state.policyDenials > 0 && state.grants === 0 && { allDenied: true }),
       ...(stopped.length > 0 && { stopped }),
+      ...marks,
     });
     if (stopped.length > 0) change = note(change, { type: "stopped", work: stopped });
     if (state.active) change = withEvidence(change, "activity-seen");

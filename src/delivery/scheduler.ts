@@ -9,6 +9,7 @@ import { ClaimedPrompt } from "./claimed-prompt.js";
 import { deliver } from "./deliver.js";
 import { closeSession, idleConversation } from "./idle-sessions.js";
 import { Lease, type LeaseHolder } from "./lease.js";
+import type { PauseGate } from "./pause-gate.js";
 import { recover } from "./recover.js";
 import type { WorkerContext } from "./stored-records.js";
 import type { Supervisor } from "./supervisor.js";
@@ -34,6 +35,7 @@ export class Scheduler {
   constructor(
     private readonly context: WorkerContext,
     private readonly pool: AgentPool,
+    private readonly gate: PauseGate,
     /** Whether work is about to fall to this worker, so that it is not idle. */
     private readonly expectsWork: () => boolean,
   ) {
@@ -45,6 +47,7 @@ export class Scheduler {
   /** Something may have become due. */
   wake(): void {
     this.news++;
+    this.gate.closedUntil = null;
     this.ring();
   }
 
@@ -88,24 +91,53 @@ export class Scheduler {
   private async fillSlots(): Promise<Claims> {
     // Conversations whose last set-up failed come last, so that they cannot starve the others.
     const { stumbled } = this.pool;
-    if (stumbled.length > 0) await this.claim(stumbled);
-    return this.claim([]);
+    if (this.gate.pause !== null) return this.claimProbe(stumbled);
+    const { most, growsAt } = this.gate.width;
+    if (stumbled.length > 0) await this.claim(most, stumbled);
+    const found = await this.claim(most, []);
+    return this.busySlots < most ? found : { claims: found.claims, nextDue: growsAt };
   }
 
-  private async claim(passedOver: readonly string[]): Promise<Claims> {
+  /** The slot of a turn that only waits for its agent to drain is free for new work. */
+  private get busySlots(): number {
+    return this.slots.size - this.pool.endedInDrain;
+  }
+
+  /** In a pause, one conversation is claimed at a time. If it is kept back, we know that there is work to wait for. */
+  private async claimProbe(stumbled: readonly string[]): Promise<Claims> {
+    const { gate, context } = this;
+    const { closedUntil, probeChoice } = gate;
+    if (gate.isProbing) return { claims: [], nextDue: null };
+    if (closedUntil !== null && closedUntil > context.clock.now())
+      return { claims: [], nextDue: closedUntil };
+    const most = Math.min(this.busySlots + 1, context.policy.concurrency);
+    const preferred = await this.claim(most, [...stumbled, ...(probeChoice.except ?? [])], probeChoice.among);
+    const found = preferred.claims.length > 0 ? preferred : await this.claim(most, []);
+    // Recovery sends nothing new, and may take long, so the search for a probe goes on beside it.
+    if (found.claims.some(({ prompts }) => prompts[0]?.prompt.state !== "queued")) this.ring();
+    return found;
+  }
+
+  /** Fills up to `most` slots. */
+  private async claim(
+    most: number,
+    passedOver: readonly string[],
+    only?: readonly string[],
+  ): Promise<Claims> {
     const { store, clock, policy, filter } = this.context;
-    const free = policy.concurrency - this.slots.size;
+    const free = most - this.busySlots;
     if (free <= 0) return { claims: [], nextDue: null };
     // Any claim may fill a folder, so with a limit on folders they are made one by one.
     const limit = policy.perCwd === undefined ? free : 1;
     const [news, askedAt] = [this.news, clock.monotonic()];
     const isFresh = (): boolean => this.news === news && clock.monotonic() - askedAt < CLAIM_FRESH_MS;
-    const except = [...this.slots.keys(), ...passedOver];
+    const except = [...this.slots.keys(), ...passedOver, ...this.pool.waitingForDrain];
+    const asked = filter?.conversations;
     const found = await store.claim({
       worker: this.holder.id,
       limit,
       except,
-      among: filter?.conversations,
+      among: only?.filter((id) => asked?.includes(id) ?? true) ?? asked,
       exceptFolders: this.fullFolders(),
     });
     for (const claim of found.claims) {
@@ -114,7 +146,7 @@ export class Scheduler {
       this.occupy(conversation.id, this.workOn(claim, isFresh));
     }
     return limit < free && found.claims.length > 0 && !this.pool.run.ending.aborted
-      ? this.claim(passedOver)
+      ? this.claim(most, passedOver, only)
       : found;
   }
 
@@ -157,7 +189,7 @@ export class Scheduler {
   private async step(claimed: ClaimedPrompt): Promise<void> {
     const { store, filter } = this.context;
     const work = (): Promise<Supervisor> =>
-      this.pool.work(claimed, (supervisor) => advance(claimed, supervisor));
+      this.pool.work(claimed, (supervisor) => advance(claimed, supervisor, this.gate));
     if (filter !== undefined) return filter.step(store, claimed, work);
     const { agent } = await work();
     const findIdle = (): string | null =>
@@ -184,12 +216,14 @@ export class Scheduler {
   };
 }
 
-async function advance(claimed: ClaimedPrompt, supervisor: Supervisor): Promise<void> {
+async function advance(claimed: ClaimedPrompt, supervisor: Supervisor, gate: PauseGate): Promise<void> {
   // Only a queued prompt is ever sent. One found in flight was left by a worker that died.
   if (claimed.prompt.state !== "queued") return recover(claimed, supervisor);
-  if (!(await isClearedToSend(claimed, supervisor.run.hurry))) return;
   const attempts = claimed.prompt.attempts.length;
-  await deliver(claimed, supervisor);
+  await gate.pass(claimed.conversation.id, async () => {
+    if (await isClearedToSend(claimed, supervisor.run.hurry)) await deliver(claimed, supervisor);
+  });
+  if (claimed.prompt.state !== "queued") gate.forget(claimed.conversation.id);
   if (phaseOf(claimed.prompt.state) !== "held" || claimed.prompt.attempts.length > attempts) return;
   // Its follow-up could not be sent. That uses up no attempt, so recovery would queue it again without end.
   await claimed.change((current) =>

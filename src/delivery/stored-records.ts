@@ -1,5 +1,6 @@
 // Delivery's records, kept in the outbox's store.
 import type { Assumption } from "../core/assumptions.js";
+import type { Pause } from "../core/pause.js";
 import type { Processes } from "../core/processes.js";
 import type { PromptView } from "../core/record.js";
 import { storedPrompts, wholeView } from "../store/reads.js";
@@ -15,6 +16,28 @@ export interface WorkerContext extends Context {
   readonly filter?: ClaimFilter | undefined;
   /** Hears of each change once it is durable. */
   readonly saved: (before: PromptView, after: PromptView) => void;
+  readonly onPause?: ((pause: Pause | null) => void) | undefined;
+}
+
+function pauseIn(setting: string | null): Pause | null {
+  return setting === null ? null : (JSON.parse(setting) as Pause);
+}
+
+export async function readPause(store: Store): Promise<Pause | null> {
+  return pauseIn(await store.setting("pause"));
+}
+
+/** Gives the pause as it then is. */
+export async function changePause(
+  store: Store,
+  decide: (pause: Pause | null) => Pause | null,
+): Promise<Pause | null> {
+  let after: Pause | null = null;
+  await store.updateSetting("pause", (setting) => {
+    after = decide(pauseIn(setting));
+    return after && JSON.stringify(after);
+  });
+  return after;
 }
 
 export function agentRecordsIn(store: Store, worker: number): AgentRecords {

@@ -14,6 +14,8 @@ export interface RunControl {
   readonly id: number;
   /** Aborts when the run takes no more work. */
   readonly ending: AbortSignal;
+  /** Aborts when it is asked to close. Until then a retired agent's turns have no limit. Without it they always have. */
+  readonly closing?: AbortSignal | undefined;
   /** Aborts when it must stop now. */
   readonly hurry: AbortSignal;
   halt(failure: Failure): void;
@@ -35,6 +37,8 @@ export class Supervisor {
   /** The prompts whose recovery waits for a command that outlived its agent. */
   readonly keptWaits = new Set<Cancellable>();
   private current: Agent | null = null;
+  /** The earlier agents that were still draining when they were replaced. */
+  private replaced: Agent[] = [];
   private starting: Promise<void> | null = null;
   private backoff: Promise<void> = Promise.resolve();
   private refusedLogin: Agent | null = null;
@@ -45,7 +49,7 @@ export class Supervisor {
     readonly orphans: Orphans,
   ) {
     run.ending.addEventListener("abort", () => {
-      for (const turn of this.current?.turns ?? []) turn.leave();
+      for (const { turns } of this.agents) for (const turn of turns) turn.leave();
     });
   }
 
@@ -58,10 +62,31 @@ export class Supervisor {
     return this.current;
   }
 
-  /** An agent that is up and logged in, or null once the run is ending. */
-  async ready(): Promise<Agent | null> {
+  /** The latest agent, and those before it that have not been stopped yet. */
+  get agents(): Agent[] {
+    this.replaced = this.replaced.filter(({ isGone }) => !isGone);
+    return this.current === null ? this.replaced : [...this.replaced, this.current];
+  }
+
+  /** The agents that have been, or may be, replaced while some of their turns run on. */
+  get draining(): Agent[] {
+    return this.context.policy.interactive ? [] : this.agents.filter(({ isDraining }) => isDraining);
+  }
+
+  /**
+   * An agent that is up and logged in, or null once the run is ending. Name the conversation whose session is to be
+   * opened: two agents on one session is how a prompt comes to run twice, so any that had it is stopped first.
+   */
+  async ready(conversationId?: string): Promise<Agent | null> {
     await this.backoff;
     while (!this.run.ending.aborted) {
+      const holder = this.replaced.find(
+        ({ isGone, sessions }) => !isGone && conversationId !== undefined && sessions.has(conversationId),
+      );
+      if (holder !== undefined) {
+        await holder.retire();
+        continue;
+      }
       if (this.current?.usable) return this.current;
       this.starting ??= this.restart().finally(() => {
         this.starting = null;
@@ -84,21 +109,36 @@ export class Supervisor {
 
   /** Stops the agent that had this turn, be it ours or one that a dead run left. */
   async end(turn: OpenTurn): Promise<ProcessState> {
-    const { current } = this;
-    const ours = turn.agent !== null && current?.client.processTag === turn.agent;
-    if (ours && (await current.retire(turn.since)) === "unknown") return "unknown";
+    const ours = this.agents.find(({ client }) => turn.agent !== null && client.processTag === turn.agent);
+    if ((await ours?.retire(turn.since)) === "unknown") return "unknown";
     return this.orphans.end(turn);
   }
 
   /** Call once the run is ending. */
   async stop(): Promise<void> {
-    await this.current?.retire();
+    await Promise.all(this.agents.map((agent) => agent.retire()));
     await this.starting?.catch(() => {});
   }
 
+  /** As `stop`, and also the commands that a witness would keep going after their agent. */
+  async stopWithCommands(): Promise<void> {
+    const { agents, target } = this;
+    const wait = { timeoutMs: 0, signal: this.run.hurry };
+    await Promise.all(
+      agents.map(async (agent) => {
+        const { processTag } = agent.client;
+        const sessions = [...agent.sessions.values()];
+        await agent.retire();
+        if (processTag !== null)
+          await Promise.all(sessions.map(({ id }) => target.keptResults?.(processTag, id, wait)));
+      }),
+    );
+  }
+
   private async restart(): Promise<void> {
-    // Old before new: two agents on one session is how a prompt comes to run twice.
-    await this.current?.retire();
+    const retired = this.current?.retire();
+    // New work need not wait for the turns that the old agent is still finishing.
+    if (this.current === null || !this.draining.includes(this.current)) await retired;
     await this.orphans.sweep();
     await this.backoff;
     if (this.run.ending.aborted) return;
@@ -114,6 +154,8 @@ export class Supervisor {
       await agent?.retire();
       if (!(error instanceof AgentFault)) throw error;
       if (error.failure.cause === "auth-required") this.halt(error.failure, agent);
+      // Some agents cannot run twice, as when they hold a lock or a port.
+      else if (this.draining.length > 0) await Promise.all(this.draining.map((old) => old.retire()));
       else this.countFailure(error, agent);
     }
   }
@@ -130,7 +172,8 @@ export class Supervisor {
       down: (failure) => agent?.down(failure),
       ending: this.run.ending,
     });
-    agent = new Agent(client, this.context, this.run.hurry);
+    agent = new Agent(client, this.context, this.run);
+    this.replaced = this.agents.filter(({ isGone }) => !isGone);
     this.current = agent;
     return agent;
   }

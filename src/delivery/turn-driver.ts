@@ -32,6 +32,7 @@ export class TurnDriver implements TurnListener {
   refutations: Promise<void> = Promise.resolve();
   state: TurnState;
   updates = 0;
+  hasUsedTools = false;
 
   private opened: OpenedTurn | null = null;
   private timer: { readonly at: number; readonly callOff: () => void } | null = null;
@@ -258,6 +259,7 @@ export class TurnDriver implements TurnListener {
   }
 
   report(event: TurnEvent): void {
+    this.hasUsedTools ||= event.type === "tool-call";
     this.take(event);
   }
 

@@ -3,12 +3,15 @@ import { setMaxListeners } from "node:events";
 import { sleep } from "../base/clock.js";
 import { begin, withConversation } from "../core/change.js";
 import { hasCode } from "../core/errors.js";
-import { HEARTBEAT_MS, LEASE_MS, POLL_MS } from "../core/limits.js";
+import { HEARTBEAT_MS, LEASE_MS, POLL_MS, UNRENEWED_MS } from "../core/limits.js";
 import type { Failure } from "../core/verdicts.js";
 import { evicted } from "../store/rules.js";
 import { AgentPool } from "./agent-pool.js";
 import { warnOfWithdrawn } from "./assumed.js";
+import type { Pacing } from "./context.js";
 import { Orphans } from "./orphans.js";
+import { PauseGate } from "./pause-gate.js";
+import { RateGate } from "./rate-gate.js";
 import { Rivals } from "./rivals.js";
 import { Scheduler } from "./scheduler.js";
 import { agentRecordsIn, type WorkerContext } from "./stored-records.js";
@@ -25,6 +28,8 @@ export class Worker implements RunControl {
   readonly done: Promise<WorkerEnd>;
   readonly scheduler: Scheduler;
   private readonly pool: AgentPool;
+  private readonly gate: PauseGate;
+  private readonly closer = new AbortController();
   private readonly ender = new AbortController();
   private readonly hurrier = new AbortController();
   private end: WorkerEnd | null = null;
@@ -62,10 +67,33 @@ export class Worker implements RunControl {
     private readonly rivals: Rivals,
   ) {
     // Every waiting conversation listens.
-    setMaxListeners(0, this.ending, this.hurry);
-    this.pool = new AgentPool(context, this, new Orphans(context, this.hurry), (keys) => this.resume(keys));
-    this.scheduler = new Scheduler(context, this.pool, () => rivals.hasSuspect);
+    setMaxListeners(0, this.ending, this.closing, this.hurry);
+    this.gate = new PauseGate(context, this, () => this.scheduler.wake());
+    const paced = { ...context, pacing: this.pacing() };
+    this.pool = new AgentPool(paced, this, new Orphans(context, this.hurry), (keys) => this.resume(keys));
+    this.scheduler = new Scheduler(paced, this.pool, this.gate, () => rivals.hasSuspect);
     this.done = this.live();
+  }
+
+  private pacing(): Pacing {
+    const { gate, context } = this;
+    const { sendGapMs } = context.policy;
+    const rate = sendGapMs === null ? null : new RateGate(context, sendGapMs, this.ending);
+    return {
+      async admit(id, isWanted) {
+        const mayGo = (): boolean => isWanted() && gate.allows(id);
+        if (rate !== null) await rate.wait(mayGo);
+        return mayGo();
+      },
+      began: (id, isAtWork) => gate.began(id, isAtWork),
+      ended: (id, agent, outcome) => gate.ended(id, agent, outcome),
+      excuses: (id) => gate.excuses(id),
+      wake: () => this.scheduler.wake(),
+    };
+  }
+
+  get closing(): AbortSignal {
+    return this.closer.signal;
   }
 
   get ending(): AbortSignal {
@@ -79,6 +107,7 @@ export class Worker implements RunControl {
   /** Takes no more prompts, and lets the turns that are running end. */
   close(): void {
     this.finish({ type: "closed" });
+    this.closer.abort();
   }
 
   /** Kills the agent. The turns that were running are held. */
@@ -96,10 +125,17 @@ export class Worker implements RunControl {
     const isEvicted = hasCode(error, "lease-lost") || this.end?.type === "evicted";
     if (this.end?.type !== "failed") this.end = isEvicted ? { type: "evicted" } : { type: "failed", error };
     this.abort();
+    // Here and now, since the way out through `live` may be waiting for the store. That way reports any error.
+    if (this.stopsWithRun) this.pool.stopWithCommands().catch(() => {});
   };
+
+  private get stopsWithRun(): boolean {
+    return this.context.policy.assume.includes("stops-with-run");
+  }
 
   /** A user has given an order. It may have freed a conversation, or be a cancel for one of our turns. */
   async takeOrders(): Promise<void> {
+    void this.gate.refresh();
     this.scheduler.wake();
     const { turns } = this.pool;
     if (turns.length === 0) return;
@@ -135,12 +171,13 @@ export class Worker implements RunControl {
       store.watch("workers", () => this.rivals.forget()),
     ];
     const chores = [this.keepLeases(over.signal), this.watchRivals()].map((chore) => chore.catch(this.fail));
+    await this.gate.refresh();
     await this.scheduler.work().catch(this.fail);
     await this.pool.stop();
     await this.scheduler.drained();
     over.abort();
     for (const unwatch of watches) unwatch();
-    await Promise.all(chores);
+    await Promise.all([...chores, this.gate.saved()]);
     try {
       const { end } = this;
       if (end?.type === "halted") await store.updateSetting("halt", () => JSON.stringify(end.failure));
@@ -153,10 +190,17 @@ export class Worker implements RunControl {
 
   private async keepLeases(over: AbortSignal): Promise<void> {
     const { store, clock } = this.context;
-    for (;;) {
-      await sleep(clock, HEARTBEAT_MS, over);
-      if (over.aborted) return;
-      if (!(await store.renew(this.id, LEASE_MS))) throw evicted();
+    for (let renewedAt = clock.monotonic(); !over.aborted; ) {
+      // A successor that cannot see our agent will take it for stopped, so we make that true well before.
+      const leftMs = renewedAt + UNRENEWED_MS - clock.monotonic();
+      const callOff = this.stopsWithRun ? clock.after(leftMs, () => this.fail(evicted())) : null;
+      try {
+        await sleep(clock, HEARTBEAT_MS, over);
+        renewedAt = clock.monotonic();
+        if (!over.aborted && !(await store.renew(this.id, LEASE_MS))) throw evicted();
+      } finally {
+        callOff?.();
+      }
     }
   }
 

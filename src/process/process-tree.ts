@@ -38,7 +38,8 @@ export function tagVariable(processRecord: Pick<ProcessRecord, "processTag">): s
 /** Stops an agent that an earlier run left behind. It never rejects. */
 export async function stopOrphan(processRecord: ProcessRecord, options: StopOptions): Promise<ProcessState> {
   try {
-    if (!isOwnHost(processRecord.host)) return stateElsewhere(processRecord.host);
+    if (!isOwnHost(processRecord.host))
+      return options.stoppedWithRun ? "stopped" : stateElsewhere(processRecord.host);
     return await stopTree(new ProcessTree(processRecord), null, options);
   } catch {
     return "unknown";

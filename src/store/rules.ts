@@ -85,6 +85,7 @@ export function settingsOnJoin(
   return [
     ["target", target],
     ["refuted", null],
+    ["pause", null],
     ["halt", null],
   ];
 }

@@ -107,8 +107,11 @@ export interface AgentRow {
   readonly processRecord: unknown;
 }
 
-/** `halt`: why the last worker could not go on. `refuted`: broken assumptions. `note`: where it was last used. */
-export type Setting = "target" | "halt" | "refuted" | "note";
+/**
+ * `halt`: why the last worker could not go on. `refuted`: broken assumptions. `note`: where it was last used.
+ * `pause`: why nothing is sent for now. `sent`: the time of the last send under a rate.
+ */
+export type Setting = "target" | "halt" | "refuted" | "note" | "pause" | "sent";
 
 /**
  * What another process may have done: left work to claim, given an order, joined or left as a worker, or brought a

@@ -126,6 +126,7 @@ const STEPS = {
   die: () => afterOutput(() => process.kill(process.pid, "SIGKILL")),
   exit: (_turn, code) => afterOutput(() => process.exit(Number(code))),
   error: (_turn, code) => Promise.reject({ code: Number(code), message: `error ${code}` }),
+  fail: (_turn, json) => Promise.reject(JSON.parse(json)),
   refuse(_turn, json = "{}") {
     const claim = {
       verdict: "safe-to-resend",

@@ -1,7 +1,7 @@
 // Runs the drills on an ACP agent, and draws the conclusions.
 
 import { AgentFault } from "../../core/agent-client.js";
-import { ASSUMPTION_NAMES, type Assumption } from "../../core/assumptions.js";
+import { AGENT_ASSUMPTIONS, type AgentAssumption } from "../../core/assumptions.js";
 import { type DrillResult, outcomeOf, type Report, type Sighting, standingsIn } from "../report.js";
 import { Scratch } from "../scratch.js";
 import { allowedAction, refusedAction } from "./action-drills.js";
@@ -71,7 +71,7 @@ async function run(drill: Drill, bench: Bench, known: readonly Sighting[]): Prom
     if (!(error instanceof AgentFault)) throw error;
     return { outcome: "inconclusive", seen: error.message };
   });
-  const refute = (name: Assumption, why: string): void => {
+  const refute = (name: AgentAssumption, why: string): void => {
     if (standingsIn([...known, sighting])[name] === "refuted") return;
     const { outcome, seen, kept } = sighting;
     const refuted = { seen: `${seen}; ${why}`, kept: { ...kept, [name]: false } };
@@ -108,7 +108,7 @@ function reportOf(
 
 /** The settings that were drilled come first, since the findings hold for no others. */
 function flagsFor({ auth, settings }: Setup, bench: Bench, standings: Report["assumptions"]): string[] {
-  const unrefuted = ASSUMPTION_NAMES.filter((name) => standings[name] === "not-refuted");
+  const unrefuted = AGENT_ASSUMPTIONS.filter((name) => standings[name] === "not-refuted");
   // A ledger knows what the other two would only assume.
   const assumed = unrefuted.filter((name) => bench.ledger === null || name === "asks-before-acting");
   const keepsAlive = bench.canKill && process.platform !== "win32";

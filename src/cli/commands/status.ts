@@ -4,6 +4,7 @@ import { type PromptRecord, recordOf } from "../../core/record.js";
 import type { Outbox } from "../../delivery/outbox.js";
 import { hidePasswords } from "../../store/postgres/address.js";
 import { describeGroups } from "../attention.js";
+import { explainPause } from "../explain.js";
 import { addFilterFlags, filterFrom, hasFilter } from "../filter-flags.js";
 import type { GlobalFlags } from "../flags.js";
 import { withOutbox } from "../outbox-from-flags.js";
@@ -33,6 +34,8 @@ export function addStatus(program: Command): void {
       if (hasFilter(filter) || format !== "text") await list(outbox, filter, format);
       else print(`${describeCounts(await outbox.count()) || `No prompts in ${hidePasswords(db)}`}.`);
       if (format !== "text" || filter.state !== undefined) return;
+      const pause = await outbox.pause();
+      if (pause !== null && (await outbox.count()).queued) print(`\n${explainPause(pause, db)}`);
       for (const paragraph of await describeGroups(outbox, select(outbox, filter, false), db, filter))
         print(`\n${paragraph}`);
     });

@@ -258,9 +258,10 @@ export class PostgresStore implements Store {
   }
 
   updateSetting(name: Setting, update: (value: string | null) => string | null): Promise<void> {
-    return this.write(`setting ${name}`, async (sql) =>
-      saveSetting(sql, name, update(await lockSetting(sql, name))),
-    );
+    return this.write(`setting ${name}`, async (sql) => {
+      await saveSetting(sql, name, update(await lockSetting(sql, name)));
+      if (name === "pause") await this.news.tell(sql, "orders");
+    });
   }
 
   get refused(): Promise<unknown> {
