@@ -16,3 +16,9 @@ export function parseDuration(text: string): number {
 export function seconds(ms: number): string {
   return `${Number((ms / 1_000).toFixed(1))} s`;
 }
+
+/** For a wait that may be seconds or days. */
+export function roughly(ms: number): string {
+  if (ms < 2 * UNIT_MS.m) return seconds(ms);
+  return ms < 2 * UNIT_MS.h ? `${Math.round(ms / UNIT_MS.m)} min` : `${Math.round(ms / UNIT_MS.h)} h`;
+}

@@ -1,6 +1,6 @@
 // One worker's side of the outbox's pause: it counts failures, keeps prompts back, and lets one probe through at a
 // time. The rules are in core/pause.ts. While there is no pause, a turn costs the store nothing here.
-import { seconds } from "../base/clock.js";
+import { roughly } from "../core/duration.js";
 import type { Outcome } from "../core/failure-kinds.js";
 import { HEARTBEAT_MS } from "../core/limits.js";
 import {
@@ -179,8 +179,8 @@ export class PauseGate {
     this.closedUntil = now + waitMs;
     this.waitingSince ??= clock.monotonic();
     if (clock.monotonic() + waitMs - this.waitingSince <= policy.maxPauseMs) return;
-    const until = `paused until ${new Date(this.closedUntil).toISOString()}`;
-    const detail = `the agent is ${until}, which is longer than the option maxPause allows, because ${pause.failure.detail}`;
+    const until = new Date(this.closedUntil).toISOString();
+    const detail = `the agent is paused until ${until}, past the limit of --max-pause: ${pause.failure.detail}`;
     this.run.halt({ cause: pause.failure.cause, detail });
   }
 
@@ -210,7 +210,7 @@ export class PauseGate {
       this.streak = [];
       warn("the agent works again, and the pause is over");
     } else if (pause.nextTryAt > clock.now() && pause.failedProbes !== before?.failedProbes) {
-      const wait = seconds(pause.nextTryAt - clock.now());
+      const wait = roughly(pause.nextTryAt - clock.now());
       warn(`the agent is paused, and the next try is in ${wait}: ${pause.failure.detail}`);
     }
     onPause?.(pause);
