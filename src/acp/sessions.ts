@@ -1,4 +1,4 @@
-import { ACTION_RESULT } from "../core/actions.js";
+import { ACTION_RESULT, MODEL_RETRY } from "../core/actions.js";
 import type { LateListener, TurnListener } from "../core/agent-client.js";
 import { ACCEPTED, fieldsOf, sessionIdIn } from "./extension.js";
 import type { LiveTurn } from "./live-turn.js";
@@ -88,6 +88,8 @@ export class Sessions {
     }
     const turn = this.find(sessionIdIn(params))?.turn;
     if (method === ACCEPTED) turn?.accepted(fieldsOf(params).key);
+    const { at } = fieldsOf(params);
+    if (method === MODEL_RETRY && typeof at === "number") turn?.listener.waitsForModel?.(at);
     const result = method === ACTION_RESULT ? actionResult.safeParse(params).data : undefined;
     if (result !== undefined) turn?.listener.report({ type: "action-result", result });
   }

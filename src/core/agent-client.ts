@@ -89,6 +89,8 @@ export interface TurnListener extends RequestGate {
   /** A normal end would no longer mean that the work was done. */
   readonly isSpoiled: boolean;
   report(event: TurnEvent): void;
+  /** The agent is silent because it waits to ask its model again, at this time in epoch ms. */
+  waitsForModel?(at: number): void;
   /** Counts an update of the turn. False for one that the caller got before a rejoin. */
   isNews(): boolean;
   /** Rules on a side effect at the action boundary. */

@@ -20,6 +20,8 @@ export interface TurnFacts {
   readonly worked: boolean;
   /** The failure's words may be the model's report on one of its tools, and so say nothing of the agent. */
   readonly mayQuoteTool: boolean;
+  /** The agent had gone silent, to ask its model again at this time. */
+  readonly modelRetryAt?: number | null;
 }
 
 /** The first kind that has a match wins. */
@@ -51,10 +53,17 @@ export function waitIn(words: string): number | null {
   return lengths.length === 0 ? null : Math.ceil(lengths.reduce((sum, ms) => sum + ms));
 }
 
-export function outcomeOf({ ending, worked, mayQuoteTool }: TurnFacts, now: number): Outcome {
+export function outcomeOf({ ending, worked, mayQuoteTool, modelRetryAt }: TurnFacts, now: number): Outcome {
   const { failure } = ending;
   if (ending.type === "not-sent" || failure?.cause === "client-crashed") return { type: "no-news" };
   if (failure === null) return { type: worked ? "worked" : "no-news" };
+  if (failure.cause === "timeout" && modelRetryAt)
+    return {
+      type: "failed",
+      kind: "rate-limit",
+      failure,
+      waitMs: modelRetryAt > now ? modelRetryAt - now : null,
+    };
   const words = mayQuoteTool ? "" : failure.detail;
   const kind = kindOf(ending, failure, words, worked);
   // After an error of the prompt's own, we do not know how the agent would have done with another.

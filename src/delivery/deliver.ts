@@ -5,6 +5,7 @@ import { folderOf } from "../core/admission.js";
 import { AgentFault } from "../core/agent-client.js";
 import { beginAttempt, refuse } from "../core/attempts.js";
 import { begin, withConversation } from "../core/change.js";
+import { roughly } from "../core/duration.js";
 import { prefaceFor } from "../core/follow-up.js";
 import { toolCallsIn } from "../core/journal.js";
 import type { Block, OpenTurn, Session } from "../core/model.js";
@@ -138,6 +139,7 @@ function announceRetry(claimed: ClaimedPrompt): void {
   if (state !== "queued" || failure === null) return;
   const what = continuing ? "A follow-up goes" : "It is safe to resend, and goes again";
   const say = (when: string): void => warn(`${key}: ${failure.detail}. ${what} ${when}.`);
-  if (pacing?.excuses(claimed.conversation.id)) say("after the pause");
-  else if (dueAt > clock.now()) say(`in ${seconds(dueAt - clock.now())}`);
+  if (dueAt > clock.now()) say(`in ${seconds(dueAt - clock.now())}`);
+  else if (pacing?.excuses(claimed.conversation.id))
+    say(failure.retryAfterMs ? `in ${roughly(failure.retryAfterMs)} at the earliest` : "after the pause");
 }

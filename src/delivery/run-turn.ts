@@ -84,13 +84,13 @@ export async function runTurn(
 function reportOutcome(
   { context: { pacing, clock }, conversation }: ClaimedPrompt,
   supervisor: Supervisor,
-  { agent, turn: { state, hasUsedTools }, rejoining }: TurnParts,
+  { agent, turn: { state, hasUsedTools, modelRetryAt }, rejoining }: TurnParts,
 ): Outcome | null {
   if (pacing === undefined) return null;
   const ending = endingOf(state);
   const isHidden = state.answer?.type === "failed" && state.answer.isHidden === true;
   const mayQuoteTool = isHidden && hasUsedTools;
-  const outcome = outcomeOf({ ending, worked: state.worked, mayQuoteTool }, clock.now());
+  const outcome = outcomeOf({ ending, worked: state.worked, mayQuoteTool, modelRetryAt }, clock.now());
   pacing.ended(conversation.id, agent, outcome);
   const needsLogin = isLogin(outcome) || ending.failure?.cause === "auth-required";
   if (needsLogin && ending.failure !== null && rejoining === null)

@@ -33,6 +33,8 @@ export class TurnDriver implements TurnListener {
   state: TurnState;
   updates = 0;
   hasUsedTools = false;
+  /** When the agent will ask its model again, if it has shown no work since it said so. */
+  modelRetryAt: number | null = null;
 
   private opened: OpenedTurn | null = null;
   private timer: { readonly at: number; readonly callOff: () => void } | null = null;
@@ -260,7 +262,12 @@ export class TurnDriver implements TurnListener {
 
   report(event: TurnEvent): void {
     this.hasUsedTools ||= event.type === "tool-call";
+    if (event.type === "heard" && event.active) this.modelRetryAt = null;
     this.take(event);
+  }
+
+  waitsForModel(at: number): void {
+    this.modelRetryAt = at;
   }
 
   isNews(): boolean {

@@ -55,8 +55,10 @@ export async function startModel(api) {
   const faults = [];
   const stalls = [];
   let heeds = false;
+  let outage = null;
 
   function takeFault({ word, step }) {
+    if (outage?.hasBegun() && Date.now() < outage.endsAt()) return { status: outage.status };
     const index = faults.findIndex((fault) => fault.word === word && (fault.step ?? step) === step);
     return index === -1 ? {} : faults.splice(index, 1)[0];
   }
@@ -107,6 +109,15 @@ export async function startModel(api) {
     /** From now on, does not ask again for a command that a follow-up lists as completed. */
     heed() {
       heeds = true;
+    },
+    /** Once that many requests have been served, answers every request with an HTTP status for a while. */
+    goDown(status, { after, ms }) {
+      let end = null;
+      const endsAt = () => {
+        end ??= Date.now() + ms;
+        return end;
+      };
+      outage = { status, hasBegun: () => requests.length >= after, endsAt };
     },
     /** Answers the stalled requests after all. */
     release() {

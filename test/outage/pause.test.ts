@@ -89,6 +89,16 @@ for (const [name, error] of Object.entries({
   });
 }
 
+test("a turn that times out while its agent waits for the model pauses the agent until then", async (t) => {
+  const s = stage(t, async ({ key, notify, sleep }) => {
+    if (key !== "k0") return;
+    notify("_acp-retry/model_retry", { at: Date.parse(inAnHour), message: "Too many requests" });
+    await sleep(120 * MINUTE);
+  });
+  await s.deliver(await s.worker({ idleTimeout: 60 }), keys(2));
+  assert.equal(s.sends[1].at, 60 * MINUTE);
+});
+
 test("an outage that outlasts maxPause ends the run with its prompts queued", async (t) => {
   const s = stage(t, () => refusal());
   const records = await s.deliver(await s.worker({ maxPause: "10m" }), keys(5));

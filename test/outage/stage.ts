@@ -67,7 +67,7 @@ class SharedStore extends MemoryStore {
   }
 }
 
-/** `turn({key, at, sleep, say, tool})` plays one turn. What it returns is the agent's error. */
+/** `turn({key, at, sleep, say, tool, notify})` plays one turn. What it returns is the agent's error. */
 export function stage(t, turn) {
   const clock = skippingClock();
   const store = new SharedStore(clock);
@@ -86,8 +86,9 @@ export function stage(t, turn) {
       const say = (text) => update({ sessionUpdate: "agent_message_chunk", content: { type: "text", text } });
       const tool = () =>
         update({ sessionUpdate: "tool_call", toolCallId: "1", title: "curl", status: "completed" });
+      const notify = (method, fields) => send({ method, params: { sessionId, ...fields } });
       await sleep(10);
-      const error = await turn({ ...sent, sleep, say, tool });
+      const error = await turn({ ...sent, sleep, say, tool, notify });
       open--;
       if (error === undefined) say(`did ${sent.key}`);
       send(error ? { id, error } : { id, result: { stopReason: "end_turn" } });
