@@ -96,7 +96,7 @@ test("a turn that times out while its agent waits for the model pauses the agent
     await sleep(120 * MINUTE);
   });
   await s.deliver(await s.worker({ idleTimeout: 60 }), keys(2));
-  assert.equal(s.sends[1].at, 60 * MINUTE);
+  assert.deepEqual(inSeconds([s.sends[1].at]), [3_600]);
 });
 
 test("an outage that outlasts maxPause ends the run with its prompts queued", async (t) => {
