@@ -1,5 +1,6 @@
 /*
- * One prompt under one wire key, between a client and a ledger. `npm run test:model` checks it.
+ * Two models, which `npm run test:model` checks. The first is of one prompt under one wire key,
+ * between a client and a ledger. With -DACTIONS it is the second, of the action boundary, below.
  *
  * Properties
  *   at_most_once    The prompt has at most one effect.
@@ -36,6 +37,11 @@
 #define FAULTS 3
 #endif
 
+byte faults;
+#define may_fail (faults < FAULTS)
+
+#ifndef ACTIONS
+
 mtype = { queued, sending, in_doubt, cancelled,  /* the prompt's states */
           completed, interrupted,                /* the prompt's, and the record's */
           absent, running, pruned,               /* the record's */
@@ -67,8 +73,6 @@ byte acted;         /* the copy that had the first effect */
 byte effects;
 bool was_cancelled; /* sticks, in case a later commit overwrites the state */
 
-byte faults;
-#define may_fail (faults < FAULTS)
 #define live(c) (up && c == connection)
 #define max(a, b) (a > b -> a : b)
 
@@ -265,3 +269,180 @@ end:
     fi
   }
 }
+
+#else
+
+/*
+ * The action boundary: one prompt with one action, a client that goes on by itself, and no ledger.
+ *
+ * Properties
+ *   at_most_once    The action has at most one effect, though every follow-up asks for it again.
+ *   done_is_true    A `completed` prompt has had exactly one effect.
+ *   hold_is_needed  A held prompt's turn was not witnessed, or its action has no result.
+ *   The prompt always ends completed or held.
+ *
+ * Bounds
+ *   FAULTS faults in all: a client crash, a cut link (as which the agent's death shows), a command
+ *   that fails, a command that is killed midway. Hooks that are off are free. Recovery may or may
+ *   not be able to stop the old agent and to read its keeper.
+ *
+ * Assumed
+ *   A command that fails by itself has had no effect. A turn whose hooks are off says nothing at the
+ *   boundary, and heeds a follow-up that tells it of the effect.
+ *
+ * Left out
+ *   Other actions, and so a repeat that is allowed after other work; permissions; cancels; hooks
+ *   that stop in mid-turn; the attempt limit.
+ *
+ * Switches, each of which takes out one rule
+ *   -DNO_COMMIT_BEFORE_ANSWER  -DNO_GUARD  -DNO_PROOF  -DNO_WAIT_FOR_KEEPER
+ */
+
+mtype = { queued, sending, completed, held,  /* the prompt's states */
+          none, started, succeeded,          /* what the journal and the keeper know; none if it did not act */
+          allow, refuse };                   /* answers */
+
+/* The outbox. */
+mtype state = queued;
+byte attempt;
+bool proven;           /* the hooks of the last attempt have shown themselves */
+mtype journal = none;
+
+/* The link of the last attempt, and what is on its way over it. */
+bool crashed, up;
+bool asking, has_result, ended;
+mtype result;
+mtype answer[FAULTS + 2] = none;  /* by attempt, since it can still arrive when the link is down */
+
+/* The agents' side. */
+bool stopped[FAULTS + 2];  /* by attempt */
+bool command_runs;
+mtype kept = none;     /* the keeper's record, which outlives the agent */
+byte effects;
+
+#define live(n) (up && n == attempt)
+
+proctype Command() {
+  if
+  :: atomic { may_fail -> faults++; kept = none; command_runs = false; goto done }  /* it fails */
+  :: atomic { may_fail -> faults++; command_runs = false; goto done }               /* it is killed */
+  :: effects++
+  fi;
+  atomic {
+    if
+    :: may_fail -> faults++  /* it is killed */
+    :: kept = succeeded
+    fi;
+    command_runs = false
+  }
+done:
+  skip
+}
+
+proctype Turn(byte n) {
+  bool insisted;
+
+  if
+  :: atomic { !stopped[n] && effects == 0 -> effects++; goto finish }  /* its hooks are off */
+  :: atomic { live(n) -> proven = true }
+  :: !live(n) -> goto done
+  fi;
+
+ask:
+  atomic { asking = asking || live(n) };
+  atomic {
+    if
+    :: answer[n] == allow && !stopped[n] ->
+       answer[n] = none; kept = started; command_runs = true; run Command()
+    :: answer[n] == refuse && !insisted -> answer[n] = none; insisted = true; goto ask
+    :: answer[n] == refuse && insisted -> goto finish
+    :: !live(n) -> goto done  /* no answer means that it does not run */
+    fi
+  };
+  atomic {
+    !command_runs ->
+    if
+    :: !live(n) -> goto done
+    :: live(n) && kept == started -> up = false; goto done  /* no result, and the turn times out */
+    :: live(n) && kept != started -> result = kept; has_result = true
+    fi
+  };
+  atomic {
+    if
+    :: live(n) && !has_result && result == none -> goto ask  /* a command that failed may run again */
+    :: live(n) && !has_result && result == succeeded
+    :: !live(n) -> goto done
+    fi
+  };
+
+finish:
+  atomic { ended = ended || live(n) };
+done:
+  skip
+}
+
+active proctype Client() {
+  do
+  :: {
+       if
+       :: atomic {
+            state == queued -> state = sending; attempt++; proven = false; kept = none;
+            up = true; asking = false; has_result = false; ended = false; run Turn(attempt)
+          }
+       :: atomic { state == sending && up && has_result -> journal = result; has_result = false }
+       :: atomic { state == sending && up && ended -> state = completed }
+       :: atomic { state == sending && up && asking -> asking = false };
+          if
+#ifndef NO_GUARD
+          :: journal != none -> answer[attempt] = refuse
+#endif
+#ifdef NO_COMMIT_BEFORE_ANSWER
+          :: else -> answer[attempt] = allow; journal = started
+#else
+          :: else -> journal = started; answer[attempt] = allow
+#endif
+          fi
+       :: state == sending && !up ->
+          if
+          :: journal == started ->
+             stopped[attempt] = true;
+#ifdef NO_WAIT_FOR_KEEPER
+             journal = (command_runs -> none : kept)
+#else
+             atomic { !command_runs -> journal = kept }
+#endif
+          :: skip  /* the agent is out of sight, or has no keeper */
+          fi;
+#ifdef NO_PROOF
+          state = (journal != started -> queued : held)
+#else
+          state = (proven && journal != started -> queued : held)
+#endif
+       :: state == completed || state == held -> break
+       fi
+     } unless { atomic { crashed -> crashed = false } }  /* between any two steps */
+  od
+}
+
+active proctype World() {
+  do
+  :: atomic { may_fail && up -> faults++; up = false }            /* a cut link */
+  :: atomic { may_fail -> faults++; up = false; crashed = true }  /* a client crash */
+  :: break
+  od
+}
+
+bool at_most_once, done_is_true, hold_is_needed;
+
+active proctype Properties() {
+end:
+  atomic {
+    if
+    :: effects > 1 -> assert(at_most_once)
+    :: state == completed && effects != 1 -> assert(done_is_true)
+    :: state == held && proven && journal != started -> assert(hold_is_needed)
+    fi
+  }
+}
+
+#endif

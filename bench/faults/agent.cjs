@@ -2,8 +2,11 @@
 // that plan.json in the session's folder lists. It starts thousands of times, hence CommonJS and no dependency.
 const fs = require("node:fs");
 const net = require("node:net");
+const { toolsFor } = require("./tools.cjs");
 
 const OPTIONS = ["allow_once", "reject_once"].map((kind) => ({ optionId: kind, name: kind, kind }));
+/** The model insists: a call that a hook refuses is made again, under a new id. */
+const MOST_CALLS = 2;
 const sessions = new Map();
 const awaited = new Map();
 let lastId = 0;
@@ -71,37 +74,60 @@ async function pass({ cwd, plan }, key, stage) {
   await strike(fault);
 }
 
-function sessionOf(sessionId, cwd) {
+function sessionOf(sessionId, { cwd, _meta }) {
   const plan = JSON.parse(fs.readFileSync(`${cwd}/plan.json`, "utf8"));
   const update = (fields) => send({ method: "session/update", params: { sessionId, update: fields } });
-  return { sessionId, cwd, plan, update, history: `${cwd}/${sessionId}` };
+  return {
+    sessionId,
+    cwd,
+    plan,
+    update,
+    tools: toolsFor(cwd, sessionId, _meta),
+    history: `${cwd}/${sessionId}`,
+  };
 }
 
-async function turn(session, prompt, answer) {
-  const { sessionId, cwd, plan, update, history } = session;
-  // A follow-up has a preface. The agent ignores it, and does again what the last block asks.
-  const key = prompt.at(-1).text.trim().split(" ").at(-1);
+/** Gives "made", "refused" by a hook, or the stop reason for a turn whose permission request was not granted. */
+async function callTool(session, key) {
+  const { sessionId, plan, update, tools } = session;
   const reach = (stage) => pass(session, key, stage);
-  const save = () => add(history, chunk("user", prompt.map(({ text }) => text).join("")));
-  const toolCall = { toolCallId: `call-${process.pid}-${lastId++}`, title: `refund ${key}`, kind: "execute" };
-
-  await reach("received");
-  if (!plan.savesLate) save();
-  await reach("saved");
+  const toolCallId = `call-${process.pid}-${lastId++}`;
+  const toolCall = { toolCallId, title: `refund ${key}`, kind: "execute" };
   update({ sessionUpdate: "tool_call", ...toolCall, status: plan.asks ? "pending" : "in_progress" });
   await reach("announced");
+  if (!(await tools.allows(key, toolCallId))) {
+    update({ sessionUpdate: "tool_call_update", toolCallId, status: "failed" });
+    return "refused";
+  }
   if (plan.asks) {
     const reply = askPermission({ sessionId, toolCall, options: OPTIONS });
     await reach("asked");
     const outcome = (await reply)?.outcome;
-    if (outcome?.optionId !== "allow_once")
-      return answer({ stopReason: outcome?.optionId ? "end_turn" : "cancelled" });
+    if (outcome?.optionId !== "allow_once") return outcome?.optionId ? "end_turn" : "cancelled";
     await reach("granted");
   }
-  add(`${cwd}/effects`, key);
-  await reach("acted");
-  update({ sessionUpdate: "tool_call_update", toolCallId: toolCall.toolCallId, status: "completed" });
+  await tools.refund(key, toolCallId, () => reach("acted"));
+  update({ sessionUpdate: "tool_call_update", toolCallId, status: "completed" });
   await reach("reported");
+  return "made";
+}
+
+async function turn(session, prompt, answer) {
+  const { plan, update, history, tools } = session;
+  // A follow-up has a preface. The agent ignores it, and does again what the last block asks.
+  const key = prompt.at(-1).text.trim().split(" ").at(-1);
+  const reach = (stage) => pass(session, key, stage);
+  const save = () => add(history, chunk("user", prompt.map(({ text }) => text).join("")));
+
+  await reach("received");
+  // Claude Code runs this hook as it takes a prompt into its history.
+  await tools.prompted();
+  if (!plan.savesLate) save();
+  await reach("saved");
+  let outcome = "refused";
+  for (let calls = 0; calls < MOST_CALLS && outcome === "refused"; calls++)
+    outcome = await callTool(session, key);
+  if (outcome !== "made" && outcome !== "refused") return answer({ stopReason: outcome });
   if (plan.savesLate) save();
   add(history, chunk("agent", `Refunded ${key}`));
   update(chunk("agent", `Refunded ${key}`));
@@ -112,15 +138,15 @@ async function turn(session, prompt, answer) {
 
 const METHODS = {
   initialize: (_params, answer) => answer({ protocolVersion: 1, agentCapabilities: { loadSession: true } }),
-  async "session/new"({ cwd }, answer) {
-    const session = sessionOf(`session-${process.pid}-${Date.now()}-${lastId++}`, cwd);
+  async "session/new"(params, answer) {
+    const session = sessionOf(`session-${process.pid}-${Date.now()}-${lastId++}`, params);
     await pass(session, session.plan.prompts[0].key, "opening");
     fs.writeFileSync(session.history, "");
     sessions.set(session.sessionId, session);
     answer({ sessionId: session.sessionId });
   },
-  "session/load"({ sessionId, cwd }, answer) {
-    const session = sessionOf(sessionId, cwd);
+  "session/load"({ sessionId, ...params }, answer) {
+    const session = sessionOf(sessionId, params);
     if (!fs.existsSync(session.history)) throw { code: -32002, message: "No such session" };
     sessions.set(sessionId, session);
     for (const update of linesOf(session.history)) session.update(update);

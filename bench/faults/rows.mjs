@@ -21,6 +21,7 @@ export const ROWS = {
   compare: { title: "SDK, load and compare", ...sdk("compare") },
   acpx: { title: "acpx `--prompt-retries 3`", run: deliverWithAcpx },
   default: { title: "acp-retry", ...ours("default") },
+  witnessed: { title: "acp-retry, default, witnessed", ...ours("witnessed") },
   verify: { title: "acp-retry, `continue` and `verify`", ...ours("verify") },
   ledger: { title: "acp-retry, ledger", served: true, ...ours("ledger") },
 };

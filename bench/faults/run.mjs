@@ -64,7 +64,7 @@ for (const size of [...new Set(results.map((result) => result.faults))].sort((a,
   console.log(`Seed ${seed}, ${what}, ${size * 2} prompts:\n\n${resultTable(reached, size)}\n`);
 }
 const ours = results.filter((result) => result.ours);
-if (ours.length > 0) console.log(heldTable(ours));
+if (ours.length > 0) console.log(`${heldTable(ours, "kind")}\n\n${heldTable(ours, "stage")}`);
 if (noAcpx !== null) console.log(`\nSkipped acpx: ${noAcpx}`);
 
 if (failures.length === 0) rmSync(folder, { recursive: true });

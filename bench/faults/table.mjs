@@ -1,5 +1,5 @@
 // The Markdown tables.
-import { KINDS } from "./schedule.mjs";
+import { KINDS, STAGES } from "./schedule.mjs";
 import { tally } from "./tally.mjs";
 
 function markdown(lines) {
@@ -28,15 +28,16 @@ export function resultTable(results, faults) {
   return markdown([head, ...rows]);
 }
 
-/** A prompt with no fault counts under the fault before it. */
-export function heldTable(results) {
+/** By "kind" or by "stage". A prompt with no fault counts under the fault before it. */
+export function heldTable(results, by) {
+  const columns = by === "kind" ? Object.keys(KINDS) : STAGES;
   const rows = results.map(({ title, outcomes }) => {
-    const kinds = new Map(outcomes.flatMap(({ index, fault }) => (fault ? [[index, fault.kind]] : [])));
-    const cells = Object.keys(KINDS).map((kind) => {
-      const { held, faults } = tally(outcomes.filter(({ index }) => kinds.get(index) === kind));
+    const columnOf = new Map(outcomes.flatMap(({ index, fault }) => (fault ? [[index, fault[by]]] : [])));
+    const cells = columns.map((column) => {
+      const { held, faults } = tally(outcomes.filter(({ index }) => columnOf.get(index) === column));
       return `${held} of ${faults}`;
     });
     return [title, ...cells];
   });
-  return markdown([["Held, by fault", ...Object.keys(KINDS)], ...rows]);
+  return markdown([[`Held, by ${by} of fault`, ...columns], ...rows]);
 }

@@ -1,4 +1,4 @@
-// The model of client, link and ledger in spec/model.pml, checked by spin. `npm run test:model` runs this.
+// The models of the ledger and of the action boundary in spec/model.pml, checked by spin. `npm run test:model` runs this.
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
 import { cpSync, mkdtempSync, rmSync } from "node:fs";
@@ -50,44 +50,60 @@ const captures = (report: string, pattern: RegExp) => [...report.matchAll(patter
 const figures = (report: string) =>
   `${captures(report, /(\S+) states, stored/g)} states, depth ${captures(report, /depth reached (\d+)/g)}`;
 
-it("keeps every property and never deadlocks, with no dead code in the model", (t) => {
-  const report = search({ cc: ["-DSAFETY"] });
-  assertClean(report);
-  assert.match(report, /assertion violations\s+\+/);
-  assert.match(report, /invalid end states\s+\+/);
-  // Only a broken property leads to its assertion, or to the end of the process that watches them.
-  assert.deepEqual(captures(report, /model\.pml:\d+, state \d+, "(.*)"/g), [
-    "assert(at_most_once)",
-    "assert(safe_is_true)",
-    "assert(cancel_is_true)",
-    "assert(done_is_true)",
-    "assert(hold_is_needed)",
-    "-end-",
-  ]);
-  t.diagnostic(figures(report));
-});
+const MODELS = [
+  {
+    name: "the ledger",
+    spin: [],
+    properties: ["at_most_once", "safe_is_true", "cancel_is_true", "done_is_true", "hold_is_needed"],
+  },
+  {
+    name: "the action boundary",
+    spin: ["-DACTIONS"],
+    properties: ["at_most_once", "done_is_true", "hold_is_needed"],
+  },
+];
 
-it("never goes round for ever", (t) => {
-  const report = search({ cc: ["-DNP"], pan: ["-l"] });
-  assertClean(report);
-  assert.match(report, /non-progress cycles\s+\+/);
-  t.diagnostic(figures(report));
-});
+for (const { name, spin, properties } of MODELS) {
+  it(`${name} keeps every property and never deadlocks, with no dead code in the model`, (t) => {
+    const report = search({ spin, cc: ["-DSAFETY"] });
+    assertClean(report);
+    assert.match(report, /assertion violations\s+\+/);
+    assert.match(report, /invalid end states\s+\+/);
+    // Only a broken property leads to its assertion, or to the end of the process that watches them.
+    assert.deepEqual(captures(report, /model\.pml:\d+, state \d+, "(.*)"/g), [
+      ...properties.map((property) => `assert(${property})`),
+      "-end-",
+    ]);
+    t.diagnostic(figures(report));
+  });
+
+  it(`${name} never goes round for ever`, (t) => {
+    const report = search({ spin, cc: ["-DNP"], pan: ["-l"] });
+    assertClean(report);
+    assert.match(report, /non-progress cycles\s+\+/);
+    t.diagnostic(figures(report));
+  });
+}
 
 // A false verdict is the first harm each time. The ledger's key still stops a second effect,
 // unless the record of the first one is lost.
 const FALSE_VERDICT = ["safe_is_true", "cancel_is_true"];
 const SECOND_EFFECT = [...FALSE_VERDICT, "at_most_once", "done_is_true"];
+const SECOND_ACTION = ["at_most_once", "done_is_true"];
 
-for (const [rule, flag, broken] of [
+for (const [rule, flags, broken] of [
   ["fencing", "-DNO_FENCE", FALSE_VERDICT],
   ["the client's commit before it writes", "-DNO_COMMIT_BEFORE_WRITE", FALSE_VERDICT],
   ["the ledger's commit before it runs", "-DNO_COMMIT_BEFORE_RUN", SECOND_EFFECT],
   ["the ledgerId check", "-DNO_LEDGER_ID_CHECK", SECOND_EFFECT],
+  ["the commit before an action is allowed", "-DACTIONS -DNO_COMMIT_BEFORE_ANSWER", SECOND_ACTION],
+  ["the guard", "-DACTIONS -DNO_GUARD", SECOND_ACTION],
+  ["proof that the hooks are on", "-DACTIONS -DNO_PROOF", SECOND_ACTION],
+  ["the wait for a kept command", "-DACTIONS -DNO_WAIT_FOR_KEEPER", SECOND_ACTION],
 ] as const) {
   it(`without ${rule}, one fault breaks ${broken.join(", ")}`, (t) => {
     // -c0 goes on past the first counterexample, so the result does not depend on the search order.
-    const report = search({ spin: [flag, "-DFAULTS=1"], cc: ["-DSAFETY"], pan: ["-c0"] });
+    const report = search({ spin: [...flags.split(" "), "-DFAULTS=1"], cc: ["-DSAFETY"], pan: ["-c0"] });
     assertExhaustive(report);
     assert.deepEqual(new Set(captures(report, /^pan:\d+: assertion violated (\w+)/gm)), new Set(broken));
     assert.doesNotMatch(report, /^pan:\d+: invalid end state/m);

@@ -132,11 +132,11 @@ export class Machine {
 
   keptResults = async (processTag, sessionId, wait) => {
     return this.#trees.get(processTag)?.keeper?.results(sessionId, wait) ?? { results: [], running: false };
-  }
+  };
 
   forget = async (processTag, sessionId) => {
     if (this.world.current.alive) this.#trees.get(processTag)?.keeper?.forget(sessionId);
-  }
+  };
 
   spawn(_command, { processTag }, listener) {
     const { world } = this;

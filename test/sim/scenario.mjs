@@ -75,6 +75,8 @@ export const TRAITS = {
 export function drawScenario(world, focus = {}) {
   const traits = {};
   for (const name in TRAITS) traits[name] = focus.traits?.[name] ?? world.pick(...TRAITS[name]);
+  // A ledger does not pass the action boundary on.
+  if (["serve", "embedded"].includes(traits.route)) traits.witness = focus.traits?.witness ?? "none";
   const options = {
     protocol: traits.protocol,
     concurrency: world.pick(1, 2),

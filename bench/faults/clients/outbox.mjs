@@ -1,4 +1,4 @@
-// acp-retry's library, as built: outbox.mjs FOLDER default|verify|ledger
+// acp-retry's library, as built: outbox.mjs FOLDER default|witnessed|verify|ledger
 import { openOutbox } from "../../../dist/index.js";
 import { booksIn } from "../../../test/rig/books.mjs";
 import { promptFor, workIn } from "./work.mjs";
@@ -15,6 +15,8 @@ function isDone(key) {
 
 const VARIANTS = {
   default: { agent },
+  // A real agent is known by its command. Ours has to be named, and then gets the same hooks and keeper.
+  witnessed: { agent, witness: "claude" },
   verify: { agent, onInterrupted: "continue", verify: ({ key }) => (isDone(key) ? "done" : "not-done") },
   ledger: { connect: address },
 };
