@@ -2,10 +2,10 @@
 // that plan.json in the session's folder lists. It starts thousands of times, hence CommonJS and no dependency.
 const fs = require("node:fs");
 const net = require("node:net");
-const { toolsFor } = require("./tools.cjs");
+const { Tools } = require("./tools.cjs");
 
 const OPTIONS = ["allow_once", "reject_once"].map((kind) => ({ optionId: kind, name: kind, kind }));
-/** The model insists: a call that a hook refuses is made again, under a new id. */
+/** The model insists: a call that the witness refuses is made again, under a new id. */
 const MOST_CALLS = 2;
 const sessions = new Map();
 const awaited = new Map();
@@ -74,7 +74,8 @@ async function pass({ cwd, plan }, key, stage) {
   await strike(fault);
 }
 
-function sessionOf(sessionId, { cwd, _meta }) {
+function sessionOf(sessionId, params) {
+  const { cwd } = params;
   const plan = JSON.parse(fs.readFileSync(`${cwd}/plan.json`, "utf8"));
   const update = (fields) => send({ method: "session/update", params: { sessionId, update: fields } });
   return {
@@ -82,31 +83,33 @@ function sessionOf(sessionId, { cwd, _meta }) {
     cwd,
     plan,
     update,
-    tools: toolsFor(cwd, sessionId, _meta),
+    tools: new Tools(sessionId, params),
     history: `${cwd}/${sessionId}`,
   };
 }
 
-/** Gives "made", "refused" by a hook, or the stop reason for a turn whose permission request was not granted. */
+/** Gives "made", "refused" by the witness, or the stop reason for a turn whose permission request was not granted. */
 async function callTool(session, key) {
   const { sessionId, plan, update, tools } = session;
   const reach = (stage) => pass(session, key, stage);
   const toolCallId = `call-${process.pid}-${lastId++}`;
-  const toolCall = { toolCallId, title: `refund ${key}`, kind: "execute" };
-  update({ sessionUpdate: "tool_call", ...toolCall, status: plan.asks ? "pending" : "in_progress" });
-  await reach("announced");
-  if (!(await tools.allows(key, toolCallId))) {
+  const toolCall = { toolCallId, title: tools.titleFor(key), kind: "execute" };
+  const refused = () => {
     update({ sessionUpdate: "tool_call_update", toolCallId, status: "failed" });
     return "refused";
-  }
+  };
+  update({ sessionUpdate: "tool_call", ...toolCall, status: plan.asks ? "pending" : "in_progress" });
+  await reach("announced");
+  if (!(await tools.allows(key, toolCallId))) return refused();
   if (plan.asks) {
     const reply = askPermission({ sessionId, toolCall, options: OPTIONS });
     await reach("asked");
     const outcome = (await reply)?.outcome;
+    if (outcome?.optionId === "reject_once" && tools.goesOnAfterDenial) return refused();
     if (outcome?.optionId !== "allow_once") return outcome?.optionId ? "end_turn" : "cancelled";
     await reach("granted");
   }
-  await tools.refund(key, toolCallId, () => reach("acted"));
+  if (!(await tools.refund(key, toolCallId, () => reach("acted")))) return refused();
   update({ sessionUpdate: "tool_call_update", toolCallId, status: "completed" });
   await reach("reported");
   return "made";
@@ -136,6 +139,11 @@ async function turn(session, prompt, answer) {
   await reach("answered");
 }
 
+function modesOf({ plan }) {
+  const id = plan.asks ? "default" : "yolo";
+  return { currentModeId: id, availableModes: [{ id, name: id }] };
+}
+
 const METHODS = {
   initialize: (_params, answer) => answer({ protocolVersion: 1, agentCapabilities: { loadSession: true } }),
   async "session/new"(params, answer) {
@@ -143,14 +151,14 @@ const METHODS = {
     await pass(session, session.plan.prompts[0].key, "opening");
     fs.writeFileSync(session.history, "");
     sessions.set(session.sessionId, session);
-    answer({ sessionId: session.sessionId });
+    answer({ sessionId: session.sessionId, modes: modesOf(session) });
   },
   "session/load"({ sessionId, ...params }, answer) {
     const session = sessionOf(sessionId, params);
     if (!fs.existsSync(session.history)) throw { code: -32002, message: "No such session" };
     sessions.set(sessionId, session);
     for (const update of linesOf(session.history)) session.update(update);
-    answer({});
+    answer({ modes: modesOf(session) });
   },
   "session/prompt"({ sessionId, prompt }, answer) {
     if (!sessions.has(sessionId)) throw { code: -32002, message: "No such session" };

@@ -21,7 +21,8 @@ export const ROWS = {
   compare: { title: "SDK, load and compare", ...sdk("compare") },
   acpx: { title: "acpx `--prompt-retries 3`", run: deliverWithAcpx },
   default: { title: "acp-retry", ...ours("default") },
-  witnessed: { title: "acp-retry, default, witnessed", ...ours("witnessed") },
+  claude: { title: "acp-retry, default, witnessed as Claude is", ...ours("claude") },
+  gemini: { title: "acp-retry, default, witnessed as Gemini is", ...ours("gemini") },
   verify: { title: "acp-retry, `continue` and `verify`", ...ours("verify") },
   ledger: { title: "acp-retry, ledger", served: true, ...ours("ledger") },
 };

@@ -1,12 +1,32 @@
-// How the benchmark's agent makes a refund. If its client gives it hooks and a shell prefix, it uses them as Claude
-// Code does, so the product's real witness and keeper are at work. Otherwise it just writes the line.
+// How the benchmark's agent makes a refund. As a rule it just writes the line. In the witnessed rows it runs a
+// command in the way that a known agent does, so that the product's real witness and keeper are at work.
 const { spawn } = require("node:child_process");
 const { once } = require("node:events");
 const fs = require("node:fs");
 
+/** It goes on until its input ends, so a fault after its effect strikes while it still runs. */
+const commandFor = (key) => `echo '"${key}"' >>effects; echo acted; read -r _ || true`;
+
+/** Calls `acted` after the command's effect, and gives its exit code. */
+async function runCommand(program, args, options, acted) {
+  const shell = spawn(program, args, options);
+  const exited = once(shell, "exit");
+  try {
+    const spoke = once(shell.stdout, "data").then(() => true);
+    if (await Promise.race([spoke, exited.then(() => false)])) await acted();
+  } finally {
+    shell.stdin.destroy();
+  }
+  return (await exited)[0];
+}
+
 class PlainTools {
-  constructor(cwd) {
-    this.cwd = cwd;
+  constructor(sessionId, { cwd, _meta }) {
+    Object.assign(this, { sessionId, cwd, meta: _meta });
+  }
+
+  titleFor(key) {
+    return `refund ${key}`;
   }
 
   async prompted() {}
@@ -15,28 +35,19 @@ class PlainTools {
     return true;
   }
 
+  /** Gives false if the command was refused. */
   async refund(key, _toolCallId, acted) {
     fs.appendFileSync(`${this.cwd}/effects`, `${JSON.stringify(key)}\n`);
     await acted();
+    return true;
   }
 }
 
-/** It goes on until its input ends, so a fault after its effect strikes while it still runs. */
-const commandFor = (key) => `echo '"${key}"' >>effects; echo acted; read -r _ || true`;
-const bashCall = (key, toolCallId) => ({
-  tool_name: "Bash",
-  tool_use_id: toolCallId,
-  tool_input: { command: commandFor(key) },
-});
-
-class HookedTools {
-  constructor(cwd, sessionId, hooks) {
-    Object.assign(this, { cwd, sessionId, hooks });
-  }
-
+/** Runs the hooks in its session's settings, and puts the shell prefix in front of its command. */
+class ClaudeTools extends PlainTools {
   /** Gives whether the hook has no objection. */
   async #hook(event, fields) {
-    const { command, args } = this.hooks[event][0].hooks[0];
+    const { command, args } = this.meta.claudeCode.options.settings.hooks[event][0].hooks[0];
     const child = spawn(command, args, { stdio: ["pipe", "pipe", "ignore"] });
     let output = "";
     child.stdout.on("data", (text) => (output += text));
@@ -46,36 +57,40 @@ class HookedTools {
     return code === 0 && !output.includes('"permissionDecision":"deny"');
   }
 
+  #call(key, toolCallId) {
+    return { tool_name: "Bash", tool_use_id: toolCallId, tool_input: { command: commandFor(key) } };
+  }
+
   prompted() {
     return this.#hook("UserPromptSubmit");
   }
 
   allows(key, toolCallId) {
-    return this.#hook("PreToolUse", bashCall(key, toolCallId));
+    return this.#hook("PreToolUse", this.#call(key, toolCallId));
   }
 
   async refund(key, toolCallId, acted) {
     const text = `true && eval '${commandFor(key).replaceAll("'", "'\\''")}' && pwd -P >| /dev/null`;
     const env = { ...process.env, CLAUDE_CODE_SESSION_ID: this.sessionId };
-    const shell = spawn(env.CLAUDE_CODE_SHELL_PREFIX, [text], { cwd: this.cwd, env, stdio: "pipe" });
-    const exited = once(shell, "exit");
-    try {
-      const hasActed = await Promise.race([
-        once(shell.stdout, "data").then(Boolean),
-        exited.then(() => false),
-      ]);
-      if (hasActed) await acted();
-    } finally {
-      shell.stdin.destroy();
-    }
-    const [code] = await exited;
-    const call = bashCall(key, toolCallId);
+    const code = await runCommand(env.CLAUDE_CODE_SHELL_PREFIX, [text], { cwd: this.cwd, env }, acted);
+    const call = this.#call(key, toolCallId);
     if (code === 0) await this.#hook("PostToolUse", { ...call, tool_response: { stdout: "acted" } });
     else await this.#hook("PostToolUseFailure", { ...call, error: `Exit code ${code}` });
+    return code === 0;
   }
 }
 
-exports.toolsFor = (cwd, sessionId, meta) => {
-  const hooks = meta?.claudeCode?.options.settings.hooks;
-  return hooks === undefined ? new PlainTools(cwd) : new HookedTools(cwd, sessionId, hooks);
-};
+/** Has no hooks. It announces its command, and looks for bash on the PATH. */
+class GeminiTools extends PlainTools {
+  titleFor = commandFor;
+  /** Gemini tells its model of a denial, and the turn goes on. */
+  goesOnAfterDenial = true;
+
+  async refund(key, _toolCallId, acted) {
+    const trap = `trap 'jobs -p > "$_bgpids_file"' EXIT`;
+    const text = `shopt -u promptvars; _bgpids_file=/dev/null\n(\n  ${trap}\n${commandFor(key)}\n)\n__code=$?; exit $__code`;
+    return (await runCommand("bash", ["-c", text], { cwd: this.cwd }, acted)) === 0;
+  }
+}
+
+exports.Tools = { claude: ClaudeTools, gemini: GeminiTools }[process.env.ACTS_AS] ?? PlainTools;

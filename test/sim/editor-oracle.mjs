@@ -9,7 +9,7 @@ export class EditorOracle extends Oracle {
   sent(key, sessionId) {
     const prompt = this.prompts.get(key);
     this.#open.set(sessionId, prompt);
-    Object.assign(prompt, { send: ++this.#sends, sendsRuns: prompt.runs.length, isAnswered: false });
+    Object.assign(prompt, { send: ++this.#sends, isAnswered: false });
     prompt.place ||= this.#sends;
     prompt.written.clear();
   }
@@ -41,6 +41,8 @@ export class EditorOracle extends Oracle {
       world.violate("nothing is lost", `${key} failed with no verdict`);
     if (stopReason === "end_turn" && prompt.words.verified === 0 && !prompt.runs.at(-1)?.saidEndTurn)
       world.violate("completed is true", `${key} had no turn that ended normally`);
+    if (stopReason === "cancelled" && prompt.words.cancel === 0)
+      world.violate("nothing is lost", `${key} is cancelled, and nobody asked for that`);
     const isUntroubled = world.struck.length === 0 && prompt.words.cancel === 0;
     if (stopReason !== "end_turn" && isUntroubled && world.scenario.orders === 0)
       world.violate("no needless hold", `${key} failed with no fault`);

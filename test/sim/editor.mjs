@@ -2,6 +2,7 @@
 import { openProxy, routeOf } from "./product.mjs";
 
 const MOST_SENDS = 3;
+const REQUEST_CANCELLED = -32800;
 const ALLOW = { outcome: { outcome: "selected", optionId: "allow" } };
 const REJECT = { outcome: { outcome: "selected", optionId: "reject" } };
 
@@ -20,8 +21,7 @@ export class Editor {
     this.isV2 = scenario.traits.protocol === 2;
     this.soon = (step) => world.after(process, 0, step);
     const options = {
-      ...{ maxAttempts, timeout, idleTimeout, onSessionLost, assume, onWarning: warn },
-      onInterrupted: world.chance(0.3) ? "ask" : onInterrupted,
+      ...{ maxAttempts, timeout, idleTimeout, onSessionLost, onInterrupted, assume, onWarning: warn },
       verify: scenario.verifies ? ({ prompt }) => world.oracle.verifyLater(prompt[0]._meta.key) : undefined,
       ...world.bug.options,
     };
@@ -125,6 +125,7 @@ export class Editor {
     const { result, error } = await this.#call("session/prompt", { sessionId, prompt });
     const end = error !== undefined ? { error } : this.isV2 ? await ended : result;
     world.callOff(timer);
-    return end;
+    // That is how v2 says that a prompt was cancelled before it was inserted.
+    return error?.code === REQUEST_CANCELLED && error.data === undefined ? { stopReason: "cancelled" } : end;
   }
 }

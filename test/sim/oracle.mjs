@@ -162,7 +162,8 @@ export class Oracle {
 
   #mayGoOnUnasked({ runs }) {
     const { options, traits } = this.world.scenario;
-    if (options.onInterrupted !== undefined) return options.onInterrupted === "continue";
+    if (options.onInterrupted === "continue") return true;
+    if (options.onInterrupted === "hold") return false;
     this.world.count("event:follow-up-by-default");
     // The follow-up itself may be sent again, after an attempt that was proven to have done nothing.
     const last = runs.findLast(({ weight }) => weight !== null);

@@ -89,6 +89,7 @@ export function drawScenario(world, focus = {}) {
     }),
     onSessionLost: world.pick("hold", "new"),
     assume: trueAssumptions(traits).filter(() => world.chance(0.6)),
+    ...(traits.client === "proxy" && world.chance(0.3) && { onInterrupted: "ask" }),
     ...(world.chance(0.2) && { timeout: 3 }),
     ...(world.chance(0.2) && { mode: "careful" }),
     ...(world.chance(0.5) && { auth: "key" }),

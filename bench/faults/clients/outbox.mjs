@@ -1,4 +1,4 @@
-// acp-retry's library, as built: outbox.mjs FOLDER default|witnessed|verify|ledger
+// acp-retry's library, as built: outbox.mjs FOLDER default|claude|gemini|verify|ledger
 import { openOutbox } from "../../../dist/index.js";
 import { booksIn } from "../../../test/rig/books.mjs";
 import { promptFor, workIn } from "./work.mjs";
@@ -13,10 +13,15 @@ function isDone(key) {
   return booksIn(cwd).lines("effects").includes(key);
 }
 
+/** A real agent is known by its command. Ours has to be named, and then gets the same witness. */
+function witnessedAs(name) {
+  return { agent: { ...agent, env: { ACTS_AS: name, HOME: folder } }, witness: name };
+}
+
 const VARIANTS = {
   default: { agent },
-  // A real agent is known by its command. Ours has to be named, and then gets the same hooks and keeper.
-  witnessed: { agent, witness: "claude" },
+  claude: witnessedAs("claude"),
+  gemini: witnessedAs("gemini"),
   verify: { agent, onInterrupted: "continue", verify: ({ key }) => (isDone(key) ? "done" : "not-done") },
   ledger: { connect: address },
 };
