@@ -55,6 +55,8 @@ export interface Turn {
   state: "open" | "ended" | "failed" | "cancelled";
   /** What the client has been told of `live`. */
   live: boolean | null;
+  /** Whether the client has answered that report. */
+  isOnRecord: Promise<boolean>;
   /** By the agent's id for the call. */
   readonly calls: Map<string, Call>;
 }
@@ -87,12 +89,26 @@ export class Calls {
     this.#client = client;
   }
 
-  /** `live: false` stands for the rest of the turn. */
-  async trust({ id: sessionId, turn }: Session, live: boolean, reason?: string): Promise<void> {
-    if (turn.live === live || turn.live === false) return;
+  /** `live: false` stands for the rest of the turn. Gives whether the client has the report on record. */
+  trust({ id: sessionId, turn }: Session, live: boolean, reason?: string): Promise<boolean> {
+    if (turn.live === live || turn.live === false) return turn.isOnRecord;
     turn.live = live;
     const report: WitnessReport = reason === undefined ? { sessionId, live } : { sessionId, live, reason };
-    await this.#client.request(WITNESS, report);
+    turn.isOnRecord = this.#client.request(WITNESS, report).then((answer) => answer !== undefined);
+    return turn.isOnRecord;
+  }
+
+  /**
+   * For an action that will have no record. Gives the reason why it may not go ahead, or null if it may. A client
+   * that still took one of these turns for witnessed would send a follow-up, and nothing would stop a repeat.
+   */
+  async releaseUnrecorded(sessions: readonly Session[], reason: string): Promise<string | null> {
+    const heard = await Promise.all(
+      sessions.map(
+        async (session) => (await this.trust(session, false, reason)) || session.turn.state !== "open",
+      ),
+    );
+    return heard.includes(false) || !this.#client.agentIsWell ? NOT_RECORDED : null;
   }
 
   cover({ id: sessionId }: Session, covered: string): void {

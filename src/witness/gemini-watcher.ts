@@ -162,13 +162,14 @@ export class GeminiWatcher implements Watcher {
     const [parent] = delegating;
     if (parent !== undefined && waiting.length + delegating.length === 1)
       return this.calls.keep(this.calls.begin(parent, null, commandUse(command, cwd)), "shell", lifeline);
-    return this.#unplaced(open, announced.length > 0 ? announced : waiting);
+    return this.#unplaced(announced.length > 0 ? announced : waiting);
   }
 
   /** The command may be any of these calls, so it runs only if all of them may. */
-  async #unplaced(open: readonly Session[], candidates: readonly Call[]): Promise<string> {
+  async #unplaced(candidates: readonly Call[]): Promise<string> {
     const reason = "a command could not be told from those of other conversations";
-    await Promise.all(open.map((session) => this.calls.trust(session, false, reason)));
+    const objection = await this.calls.releaseUnrecorded(this.sessions.unfinished(), reason);
+    if (objection !== null) return `refuse\n${objection}`;
     const refusals = await Promise.all(candidates.map((call) => this.calls.release(call)));
     const refusal = refusals.find((each) => each !== null);
     return refusal === undefined ? UNKEPT : `refuse\n${refusal}`;

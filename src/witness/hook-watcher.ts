@@ -52,8 +52,8 @@ export class HookWatcher implements Watcher {
     // It may be an agent that a command has started, or a sub-agent that we cannot place.
     if (event.type !== "before" || event.use === null) return "";
     const reason = `"${event.use.title}" ran in a session that is not ours`;
-    await Promise.all(this.sessions.open().map((each) => this.calls.trust(each, false, reason)));
-    return "";
+    const refusal = await this.calls.releaseUnrecorded(this.sessions.unfinished(), reason);
+    return refusal === null ? "" : this.hooks.refusal(refusal);
   }
 
   async #take(session: Session, event: HookEvent): Promise<string> {
@@ -149,9 +149,9 @@ export class HookWatcher implements Watcher {
     const call = soleAmong(matches);
     if (call !== undefined) return this.calls.keep(call, "shell", lifeline);
     // With a command waiting, a hook of the user's may have rewritten it. The agent's own report then counts.
-    if (waiting.length === 0 && this.hooks.announcesFirst)
-      await this.calls.trust(session, false, "a command ran that no hook had reported");
-    return UNKEPT;
+    if (waiting.length > 0 || !this.hooks.announcesFirst) return UNKEPT;
+    const refusal = await this.calls.releaseUnrecorded([session], "a command ran that no hook had reported");
+    return refusal === null ? UNKEPT : `refuse\n${refusal}`;
   }
 
   async mcp({ session, tool, args, lifeline }: McpStart): Promise<string> {

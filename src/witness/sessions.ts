@@ -2,7 +2,7 @@
 import type { Session, Turn } from "./calls.js";
 
 export function newTurn(state: Turn["state"]): Turn {
-  return { state, live: null, calls: new Map() };
+  return { state, live: null, isOnRecord: Promise.resolve(false), calls: new Map() };
 }
 
 export class Sessions {
@@ -16,6 +16,13 @@ export class Sessions {
   /** Those with a turn under way. */
   open(): Session[] {
     return [...new Set(this.#byId.values())].filter(({ turn }) => turn.state === "open");
+  }
+
+  /** Also those whose turn has failed, since an agent may work on after an error. */
+  unfinished(): Session[] {
+    return [...new Set(this.#byId.values())].filter(
+      ({ turn }) => turn.state === "open" || turn.state === "failed",
+    );
   }
 
   add(id: string, cwd: string, relayed: Set<string>): Session {

@@ -41,7 +41,7 @@ export function scratch(t) {
 
 export async function connect(
   cwd,
-  { env = {}, answer = () => ({ run: true }), session = {}, wrapper = [] } = {},
+  { env = {}, answer = () => ({ run: true }), session = {}, takesReports = true, wrapper = [] } = {},
 ) {
   const heard = [];
   const responses = new Map();
@@ -54,6 +54,12 @@ export async function connect(
       const { id, method, params } = message;
       if (method === undefined) return responses.get(id)(message.result);
       heard.push(message);
+      if (method === WITNESS && !takesReports && id !== undefined)
+        return link.send({
+          jsonrpc: "2.0",
+          id,
+          error: { code: -32603, message: "It could not be recorded" },
+        });
       const result = method === ACTION ? await answer(params) : {};
       if (id !== undefined) link.send({ jsonrpc: "2.0", id, result });
     },

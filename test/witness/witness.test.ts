@@ -121,6 +121,13 @@ describe("trust in a witnessed agent", () => {
     assert.deepEqual(c.lines("effects"), ["once"]);
   });
 
+  it("lets no command run unrecorded while the client may still believe in it", async (t) => {
+    const c = await start(t, { env: { HOOKS: "off" }, takesReports: false });
+    await c.prompt({ command: EFFECT });
+    assert.deepEqual(c.lines("effects"), []);
+    assert.match(c.text("results"), /could not record this action first/);
+  });
+
   it("rests on the hooks alone when a wrapper empties the environment", async (t) => {
     const c = await start(t, { wrapper: ["env", "-i", `PATH=${process.env.PATH}`] });
     void c.prompt(
