@@ -3,7 +3,7 @@
 import { isRead, type ToolCall } from "./journal.js";
 import type { Action, Prompt } from "./model.js";
 
-/** `done`: an equal call has completed. `unconfirmed`: a call that may be the same may have taken effect. */
+/** `done`: an equal call has its result. `unconfirmed`: a call that may be the same may have taken effect. */
 export type GuardRuling =
   { readonly type: "free" } | { readonly type: "done" | "unconfirmed"; readonly earlier: ToolCall };
 
@@ -47,15 +47,16 @@ export function guardRequest(guarded: readonly ToolCall[], request: Omit<Action,
 }
 
 /**
- * The boundary shows whole inputs and true results. Real turns run their tests many times, so a call that failed
- * may run again, and so may one that is asked for anew after its recorded result and some other work.
+ * The boundary shows whole inputs and true results. Real turns run their tests many times, so a command that
+ * failed may run again, and so may any call that is asked for anew after its recorded result and some other work.
  */
 export function guardAction(guarded: readonly ToolCall[], repeats: Repeats, input: string): GuardRuling {
   const equal = guarded.filter((call) => call.input === input);
   const unknown = equal.find(({ witnessed }) => witnessed === "started");
   if (unknown !== undefined) return { type: "unconfirmed", earlier: unknown };
   const last = equal.at(-1);
-  return last?.status === "completed" && !repeats.released.includes(input)
+  const mayRetry = last?.status === "failed" && last.kind === "execute";
+  return last !== undefined && !mayRetry && !repeats.released.includes(input)
     ? { type: "done", earlier: last }
     : FREE;
 }

@@ -152,6 +152,9 @@ function refuse(
 ): void {
   const { signature: _, unattributed: __, ...action } = request;
   track(draft, request, null);
+  // An action is asked for before its permission is, and without that it will not run.
+  if (request.boundary === undefined)
+    draft.turn.started = draft.turn.started.filter(({ id }) => id !== request.id);
   draft.turn.spoiled ??= spoils;
   saveSpoiled(draft);
   save(draft, (change) => {

@@ -96,7 +96,8 @@ function liveCalls({ calls }: TurnState): OpenCall[] {
 
 /** What the agent itself still has under way. */
 export function openWork(turn: TurnState): string[] {
-  return [...liveCalls(turn).map(({ title }) => title), ...turn.background];
+  const calls = [...liveCalls(turn), ...(turn.rules.givesResults ? turn.started : [])];
+  return [...new Set(calls.map(({ title }) => title)), ...turn.background];
 }
 
 export function hasLiveWork(turn: TurnState): boolean {

@@ -20,6 +20,8 @@ export interface TurnRules {
   readonly interactive: boolean;
   readonly hasLedger: boolean;
   readonly seesCommands: boolean;
+  /** The agent promises a result for each action. Hooks cannot, since they miss the end of some calls. */
+  readonly givesResults: boolean;
   /** The turn began on an earlier connection, so what it reports may be a replay. */
   readonly rejoins: boolean;
 }

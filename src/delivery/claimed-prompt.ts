@@ -7,6 +7,10 @@ import { countChange } from "./telemetry.js";
 
 /** One prompt, being worked on under its conversation's lease. */
 export class ClaimedPrompt {
+  /** How many changes have been made, and which of them `view` shows. */
+  private made = 0;
+  private shown = 0;
+
   constructor(
     readonly context: Context,
     readonly log: ConversationLog,
@@ -47,7 +51,11 @@ export class ClaimedPrompt {
   }
 
   async change(decide: Decision, deferred?: boolean): Promise<void> {
+    const number = ++this.made;
     const after = await this.log.change(this.prompt.key, decide, deferred);
+    // A completion can resolve ahead of the changes before it.
+    if (number < this.shown) return;
+    this.shown = number;
     const before = this.view;
     this.view = after;
     countChange(before, after);

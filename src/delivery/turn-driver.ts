@@ -62,6 +62,7 @@ export class TurnDriver implements TurnListener {
       interactive,
       hasLedger: client.ledger !== null,
       seesCommands: client.commands !== undefined,
+      givesResults: client.witness?.state === "live",
       rejoins: setting.shown !== undefined,
     };
     this.key = claimed.prompt.key;

@@ -39,7 +39,13 @@ export class TurnWork {
   constructor(private readonly setting: WorkSetting) {
     const { clock, backgroundMs } = setting;
     const limits = { idleMs: NEVER, turnMs: null, backgroundMs, lateMs: 0 };
-    const traits = { interactive: false, hasLedger: false, seesCommands: true, rejoins: false };
+    const traits = {
+      interactive: false,
+      hasLedger: false,
+      seesCommands: true,
+      givesResults: false,
+      rejoins: false,
+    };
     this.state = newTurn({ ...limits, ...traits }, clock.monotonic());
   }
 

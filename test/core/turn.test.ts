@@ -120,6 +120,19 @@ test("an open call or background work keeps the turn going, up to the bound", ()
   assert.equal(played(tool("pending"), say("On second thought, no."), END).now, 0);
 });
 
+test("an action with no result keeps the turn going, if its agent promises one and it was not denied", () => {
+  const waited = (rules, ...more) => {
+    const turn = liveTurn(rules);
+    turn.take({ type: "act", request: REQUEST }, ...more, say("started"), END);
+    return turn.wait().now;
+  };
+  const denial = { type: "deny", request: REQUEST, unwanted: null };
+  assert.deepEqual(
+    [waited({ givesResults: true }), waited({}), waited({ givesResults: true }, denial)],
+    [60_000, 0, 0],
+  );
+});
+
 test("a call that the agent never got past, or that dies with it, is no normal end", () => {
   assert.equal(played(say("Shipping"), tool("in_progress"), END).ending().failure.cause, "timeout");
   const died = { type: "cut", failure: { cause: "agent-exited", detail: "" } };

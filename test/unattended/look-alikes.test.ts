@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { ToolCalls } from "../../src/acp/tool-calls.js";
-import { guardRequest } from "../../src/core/guard.js";
+import { guardAction, guardRequest, NO_REPEATS } from "../../src/core/guard.js";
 import { toolCallsIn } from "../../src/core/journal.js";
 
 /** A call is what its update shows, and what its request shows. `result` is the raw update that ends the first. */
@@ -41,4 +41,10 @@ test("a command that is called completed is done only if its exit code can be tr
   assert.equal(ruling(shell(), shell(), { hidesExitCodes: true }), "unconfirmed");
   assert.equal(ruling(shell(), shell(), { result: { rawOutput: { metadata: { exit: 1 } } } }), "unconfirmed");
   assert.equal(ruling(shell(), shell(), { result: { rawOutput: { exit_code: 0 } } }), "done");
+});
+
+test("at the boundary a failed command may run again, and any other failed call gets its recorded result", () => {
+  const after = (kind) =>
+    guardAction([{ kind, input: "i", witnessed: "ended", status: "failed" }], NO_REPEATS, "i").type;
+  assert.deepEqual([after("execute"), after("other")], ["free", "done"]);
 });
