@@ -4,8 +4,14 @@ export { type Outbox, openOutbox, type PauseRecord, type PromptInput } from "./a
 export type { RetryOptions } from "./api/open-proxy.js";
 export type { OutboxOptions } from "./api/options.js";
 export type { Preview } from "./api/preview.js";
-export type { Filter, Group } from "./api/selection.js";
+export type { Filter, Group, ListOptions } from "./api/selection.js";
 export { withRetry } from "./api/with-retry.js";
+export { AcpRetryError, type ErrorCode } from "./core/errors.js";
 export type { AgentName } from "./core/processes.js";
-export type { PromptRecord } from "./core/record.js";
+export type { Account, PromptRecord } from "./core/record.js";
+export type { Cost, Usage } from "./core/spending.js";
+export type { State } from "./core/states.js";
+export type { Diff, TranscriptEntry } from "./core/transcript.js";
+export type { Stats } from "./delivery/stats.js";
+export type { Update, WatchOptions } from "./delivery/updates.js";
 export { type LedgerOptions, withLedger } from "./ledger/with-ledger.js";

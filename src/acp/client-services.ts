@@ -6,6 +6,7 @@ import type { Request } from "../core/agent-client.js";
 import type { Action } from "../core/model.js";
 import type { StopOptions } from "../core/process-state.js";
 import { INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, RpcError } from "../rpc/peer.js";
+import { detailsOf } from "./call-details.js";
 import type { ClientOptions, TerminalHandlers } from "./client-options.js";
 import type { LiveTurn } from "./live-turn.js";
 import { PERMISSION } from "./methods.js";
@@ -60,6 +61,7 @@ export class ClientServices {
     const turn = turns.length === 1 ? first.listener : sharedGate(turns.map(({ listener }) => listener));
     const tools = turns.length === 1 ? first.tools : new ToolCalls();
     let action = tools.request(ask.toolCall);
+    if (turns.length === 1) first.listener.report(detailsOf(action.id, ask.toolCall));
     if (turn.isGuarded) {
       await turn.owing(sleep(this.clock, LATE_INPUT_MS));
       action = tools.asRequest(action.id);
@@ -162,8 +164,12 @@ export async function answerAtBoundary(
   params: unknown,
   turn: LiveTurn | undefined,
 ): Promise<unknown> {
-  if (method === ACTION)
-    return turn?.listener.act(actionAtBoundary(parse(schemas.actionRequest, params))) ?? NO_TURN;
+  if (method === ACTION) {
+    if (turn === undefined) return NO_TURN;
+    const request = parse(schemas.actionRequest, params);
+    turn.listener.report(detailsOf(request.toolCallId, { rawInput: request.input }));
+    return turn.listener.act(actionAtBoundary(request));
+  }
   await turn?.listener.witnessed(parse(schemas.witnessReport, params));
   return {};
 }

@@ -5,6 +5,7 @@ import type { Answer, Outgoing, TurnListener } from "../core/agent-client.js";
 import { hiddenFailure } from "../core/turn-end.js";
 import type { Failure } from "../core/verdicts.js";
 import { type Reply, type RpcError, rpcErrorOf } from "../rpc/peer.js";
+import { detailsOf, ShownTerminals } from "./call-details.js";
 import type { ClientOptions } from "./client-options.js";
 import {
   EXTENSION,
@@ -19,6 +20,7 @@ import {
 import type { Greeting } from "./greeting.js";
 import { textOf, type Update } from "./schemas.js";
 import type { OpenSession } from "./sessions.js";
+import { costIn, usageIn } from "./spending.js";
 import { ToolCalls } from "./tool-calls.js";
 import { isActivity, isChatter, showsWork } from "./updates.js";
 import { type TurnEnd, V2Turn } from "./v2-turn.js";
@@ -47,6 +49,7 @@ export class LiveTurn {
   private readonly v2: V2Turn | null;
   private readonly signals = new FailureSignals();
   private limit: LimitSigns = {};
+  private terminals: ShownTerminals | undefined;
   /** The background work that an earlier turn left. */
   private readonly olderWork: readonly string[];
   /** With a ledger, nothing belongs to the turn until the ledger has said that it took it. */
@@ -119,6 +122,7 @@ export class LiveTurn {
     if (isOwn && this.signals.take(type, raw)) listener.report({ type: "text", edit: { type: "reset" } });
     if (type === "usage_update") this.limit = signsInUsage(raw) ?? this.limit;
     if (!isChatter(type)) listener.report(isActivity(type) && this.isUnderWay ? HEARD_AT_WORK : HEARD);
+    if (type !== "agent_message_chunk") this.reportDetails(update, raw, isOwn);
     if (type === "tool_call" || type === "tool_call_update") {
       const action = this.tools.update(update, raw);
       if (action !== null) listener.report({ type: "tool-call", action });
@@ -128,6 +132,19 @@ export class LiveTurn {
     if (isOwn && v2 !== null && type === "state_update") this.reportBackground(end === null);
     if (isNews) this.setting.options.onUpdate(params as SessionNotification, listener.key);
     if (end !== null && !this.isOver) this.end(end);
+  }
+
+  private reportDetails({ sessionUpdate: type, toolCallId: id }: Update, raw: Fields, isOwn: boolean): void {
+    const { listener } = this;
+    if (type.startsWith("tool_call") && id !== undefined) {
+      this.terminals ??= new ShownTerminals();
+      this.terminals.note(id, raw);
+      listener.report(detailsOf(id, raw));
+    }
+    const shown = type.startsWith("terminal_") ? this.terminals?.detailsOf(raw) : null;
+    if (shown) listener.report(shown);
+    const total = type === "usage_update" && isOwn && !this.isLate ? costIn(raw) : undefined;
+    if (total !== undefined) listener.report({ type: "cost", total });
   }
 
   private takeOutput(update: Update, raw: Fields): void {
@@ -157,11 +174,11 @@ export class LiveTurn {
   }
 
   reply(reply: Reply): void {
-    const { stopReason, messageId, _meta: meta } = fieldsOf("result" in reply ? reply.result : null);
+    const { stopReason, messageId, usage, _meta: meta } = fieldsOf("result" in reply ? reply.result : null);
     if ("error" in reply) {
       this.fail(reply.error, false);
     } else if (this.v2 === null && typeof stopReason === "string") {
-      this.end({ stopReason, error: undefined, meta });
+      this.end({ stopReason, error: undefined, meta, usage });
     } else if (this.v2 !== null && typeof messageId === "string") {
       this.listener.report({ type: "acknowledged" });
       const end = this.v2.insert(messageId);
@@ -172,8 +189,10 @@ export class LiveTurn {
     }
   }
 
-  private end({ stopReason, error, meta }: TurnEnd): void {
+  private end({ stopReason, error, meta, usage: given }: TurnEnd): void {
     this.isOver = true;
+    const usage = usageIn(given, meta);
+    if (usage !== undefined) this.listener.report({ type: "usage", usage });
     if (stopReason === "error" && this.v2 !== null) {
       this.fail(rpcErrorOf(error ?? { message: "it gave no details" }), true);
       return;

@@ -6,6 +6,7 @@ export interface TurnEnd {
   /** With the stop reason `error`, the failure, if the agent gave it. */
   readonly error: unknown;
   readonly meta: unknown;
+  readonly usage?: unknown;
 }
 
 /** Whether the session has foreground work after this update. `unknown` and custom states change nothing. */
@@ -63,7 +64,7 @@ export class V2Turn {
     this.busy = isBusyAfter(update, wasBusy);
     if (!wasBusy || this.busy) return null;
     const stopReason = typeof update.stopReason === "string" ? update.stopReason : "unspecified";
-    const end = { stopReason, error: update.error ?? undefined, meta: update._meta };
+    const end = { stopReason, error: update.error ?? undefined, meta: update._meta, usage: update.usage };
     if (this.inserted) return end;
     for (const [id, known] of this.echoed) this.echoed.set(id, known ?? end);
     return null;

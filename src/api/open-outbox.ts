@@ -8,7 +8,10 @@ import type { Meta, Resolution } from "../core/model.js";
 import { RESOLUTIONS } from "../core/orders.js";
 import { type PromptRecord, type PromptView, recordOf } from "../core/record.js";
 import type { Cause } from "../core/verdicts.js";
+import type { TranscriptEntry } from "../core/transcript.js";
 import type { Outbox as InnerOutbox } from "../delivery/outbox.js";
+import type { Stats } from "../delivery/stats.js";
+import type { Update, WatchOptions } from "../delivery/updates.js";
 import { parseEntry } from "../inbox/entry.js";
 import { defaultDb } from "./environment.js";
 import { type InboxFile, type InboxOptions, readInboxFile } from "./inbox-file.js";
@@ -21,6 +24,8 @@ import {
   filterSchema,
   type Group,
   groupsOf,
+  type ListOptions,
+  listSchema,
   type Order,
   orderMany,
   select,
@@ -61,8 +66,16 @@ export interface Outbox {
   /** Waits until the prompt is final, held or blocked, or until delivery cannot go on. */
   settled(key: string, options?: AbortSignal | { signal?: AbortSignal }): Promise<PromptRecord>;
   get(key: string): Promise<PromptRecord | null>;
-  /** In the order stored. */
-  list(filter?: Filter): Promise<PromptRecord[]>;
+  /** In the order stored. For pages, give `limit`, and the last key of the page before as `after`. */
+  list(options?: ListOptions): Promise<PromptRecord[]>;
+  /** What the agent said and did, in all attempts. It is empty once the prompt is pruned. */
+  transcript(key: string): Promise<TranscriptEntry[]>;
+  /**
+   * Follows a prompt, whichever process delivers it, and ends with the state in which it has settled. Throws
+   * `closed` if this outbox closes first: go on in another, with the last cursor as `after`.
+   */
+  watch(key: string, options?: WatchOptions): AsyncIterableIterator<Update>;
+  stats(): Promise<Stats>;
   /** The prompts that need someone, grouped by cause. */
   groups(filter?: Filter): Promise<Group[]>;
   /** Settles a held prompt on your word. "resend" also takes a rejected one. */
@@ -108,6 +121,7 @@ const inboxOptions = z.strictObject({
   encoding: text,
 } satisfies Record<keyof InboxOptions, z.ZodType>);
 const closeOptions = z.object({ timeout: z.number().nonnegative().optional() });
+const watchOptions = z.strictObject({ after: text, signal: z.instanceof(AbortSignal).optional() });
 const pruneOptions = z.object({ olderThan: z.string('expected a duration with a unit, such as "30d"') });
 
 /** Opens a durable outbox and, given an agent, starts delivering whatever is open in it. */
@@ -171,8 +185,17 @@ export function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
         const view = await outbox.get(keyOf(key));
         return view && recordOf(view);
       }),
-    list: (filter = {}) =>
-      outbox.serve(async () => recordsOf(select(outbox, check(filterSchema, filter, "filter"), true))),
+    list: (options = {}) =>
+      outbox.serve(async () => {
+        const { after, limit, ...filter } = check(listSchema, options, "filter");
+        const start = after === undefined ? 0 : (await outbox.read(after)).prompt.position;
+        return recordsOf(select(outbox, filter, true, start), limit);
+      }),
+    transcript: (key) => outbox.serve(async () => outbox.transcript(keyOf(key))),
+    async *watch(key, options = {}) {
+      yield* outbox.updates(keyOf(key), check(watchOptions, options, "options"));
+    },
+    stats: () => outbox.serve(() => outbox.stats()),
     groups: (filter = {}) =>
       outbox.serve(async () =>
         groupsOf(outbox, select(outbox, check(filterSchema, filter, "filter"), false)),
@@ -214,9 +237,9 @@ export function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
   };
 }
 
-async function recordsOf(views: AsyncIterable<PromptView>): Promise<PromptRecord[]> {
+async function recordsOf(views: AsyncIterable<PromptView>, limit?: number): Promise<PromptRecord[]> {
   const records: PromptRecord[] = [];
-  for await (const view of views) records.push(recordOf(view));
+  for await (const view of views) if (records.push(recordOf(view)) === limit) break;
   return records;
 }
 

@@ -26,11 +26,25 @@ export interface Filter {
 export const STATE_CHOICES: readonly NonNullable<Filter["state"]>[] = [...STATE_NAMES, "held"];
 export const CAUSE_CHOICES: readonly Trouble[] = [...(Object.keys(CAUSES) as Cause[]), "all-denied"];
 
-export const filterSchema: z.ZodType<Filter> = z.strictObject({
+const filterFields = {
   state: z.enum(STATE_CHOICES).optional(),
   cause: z.enum(CAUSE_CHOICES).optional(),
   since: z.union([z.date(), z.string()]).optional(),
   conversation: z.string().optional(),
+};
+export const filterSchema: z.ZodType<Filter> = z.strictObject(filterFields);
+
+export interface ListOptions extends Filter {
+  /** The most records to give. */
+  limit?: number;
+  /** The key of the last record of the page before. */
+  after?: string;
+}
+
+export const listSchema: z.ZodType<ListOptions> = z.strictObject({
+  ...filterFields,
+  limit: z.int().positive().optional(),
+  after: z.string().optional(),
 });
 
 /** Orders that are given at once, and so share a commit. */
@@ -40,12 +54,17 @@ function causeOf(view: PromptView): Trouble | null {
   return wasAllDenied(view.prompt) ? "all-denied" : (failureOf(view)?.cause ?? null);
 }
 
-/** In the order stored. */
-export async function* select(outbox: Outbox, filter: Filter, texts: boolean): AsyncGenerator<PromptView> {
+/** In the order stored, behind the position `after`. */
+export async function* select(
+  outbox: Outbox,
+  filter: Filter,
+  texts: boolean,
+  after: number = 0,
+): AsyncGenerator<PromptView> {
   const { state, cause, conversation } = filter;
   const since = startOf(filter.since);
   const states = state === undefined ? null : state === "held" ? statesIn("held") : [state];
-  for await (const view of outbox.list(states, { texts })) {
+  for await (const view of outbox.list(states, { texts, after })) {
     if (view.prompt.updatedAt < since || (cause !== undefined && causeOf(view) !== cause)) continue;
     if (conversation === undefined || view.conversation.name?.normalize() === conversation.normalize())
       yield view;

@@ -131,6 +131,10 @@ export function newPrompt(
     meta: submission.meta ?? null,
     announced: null,
     pruned: false,
+    cost: null,
+    settledBy: null,
+    settledAt: null,
+    createdAt: now,
     updatedAt: now,
   };
 }

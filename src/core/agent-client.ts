@@ -6,6 +6,8 @@ import type { BackgroundCommands } from "./link.js";
 import type { Action, Block, Session, Settings, TaskLinks, TurnRef, Witness } from "./model.js";
 import type { ProcessState, StopOptions } from "./process-state.js";
 import type { Chunk } from "./replay.js";
+import type { Cost, Usage } from "./spending.js";
+import type { CallDetails } from "./transcript.js";
 import type { Classification, Failure } from "./verdicts.js";
 
 /** A step before the prompt failed. No prompt was written, so it is never a prompt's fault. */
@@ -55,6 +57,17 @@ export type TurnEvent =
   /** Work that is neither text nor a tool call, such as an image, a plan or a slash command. */
   | { readonly type: "worked" }
   | { readonly type: "tool-call"; readonly action: Action }
+  /** For the transcript alone. It comes ahead of the other news of its call. */
+  | (CallDetails & {
+      readonly type: "details";
+      readonly id: string;
+      /** These two go on from what is known. */
+      readonly moreOutput?: string | undefined;
+      readonly addsDiffs?: boolean;
+    })
+  /** The session's running total. */
+  | { readonly type: "cost"; readonly total: Cost }
+  | { readonly type: "usage"; readonly usage: Usage }
   | { readonly type: "action-result"; readonly result: ActionResult }
   /** All that the agent itself lists as still at work for this turn. */
   | { readonly type: "background"; readonly work: readonly string[] }

@@ -1,5 +1,5 @@
 // The steps that decisions are made of. Each gives a new Change, and notes what it did in the timeline.
-import type { Attempt, Change, Conversation, Prompt, PromptEvent, PromptState } from "./model.js";
+import type { Attempt, Change, Conversation, Prompt, PromptEvent, PromptState, SettledBy } from "./model.js";
 import { type Move, phaseOf, stateAfter } from "./states.js";
 import { type Failure, type Reason, verdictFor, weigh } from "./verdicts.js";
 
@@ -39,6 +39,10 @@ export function copyOf(prompt: Prompt): Prompt {
     meta: prompt.meta,
     announced: prompt.announced,
     pruned: prompt.pruned,
+    cost: prompt.cost,
+    settledBy: prompt.settledBy,
+    settledAt: prompt.settledAt,
+    createdAt: prompt.createdAt,
     updatedAt: prompt.updatedAt,
   };
 }
@@ -72,11 +76,24 @@ export function withFailure(change: Change, failure: Failure): Change {
   return note(withPrompt(change, { failure }), { type: "failure", ...failure });
 }
 
+const SETTLED_BY: Partial<Record<Move, SettledBy>> = {
+  finish: "agent",
+  reject: "agent",
+  "find-done": "verify",
+  done: "user",
+  drop: "user",
+  cancel: "user",
+};
+
 /** The only way in which a prompt's state changes. */
-export function move(change: Change, step: Move): Change {
+export function move(
+  change: Change,
+  step: Move,
+  settledBy: SettledBy | null = SETTLED_BY[step] ?? null,
+): Change {
   const state = stateAfter(change.prompt.state, step);
   const moved = changeOf(
-    Object.assign(copyOf(change.prompt), { state }),
+    Object.assign(copyOf(change.prompt), { state, settledBy }),
     change.conversation,
     change.events,
     change.text,

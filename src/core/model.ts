@@ -1,6 +1,8 @@
 // What the outbox stores. These shapes are part of the file format: change them only with a migration.
 import type { LedgerState } from "./ledger.js";
+import type { Cost, Usage } from "./spending.js";
 import type { State } from "./states.js";
+import type { Transcribed, TranscriptEntry } from "./transcript.js";
 import type { Failure, Reason } from "./verdicts.js";
 
 /** A block of a prompt. The core reads only its text. */
@@ -47,6 +49,9 @@ export interface Attempt {
   readonly crashed?: true;
   /** What the session's history showed once the turn was over. */
   readonly replay?: { readonly finding: "present" | "absent"; readonly mayBeLate: boolean };
+  /** Missing while its transcript is empty. */
+  readonly transcribed?: Transcribed;
+  readonly usage?: Usage;
 }
 
 /** Whether the agent asks before each side effect of a turn. `off` holds for the rest of the turn. */
@@ -77,6 +82,9 @@ export interface Verified {
 /** The user's own fields of a prompt, as JSON. */
 export type Meta = Readonly<Record<string, unknown>>;
 
+/** On whose word a prompt is final. */
+export type SettledBy = "agent" | "verify" | "user";
+
 export interface Prompt {
   readonly key: string;
   /** The order stored, over the whole outbox. */
@@ -106,6 +114,12 @@ export interface Prompt {
   /** The last hold that `onHeld` is known to have heard of. */
   readonly announced: string | null;
   readonly pruned: boolean;
+  /** Over all its attempts. */
+  readonly cost: Cost | null;
+  /** These two are null unless it is final. */
+  readonly settledBy: SettledBy | null;
+  readonly settledAt: number | null;
+  readonly createdAt: number;
   readonly updatedAt: number;
 }
 
@@ -159,6 +173,8 @@ export interface Conversation {
   readonly openTurn: OpenTurn | null;
   /** An earlier turn that its ledger still called running when the last attempt began. */
   readonly stillRunning?: OpenTurn | undefined;
+  /** The last running total that its agent reported. */
+  readonly spent?: Cost & { readonly sessionId: string };
   /** Why its unsent prompts cannot go. */
   readonly pauseReason: Failure | null;
   /** The run that has done all it can for it. Only a later run, or a word from the user, looks again. */
@@ -233,6 +249,8 @@ export interface Change extends PromptState {
   readonly events: readonly PromptEvent[];
   /** The answer so far, if it changed. Null removes it. */
   readonly text?: string | null;
+  /** What the transcript gains. It is set last, since the steps in change.ts do not carry it on. */
+  readonly transcript?: readonly TranscriptEntry[];
 }
 
 /** `isNext`: no prompt of its conversation is due before this one. */

@@ -1,6 +1,7 @@
 import { sends } from "./change.js";
 import type { ToolCall } from "./journal.js";
-import type { Action, Block, Meta, PromptState } from "./model.js";
+import type { Action, Block, Meta, PromptState, SettledBy } from "./model.js";
+import { type Cost, type Usage, withUsage } from "./spending.js";
 import { phaseOf, type State } from "./states.js";
 import { type Cause, type Failure, leastSafe, type Reason, type Verdict, verdictFor } from "./verdicts.js";
 
@@ -29,6 +30,16 @@ export interface PromptRecord {
   readonly priority: number;
   /** It is not sent before this time, in ISO 8601. */
   readonly runAt: string | null;
+  /** The folder in which it runs. Null if it names none and has had no session. */
+  readonly cwd: string | null;
+  /** When it was stored, in ISO 8601. */
+  readonly createdAt: string;
+  /** When it became final, and on whose word. */
+  readonly settledAt: string | null;
+  readonly settledBy: SettledBy | null;
+  /** These two cover all its attempts, and are null if the agent does not tell. */
+  readonly usage: Usage | null;
+  readonly cost: Cost | null;
   /** The other fields that it was stored with. Null if there were none, and once it is pruned. */
   readonly meta: Meta | null;
   /** Only if there was any: the work that still ran long after the turn's end, and that had to be stopped. */
@@ -39,8 +50,6 @@ export interface PromptRecord {
 export interface Account extends PromptRecord {
   /** ACP content blocks. Null once it is pruned. */
   readonly prompt: readonly Block[] | null;
-  /** The folder in which it ran. Null if it has had no session. */
-  readonly cwd: string | null;
   readonly actions: readonly {
     readonly attempt: number;
     readonly kind: string;
@@ -93,6 +102,12 @@ export function recordOf(view: PromptView): PromptRecord {
     denied: prompt.denied,
     priority: prompt.priority,
     runAt: prompt.runAt === 0 ? null : new Date(prompt.runAt).toISOString(),
+    cwd: conversation.session?.cwd ?? conversation.folder?.path ?? null,
+    createdAt: new Date(prompt.createdAt).toISOString(),
+    settledAt: prompt.settledAt === null ? null : new Date(prompt.settledAt).toISOString(),
+    settledBy: prompt.settledBy,
+    usage: prompt.attempts.reduce<Usage | null>((sum, { usage }) => withUsage(sum, usage), null),
+    cost: prompt.cost,
     meta: prompt.meta,
     ...(stopped && { stopped }),
   };
@@ -106,7 +121,7 @@ export function accountOf(
   const actions = toolCalls.map(({ attempt, kind, title, status, grantedAt, result }) => {
     return { attempt, kind, title, status, granted: grantedAt !== null, ...result };
   });
-  return { ...recordOf(view), prompt, cwd: view.conversation.session?.cwd ?? null, actions };
+  return { ...recordOf(view), prompt, actions };
 }
 
 /**

@@ -49,7 +49,7 @@ export function decideRecovery(current: PromptState, facts: RecoveryFacts, polic
     change = withLastAttempt(change, { replay: { finding, mayBeLate } });
   if (verified !== null) {
     change = note(change, { type: "verified", ...verified });
-    if (verified.answer === "done") return move(change, "done");
+    if (verified.answer === "done") return move(change, "done", "verify");
     if (verified.answer === "not-done")
       change = withPrompt(change, { unguarded: change.prompt.attempts.length });
   }

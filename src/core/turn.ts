@@ -96,6 +96,14 @@ function take(draft: Draft, input: TurnInput): void {
     case "tool-call":
       actions.report(draft, input.action);
       break;
+    case "details":
+      break;
+    case "cost":
+      turn.checkpointAt ??= now + CHECKPOINT_MS;
+      break;
+    case "usage":
+      saveSoon(draft, (change) => withLastAttempt(change, { usage: input.usage }));
+      break;
     case "ask":
       actions.ask(draft, input.request);
       break;

@@ -6,6 +6,7 @@ import type { Outcome } from "../core/failure-kinds.js";
 import type { Block, Decision, TimelineEvent, Verified } from "../core/model.js";
 import type { Account, PromptView } from "../core/record.js";
 import type { OnInterrupted } from "../core/recovery.js";
+import type { TranscriptEntry } from "../core/transcript.js";
 
 /** The options that shape delivery, checked and with their defaults. */
 export interface Policy {
@@ -78,6 +79,8 @@ export interface ConversationLog {
   /** Null once it is pruned. */
   content(key: string): Promise<readonly Block[] | null>;
   timeline(key: string): Promise<TimelineEvent[]>;
+  /** Only where transcripts are kept. */
+  transcript?(key: string): Promise<TranscriptEntry[]>;
   exchanges(): Promise<Exchange[]>;
 }
 

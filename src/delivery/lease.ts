@@ -4,7 +4,8 @@ import { AcpRetryError } from "../core/errors.js";
 import type { Block, Conversation, Decision, Prompt, TimelineEvent } from "../core/model.js";
 import type { PromptView } from "../core/record.js";
 import { phaseOf } from "../core/states.js";
-import { contentOfKey, storedPrompts, timelineOfKey, wholeView } from "../store/reads.js";
+import type { TranscriptEntry } from "../core/transcript.js";
+import { contentOfKey, storedPrompts, storedTranscript, timelineOfKey, wholeView } from "../store/reads.js";
 import { evicted, stamped } from "../store/rules.js";
 import type { Claim, PromptWrite, Store } from "../store/store.js";
 import type { ConversationLog, Exchange } from "./context.js";
@@ -40,6 +41,7 @@ interface Outcome {
   readonly before: PromptView;
   readonly after: PromptView;
   readonly events: readonly TimelineEvent[];
+  readonly transcript: readonly TranscriptEntry[] | undefined;
 }
 
 /** A change that is not yet durable. */
@@ -123,14 +125,19 @@ export class Lease implements ConversationLog {
 
   private apply(entry: Entry, decide: Decision): Outcome {
     const before = this.viewOf(entry);
-    const { prompt, conversation, events, text } = decide(before, entry.isHead);
+    const { prompt, conversation, events, text, transcript } = decide(before, entry.isHead);
     const at = this.holder.clock.now();
     entry.prompt = stamped(entry.prompt, prompt, at);
     if (text !== undefined) entry.text = text;
     // A pause is about one prompt. The next one deserves a try of its own.
     const isOver = phaseOf(prompt.state) === "final" && conversation.pausedBy !== null;
     this.conversation = isOver ? { ...conversation, pausedBy: null } : conversation;
-    return { before, after: this.viewOf(entry), events: events.map((event) => ({ ...event, at })) };
+    return {
+      before,
+      after: this.viewOf(entry),
+      events: events.map((event) => ({ ...event, at })),
+      transcript,
+    };
   }
 
   private viewOf({ prompt, text }: Entry): PromptView {
@@ -238,6 +245,11 @@ export class Lease implements ConversationLog {
     return timelineOfKey(this.holder.store, key);
   }
 
+  async transcript(key: string): Promise<TranscriptEntry[]> {
+    await this.save();
+    return storedTranscript(this.holder.store, (this.entryOf(key) as Entry).prompt.position);
+  }
+
   async exchanges(): Promise<Exchange[]> {
     const { store } = this.holder;
     await this.save();
@@ -259,8 +271,10 @@ export class Lease implements ConversationLog {
 function writesOf(changes: readonly Unsaved[]): Map<Entry, PromptWrite> {
   const writes = new Map<Entry, PromptWrite>();
   for (const { entry, outcome } of changes) {
-    const events = writes.get(entry)?.events.concat(outcome.events) ?? outcome.events;
-    writes.set(entry, { prompt: entry.prompt, events, text: textWrite(entry) });
+    const earlier = writes.get(entry);
+    const events = earlier?.events.concat(outcome.events) ?? outcome.events;
+    const transcript = earlier?.transcript?.concat(outcome.transcript ?? []) ?? outcome.transcript;
+    writes.set(entry, { prompt: entry.prompt, events, transcript, text: textWrite(entry) });
   }
   return writes;
 }

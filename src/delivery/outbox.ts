@@ -8,14 +8,24 @@ import { type Pause, waitAfter } from "../core/pause.js";
 import { isSettled, type PromptView } from "../core/record.js";
 import type { State } from "../core/states.js";
 import type { Failure } from "../core/verdicts.js";
+import { folded, lastWords, type TranscriptEntry } from "../core/transcript.js";
 import type { InboxEntry } from "../inbox/entry.js";
 import type { Identity } from "../store/identity.js";
-import { contentOfKey, firstView, storedPrompts, timelineOfKey, wholeView } from "../store/reads.js";
+import {
+  contentOfKey,
+  firstView,
+  storedPrompts,
+  storedTranscript,
+  timelineOfKey,
+  wholeView,
+} from "../store/reads.js";
 import { unknownKey } from "../store/rules.js";
 import type { Store } from "../store/store.js";
 import { HoldNotices, type OnHeld } from "./hold-notices.js";
 import { changePause, readPause, type WorkerContext } from "./stored-records.js";
+import { type Stats, statsOf } from "./stats.js";
 import { submissionOf } from "./submission.js";
+import { type Update, Updates, type WatchOptions } from "./updates.js";
 import { type Waiter, Waiters } from "./waiters.js";
 import { Worker, type WorkerEnd } from "./worker.js";
 
@@ -56,6 +66,7 @@ export class Outbox {
   stopped: WorkerEnd | null = null;
   private readonly store: Store;
   private readonly waiters: Waiters;
+  private readonly watches: Updates;
   private readonly notices: HoldNotices | undefined;
   private worker: Worker | null = null;
   private life: Promise<void> = Promise.resolve();
@@ -69,9 +80,16 @@ export class Outbox {
 
   constructor(private readonly parts: OutboxParts) {
     this.store = parts.store;
-    this.waiters = new Waiters(parts.store, (view) =>
-      isSettled(view, parts.delivery === null ? null : (this.worker?.id ?? Number.POSITIVE_INFINITY)),
-    );
+    const isAtRest = (view: PromptView): boolean =>
+      isSettled(view, parts.delivery === null ? null : (this.worker?.id ?? Number.POSITIVE_INFINITY));
+    this.waiters = new Waiters(parts.store, isAtRest);
+    this.watches = new Updates({
+      store: parts.store,
+      clock: parts.clock,
+      // With no worker of our own, another's word that it is held is all that we will get.
+      isSettled: (view) => (this.stopped === null ? isAtRest(view) : isSettled(view, null)),
+      serve: (request) => this.serve(request),
+    });
     this.notices =
       parts.onHeld && new HoldNotices(parts.store, parts.clock, parts.onHeld, parts.warn ?? (() => {}));
     void parts.store.refused?.then((error) => this.worker?.fail(error));
@@ -246,9 +264,9 @@ export class Outbox {
   /** In the order stored, with no more than one long text in memory at a time. */
   async *list(
     states: readonly State[] | null,
-    { texts = true }: { readonly texts?: boolean } = {},
+    { texts = true, after = 0 }: { readonly texts?: boolean; readonly after?: number } = {},
   ): AsyncGenerator<PromptView> {
-    for await (const stored of storedPrompts(this.store, { states, texts }))
+    for await (const stored of storedPrompts(this.store, { states, texts, after }))
       yield wholeView(this.store, stored);
   }
 
@@ -266,6 +284,20 @@ export class Outbox {
 
   timeline(key: string): Promise<TimelineEvent[]> {
     return timelineOfKey(this.store, key);
+  }
+
+  /** With one entry for each message and each tool call. */
+  async transcript(key: string): Promise<TranscriptEntry[]> {
+    const { prompt, text } = await this.read(key);
+    return folded([...(await storedTranscript(this.store, prompt.position)), ...lastWords(prompt, text)]);
+  }
+
+  updates(key: string, options: WatchOptions = {}): AsyncGenerator<Update> {
+    return this.watches.of(key, options);
+  }
+
+  stats(): Promise<Stats> {
+    return statsOf(this.store, this.parts.clock);
   }
 
   /** Stores all of them or none. */
@@ -338,6 +370,7 @@ export class Outbox {
   close(timeoutMs?: number): Promise<void> {
     this.closed ??= this.leave("gently").finally(async () => {
       this.isShut = true;
+      this.watches.wakeAll();
       await Promise.allSettled(this.requests);
       await this.store.close();
     });

@@ -49,6 +49,7 @@ export async function rejoin(
       continue;
     const toolCalls = await claimed.toolCalls();
     const turn = new TurnDriver(claimed, agent, { since: startedAt, fail: supervisor.run.fail, shown: seen });
+    turn.transcriber?.recall((await claimed.log.transcript?.(claimed.prompt.key)) ?? []);
     const policy = claimed.retryPolicy;
     const joins = await agent.admit(turn, async () => {
       await claimed.change((current) => {

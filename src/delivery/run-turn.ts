@@ -204,6 +204,7 @@ function conclude(
   const { processState, stopped } = workEnd;
   const best = turn.bestText;
   const text = best === "" && ending.type !== "answered" ? null : best;
+  const addTranscript = turn.transcriber?.end(text);
   return claimed.change((current) => {
     const { state } = turn;
     let change = withLastAttempt(begin(current), {
@@ -215,6 +216,10 @@ function conclude(
     });
     if (stopped.length > 0) change = note(change, { type: "stopped", work: stopped });
     if (state.active) change = withEvidence(change, "activity-seen");
-    return { ...endAttempt(withProcessState(change, processState), asRecorded(state, ending), policy), text };
+    change = {
+      ...endAttempt(withProcessState(change, processState), asRecorded(state, ending), policy),
+      text,
+    };
+    return addTranscript?.(change) ?? change;
   });
 }

@@ -2,6 +2,7 @@
 import type { ActionAnswer, WitnessReport } from "../core/actions.js";
 import type { OpenedTurn, Outgoing, Request, TurnEvent, TurnListener } from "../core/agent-client.js";
 import { textOf } from "../core/answer-text.js";
+import { newsOfCall } from "../core/call-news.js";
 import { begin } from "../core/change.js";
 import type { ToolCall } from "../core/journal.js";
 import { LATE_TEXT_MS } from "../core/limits.js";
@@ -13,6 +14,7 @@ import type { Failure } from "../core/verdicts.js";
 import type { Agent } from "./agent.js";
 import { withdraw } from "./assumed.js";
 import { ClaimedPrompt } from "./claimed-prompt.js";
+import { Transcriber } from "./transcriber.js";
 
 export interface TurnSetting {
   /** When the attempt began, which for a rejoin is before now. */
@@ -21,6 +23,8 @@ export interface TurnSetting {
   readonly fail: (error: unknown) => void;
   /** Only for a rejoin: how many of the turn's updates the caller has had. */
   readonly shown?: number;
+  /** It only takes the requests that come after the turn has completed. */
+  readonly isLate?: boolean;
 }
 
 export class TurnDriver implements TurnListener {
@@ -35,6 +39,8 @@ export class TurnDriver implements TurnListener {
   hasUsedTools = false;
   /** When the agent will ask its model again, if it has shown no work since it said so. */
   modelRetryAt: number | null = null;
+  /** Null in an editor, which keeps its own transcript. */
+  readonly transcriber: Transcriber | null;
 
   private opened: OpenedTurn | null = null;
   private timer: { readonly at: number; readonly callOff: () => void } | null = null;
@@ -65,6 +71,8 @@ export class TurnDriver implements TurnListener {
       givesResults: client.witness?.state === "live",
       rejoins: setting.shown !== undefined,
     };
+    const turn = { rejoins: rules.rejoins, isLate: setting.isLate === true };
+    this.transcriber = interactive ? null : new Transcriber(claimed, turn);
     this.key = claimed.prompt.key;
     this.since = setting.since;
     this.state = newTurn(rules, clock.monotonic());
@@ -80,6 +88,7 @@ export class TurnDriver implements TurnListener {
   private take(input: TurnInput): Promise<ActionAnswer | null> | null {
     const { client } = this.agent;
     const { shown = 0 } = this.setting;
+    const { started } = this.state;
     const { turn, save, deferred, effects } = step(this.state, input, {
       now: this.claimed.context.clock.monotonic(),
       linkOpen: client.open,
@@ -87,6 +96,7 @@ export class TurnDriver implements TurnListener {
       isNews: shown === 0 || this.updates > shown,
     });
     this.state = turn;
+    if (input.type !== "text" && input.type !== "heard") this.transcribe(input, effects, started);
     const saved =
       save.length > 0 &&
       this.commit((current) => save.reduce((change, part) => part(change), begin(current)), deferred);
@@ -95,6 +105,25 @@ export class TurnDriver implements TurnListener {
     this.setTimer();
     if (saved !== false) return saved.then((isDurable) => (isDurable ? this.perform(effects) : null));
     return effects.length > 0 ? Promise.resolve(this.perform(effects)) : null;
+  }
+
+  /** `started`: the actions that had no result before this input. */
+  private transcribe(input: TurnInput, effects: readonly Effect[], started: readonly Request[]): void {
+    const { transcriber } = this;
+    if (transcriber === null) return;
+    if (input.type === "cost") transcriber.cost(input.total);
+    if (input.type === "details") transcriber.detail(input);
+    const news = newsOfCall(input, effects, started, this.state);
+    if (news === null) return;
+    transcriber.detail({ type: "details", id: news.id, exitCode: news.exitCode, output: news.output });
+    transcriber.call(news, () => this.bestText);
+  }
+
+  private checkpoint(): void {
+    const text = this.bestText;
+    this.transcriber?.hear(text);
+    const isSilent = text === "" && this.claimed.view.text === null;
+    void this.commit((current) => (isSilent ? begin(current) : { ...begin(current), text }));
   }
 
   /** Gives the reply among the effects, if there is one. */
@@ -109,8 +138,7 @@ export class TurnDriver implements TurnListener {
       if (effect.type === "reply") reply = effect.answer.run && allowsNothing ? null : effect.answer;
       else if (effect.type === "refute") this.refute(effect);
       else if (effect.type === "look-for-commands") void this.lookForCommands();
-      else if (effect.type === "checkpoint")
-        void this.commit((current) => ({ ...begin(current), text: this.bestText }));
+      else if (effect.type === "checkpoint") this.checkpoint();
       else if (this.state.answer === null) this.opened?.cancel();
     }
     return reply;
@@ -120,8 +148,9 @@ export class TurnDriver implements TurnListener {
   private async commit(decide: Decision, deferred?: boolean): Promise<boolean> {
     // A handler of the caller's can end long after the turn, when the lease is no longer ours.
     if (this.onDetach === null) return false;
+    const add = this.transcriber?.take();
     try {
-      await this.claimed.change(decide, deferred);
+      await this.claimed.change(add ? (...given) => add(decide(...given)) : decide, deferred);
       return true;
     } catch (error) {
       this.setting.fail(error);
@@ -222,7 +251,7 @@ export class TurnDriver implements TurnListener {
       if (!agent.usable) return null;
       const amending = Object.create(log, { change: { value: records.amend?.bind(records) } });
       const claimed = new ClaimedPrompt(context, amending, textless);
-      const turn = new TurnDriver(claimed, agent, { since: clock.now(), fail });
+      const turn = new TurnDriver(claimed, agent, { since: clock.now(), fail, isLate: true });
       turn.take({ type: "late-request" });
       agent.turns.add(turn);
       void turn.quiet.then(() => {

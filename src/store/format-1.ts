@@ -11,7 +11,15 @@ function renamed(fields: Fields, names: Readonly<Record<string, string>>): Field
 }
 
 export function promptOfFormat1(prompt: Fields): Fields {
-  return renamed(prompt, { trouble: "failure" });
+  const { state, updatedAt, trouble, stopReason } = prompt;
+  const isAgents = state === "rejected" || (state === "completed" && stopReason === "end_turn" && !trouble);
+  const isFinal = state === "completed" || state === "cancelled" || state === "rejected";
+  return {
+    ...renamed(prompt, { trouble: "failure" }),
+    settledAt: isFinal ? updatedAt : null,
+    // A prompt of format 1 does not say whether the user or `verify` called it done.
+    settledBy: isAgents ? "agent" : state === "cancelled" ? "user" : null,
+  };
 }
 
 export function conversationOfFormat1(conversation: Fields): Fields {

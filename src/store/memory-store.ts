@@ -1,7 +1,9 @@
 import type { Clock } from "../base/clock.js";
 import { folderOf, type Submission } from "../core/admission.js";
 import type { Block, Conversation, Decision, Prompt, TimelineEvent } from "../core/model.js";
+import { type Cost, withCost } from "../core/spending.js";
 import { phaseOf, type State } from "../core/states.js";
+import type { TranscriptEntry } from "../core/transcript.js";
 import type { Failure } from "../core/verdicts.js";
 import { Batch } from "./batch.js";
 import type { Identity } from "./identity.js";
@@ -27,6 +29,8 @@ import type {
   Setting,
   Store,
   StoredPrompt,
+  Totals,
+  TranscriptRow,
   WorkerProcess,
   WorkerRow,
 } from "./store.js";
@@ -37,6 +41,7 @@ interface PromptRow {
   content: string | null;
   text: string | null;
   timeline: TimelineEvent[];
+  transcript: TranscriptEntry[];
 }
 
 interface ConversationRow {
@@ -111,6 +116,7 @@ export class MemoryStore implements Store {
           content: JSON.stringify(content),
           text: null,
           timeline,
+          transcript: [],
         };
         this.positions.set(prompt.key, prompt.position);
         this.setOpen(prompt, true);
@@ -140,7 +146,13 @@ export class MemoryStore implements Store {
         ({ prompt }) => phaseOf(prompt.state) === "final" && !prompt.pruned && prompt.updatedAt <= before,
       );
       for (const row of rows) {
-        Object.assign(row, { prompt: pruned(row.prompt), content: null, text: null, timeline: [] });
+        Object.assign(row, {
+          prompt: pruned(row.prompt),
+          content: null,
+          text: null,
+          timeline: [],
+          transcript: [],
+        });
         this.conversationOf(row.prompt).version++;
       }
       return rows.length;
@@ -199,10 +211,11 @@ export class MemoryStore implements Store {
   }
 
   private write({ conversation, version, prompts, pausedAt }: Append): void {
-    for (const { prompt, events, text } of prompts) {
+    for (const { prompt, events, transcript = [], text } of prompts) {
       const row = this.at(prompt.position);
       row.prompt = prompt;
       row.timeline.push(...events);
+      row.transcript.push(...transcript);
       if (text !== undefined) row.text = "whole" in text ? text.whole : (row.text ?? "") + text.more;
       this.setOpen(prompt, phaseOf(prompt.state) !== "final");
     }
@@ -282,6 +295,18 @@ export class MemoryStore implements Store {
     return counts;
   }
 
+  async totals(now: number): Promise<Totals> {
+    let waitingSince: number | null = null;
+    let cost: readonly Cost[] = [];
+    for (const { prompt } of this.prompts) {
+      const since = Math.max(prompt.createdAt, prompt.runAt);
+      if (prompt.state === "queued" && prompt.runAt <= now)
+        waitingSince = Math.min(waitingSince ?? since, since);
+      cost = withCost(cost, prompt.cost);
+    }
+    return { waitingSince, cost };
+  }
+
   async content(position: number): Promise<Block[] | null> {
     return this.contentAt(position);
   }
@@ -292,6 +317,11 @@ export class MemoryStore implements Store {
 
   async timeline(position: number): Promise<TimelineEvent[]> {
     return [...this.at(position).timeline];
+  }
+
+  async transcript(position: number, after: number, limit: number): Promise<TranscriptRow[]> {
+    const entries = this.at(position).transcript.slice(after, after + limit);
+    return entries.map((entry, index) => ({ number: after + index + 1, entry }));
   }
 
   /** No other process can reach it. */

@@ -2,11 +2,12 @@
 import { PAGE_SIZE } from "../core/limits.js";
 import type { Block, TimelineEvent } from "../core/model.js";
 import type { PromptView } from "../core/record.js";
-import type { Query, Store, StoredPrompt } from "./store.js";
+import type { TranscriptEntry } from "../core/transcript.js";
+import type { Query, Store, StoredPrompt, TranscriptRow } from "./store.js";
 
 /** All that the query finds, a page at a time. */
 export async function* storedPrompts(store: Store, query: Query): AsyncGenerator<StoredPrompt> {
-  for (let after = 0; ; ) {
+  for (let after = query.after ?? 0; ; ) {
     const page = await store.list({ ...query, after }, PAGE_SIZE);
     yield* page;
     if (page.length < PAGE_SIZE || page.length === query.keys?.length) return;
@@ -31,4 +32,23 @@ export async function contentOfKey(store: Store, key: string): Promise<Block[] |
 export async function timelineOfKey(store: Store, key: string): Promise<TimelineEvent[]> {
   const [found] = await store.list({ keys: [key] }, 1);
   return found === undefined ? [] : store.timeline(found.view.prompt.position);
+}
+
+export async function* transcriptRows(
+  store: Pick<Store, "transcript">,
+  position: number,
+  from: number,
+): AsyncGenerator<TranscriptRow> {
+  for (let after = from; ; ) {
+    const page = await store.transcript(position, after, PAGE_SIZE);
+    yield* page;
+    if (page.length < PAGE_SIZE) return;
+    after = (page.at(-1) as TranscriptRow).number;
+  }
+}
+
+export async function storedTranscript(store: Store, position: number): Promise<TranscriptEntry[]> {
+  const entries: TranscriptEntry[] = [];
+  for await (const { entry } of transcriptRows(store, position, 0)) entries.push(entry);
+  return entries;
 }

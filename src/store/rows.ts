@@ -4,7 +4,7 @@ import { copyOf } from "../core/change.js";
 import type { Block, Conversation, Prompt, TimelineEvent } from "../core/model.js";
 import { phaseOf } from "../core/states.js";
 import type { Failure } from "../core/verdicts.js";
-import type { StoredPrompt } from "./store.js";
+import type { StoredPrompt, TranscriptRow } from "./store.js";
 
 const BLANK: Prompt = newPrompt({ key: "", conversation: null, fingerprint: "" }, 0, 0);
 
@@ -49,6 +49,10 @@ export function promptColumns(
 export function timelineFrom(storedAt: number | undefined, rows: readonly string[]): TimelineEvent[] {
   const later = rows.flatMap((events) => JSON.parse(events) as TimelineEvent | TimelineEvent[]);
   return storedAt === undefined ? later : [{ type: "stored", at: storedAt }, ...later];
+}
+
+export function transcriptFrom(rows: readonly { number: number; entry: string }[]): TranscriptRow[] {
+  return rows.map(({ number, entry }) => ({ number, entry: JSON.parse(entry) as TranscriptRow["entry"] }));
 }
 
 export interface ListedColumns extends ConversationColumns {

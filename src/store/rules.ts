@@ -3,7 +3,7 @@ import { copyOf } from "../core/change.js";
 import { AcpRetryError } from "../core/errors.js";
 import { MAX_TEXT } from "../core/limits.js";
 import type { Decision, Prompt, PromptState } from "../core/model.js";
-import { type State, statesIn } from "../core/states.js";
+import { phaseOf, type State, statesIn } from "../core/states.js";
 import type { Append, Setting, StoredPrompt, WorkerRow } from "./store.js";
 
 /** Pruning goes in batches, so that a worker in another process never waits long for a lock. */
@@ -29,7 +29,11 @@ export function evicted(): AcpRetryError {
 
 /** The prompt after a decision, with the time of the change if there was one. */
 export function stamped(before: Prompt, after: Prompt, at: number): Prompt {
-  return after === before || after.updatedAt === at ? after : Object.assign(copyOf(after), { updatedAt: at });
+  if (after === before) return after;
+  const settledAt =
+    after.state === before.state ? after.settledAt : phaseOf(after.state) === "final" ? at : null;
+  const isStamped = after.updatedAt === at && after.settledAt === settledAt;
+  return isStamped ? after : Object.assign(copyOf(after), { updatedAt: at, settledAt });
 }
 
 /** What to write for a user's order. Null if it changes nothing. */
@@ -40,12 +44,13 @@ export function appendFor(
   at: number,
 ): Append | null {
   const before: PromptState = { prompt: stored.view.prompt, conversation: stored.view.conversation };
-  const { prompt, conversation, events, text } = decide(before, stored.isHead);
+  const { prompt, conversation, events, text, transcript } = decide(before, stored.isHead);
   const isSame = prompt === before.prompt && conversation === before.conversation;
   if (isSame && events.length === 0 && text === undefined) return null;
   const write = {
     prompt: stamped(before.prompt, prompt, at),
     events: events.map((event) => ({ ...event, at })),
+    transcript,
     text: text === undefined ? undefined : { whole: text },
   };
   return { conversation, version: stored.version, prompts: [write], pausedAt: head };

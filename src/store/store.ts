@@ -4,7 +4,9 @@
 import type { Submission } from "../core/admission.js";
 import type { Block, Conversation, Decision, Prompt, TimelineEvent } from "../core/model.js";
 import type { PromptView } from "../core/record.js";
+import type { Cost } from "../core/spending.js";
 import type { State } from "../core/states.js";
+import type { TranscriptEntry } from "../core/transcript.js";
 import type { Identity } from "./identity.js";
 
 /** The keys that a batch stored for the first time, and those whose unsent prompts it replaced. */
@@ -70,6 +72,7 @@ export interface Claims {
 export interface PromptWrite {
   readonly prompt: Prompt;
   readonly events: readonly TimelineEvent[];
+  readonly transcript?: readonly TranscriptEntry[] | undefined;
   /** Null as `whole` removes the text. */
   readonly text?: { readonly whole: string | null } | { readonly more: string } | undefined;
 }
@@ -81,6 +84,19 @@ export interface Append {
   readonly prompts: readonly PromptWrite[];
   /** The position of the prompt that a pause is about. With any other head, the conversation is not paused. */
   readonly pausedAt: number | null;
+}
+
+export interface TranscriptRow {
+  /** Rises within one prompt's transcript. */
+  readonly number: number;
+  readonly entry: TranscriptEntry;
+}
+
+export interface Totals {
+  /** Since when the oldest queued prompt has waited. One with a `runAt` waits only from then. */
+  readonly waitingSince: number | null;
+  /** One for each currency. */
+  readonly cost: readonly Cost[];
 }
 
 export interface WorkerProcess {
@@ -139,10 +155,12 @@ export interface Store {
 
   list(query: Query, limit: number): Promise<StoredPrompt[]>;
   count(): Promise<Partial<Record<State, number>>>;
-  /** These three go by a prompt's position. */
+  totals(now: number): Promise<Totals>;
+  /** These four go by a prompt's position. */
   content(position: number): Promise<Block[] | null>;
   text(position: number): Promise<string | null>;
   timeline(position: number): Promise<TimelineEvent[]>;
+  transcript(position: number, after: number, limit: number): Promise<TranscriptRow[]>;
   /** It may tell too much, never too little. Gives a function that ends the watch. */
   watch(news: News, hear: () => void): () => void;
 

@@ -35,6 +35,12 @@ test("a prompt that waits its turn has every field of the JSON line, and no verd
     denied: 0,
     priority: 0,
     runAt: null,
+    cwd: null,
+    createdAt: new Date(queued().prompt.updatedAt).toISOString(),
+    settledAt: null,
+    settledBy: null,
+    usage: null,
+    cost: null,
     meta: null,
   });
 });

@@ -13,6 +13,7 @@ import { AcpRetryError } from "../../core/errors.js";
 import type { Conversation, Prompt } from "../../core/model.js";
 import { Batch, type BatchWrites } from "../batch.js";
 import { conversationFrom, promptColumns, promptFrom } from "../rows.js";
+import { stamped } from "../rules.js";
 import type { Added, PromptWrite } from "../store.js";
 import { erase, rankOf, saveConversations, savePrompts } from "./rows.js";
 import { digest, inColumns, parse, type Sql } from "./sql.js";
@@ -234,6 +235,11 @@ function admitArrival(batch: Batch, arrival: Submission, at: number): PromptWrit
       conversation: Conversation;
     };
     const change = refuse({ prompt, conversation }, { cause: "agent-error", detail: error.message });
-    return [{ prompt: change.prompt, events: change.events.map((event) => ({ ...event, at })) }];
+    return [
+      {
+        prompt: stamped(prompt, change.prompt, at),
+        events: change.events.map((event) => ({ ...event, at })),
+      },
+    ];
   }
 }

@@ -143,22 +143,32 @@ async function toFormat2(sql: Sql): Promise<void> {
 }
 
 async function rewritePrompts(sql: Sql, after: number): Promise<number | undefined> {
-  const page = await sql<{ body: string }>(
-    `SELECT body FROM @.prompts WHERE position > $1 ORDER BY position LIMIT ${PAGE}`,
+  const isStored = `starts_with(events, '{"type":"stored"')`;
+  const page = await sql<{ body: string; created_at: number }>(
+    `SELECT body, coalesce((SELECT (events::json ->> 'at')::float8 FROM @.timeline
+       WHERE position = p.position AND ${isStored} LIMIT 1), updated_at) AS created_at
+     FROM @.prompts p WHERE position > $1 ORDER BY position LIMIT ${PAGE}`,
     after,
   );
-  const prompts = page.map(({ body }) => promptOfFormat1(parse(body)) as unknown as Prompt);
+  const prompts = page.map(
+    ({ body, created_at: createdAt }) =>
+      promptOfFormat1({ ...parse<Fields>(body), createdAt }) as unknown as Prompt,
+  );
   const last = prompts.at(-1)?.position;
   if (last === undefined) return undefined;
-  const rows = prompts.map((each) => [each.position, each.dueAt, each.failure?.cause, JSON.stringify(each)]);
-  const isStored = `starts_with(events, '{"type":"stored"')`;
+  const rows = prompts.map((each) => [
+    each.position,
+    each.dueAt,
+    each.failure?.cause,
+    each.createdAt,
+    JSON.stringify(each),
+  ]);
   for (const columns of inColumns(rows)) {
     await sql(
-      `UPDATE @.prompts p SET due_at = n.due_at, cause = n.cause, body = n.body,
-         settled_at = CASE WHEN rank IS NULL THEN updated_at END,
-         created_at = coalesce((SELECT (events::json ->> 'at')::float8 FROM @.timeline
-           WHERE position = p.position AND ${isStored} LIMIT 1), updated_at)
-       FROM unnest($1::bigint[], $2::float8[], $3::text[], $4::text[]) n (position, due_at, cause, body)
+      `UPDATE @.prompts p SET due_at = n.due_at, cause = n.cause, body = n.body, created_at = n.created_at,
+         settled_at = CASE WHEN rank IS NULL THEN updated_at END
+       FROM unnest($1::bigint[], $2::float8[], $3::text[], $4::float8[], $5::text[])
+         n (position, due_at, cause, created_at, body)
        WHERE p.position = n.position`,
       ...columns,
     );

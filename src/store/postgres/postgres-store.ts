@@ -3,7 +3,7 @@ import type { Submission } from "../../core/admission.js";
 import type { Block, Decision, TimelineEvent } from "../../core/model.js";
 import type { State } from "../../core/states.js";
 import type { Identity, StoreContext } from "../identity.js";
-import { contentFrom, timelineFrom } from "../rows.js";
+import { contentFrom, timelineFrom, transcriptFrom } from "../rows.js";
 import { appendFor, evicted, settingsOnJoin, unknownKey } from "../rules.js";
 import type {
   Added,
@@ -16,6 +16,8 @@ import type {
   Setting,
   Store,
   StoredPrompt,
+  Totals,
+  TranscriptRow,
   WorkerProcess,
   WorkerRow,
 } from "../store.js";
@@ -159,6 +161,17 @@ export class PostgresStore implements Store {
     return Object.fromEntries(rows.map(({ state, count }) => [state, count]));
   }
 
+  async totals(now: number): Promise<Totals> {
+    const [oldest] = await this.db.read<{ since: number | null }>(
+      "SELECT min(greatest(created_at, run_at)) AS since FROM @.prompts WHERE state = 'queued' AND run_at <= $1",
+      now,
+    );
+    const cost = await this.db.read<{ amount: number; currency: string }>(
+      "SELECT sum(cost) AS amount, currency FROM @.prompts WHERE cost IS NOT NULL GROUP BY 2 ORDER BY 2",
+    );
+    return { waitingSince: oldest?.since ?? null, cost };
+  }
+
   async content(position: number): Promise<Block[] | null> {
     const [row] = await this.db.read<{ blocks: string }>(
       "SELECT blocks FROM @.contents WHERE position = $1",
@@ -181,6 +194,14 @@ export class PostgresStore implements Store {
     return timelineFrom(
       storedAt,
       rows.flatMap(({ events }) => events ?? []),
+    );
+  }
+
+  async transcript(position: number, after: number, limit: number): Promise<TranscriptRow[]> {
+    const text = `SELECT number, entry FROM @.transcripts
+      WHERE position = $1 AND number > $2 ORDER BY number LIMIT $3`;
+    return transcriptFrom(
+      await this.db.read<{ number: number; entry: string }>(text, position, after, limit),
     );
   }
 

@@ -88,22 +88,34 @@ export async function savePrompts(sql: Sql, writes: readonly PromptWrite[]): Pro
       events.length === 0 ? null : JSON.stringify(events),
       piece === null ? null : JSON.stringify(piece),
       text !== undefined && "whole" in text,
+      prompt.cost?.amount ?? null,
+      prompt.cost?.currency ?? null,
     ];
   });
   for (const columns of inColumns(rows)) {
     // All parts of one statement see the same rows, so the new piece is numbered behind those that it replaces.
     await sql(
       `WITH n AS (SELECT * FROM unnest($1::bigint[], $2::smallint[], $3::text[], $4::float8[], $5::float8[],
-           $6::float8[], $7::text[], $8::text[], $9::text[], $10::text[], $11::boolean[])
-           n (position, rank, state, due_at, updated_at, settled_at, cause, body, events, piece, whole)),
+           $6::float8[], $7::text[], $8::text[], $9::text[], $10::text[], $11::boolean[], $12::float8[], $13::text[])
+           n (position, rank, state, due_at, updated_at, settled_at, cause, body, events, piece, whole, cost, currency)),
          noted AS (INSERT INTO @.timeline (position, events) SELECT position, events FROM n WHERE events IS NOT NULL),
          dropped AS (DELETE FROM @.texts WHERE position = ANY(ARRAY(SELECT position FROM n WHERE whole))),
          said AS (INSERT INTO @.texts (position, number, piece)
            SELECT position, (SELECT coalesce(max(number), 0) + 1 FROM @.texts WHERE position = n.position), piece
            FROM n WHERE piece IS NOT NULL)
        UPDATE @.prompts p SET rank = n.rank, state = n.state, due_at = n.due_at, updated_at = n.updated_at,
-         settled_at = n.settled_at, cause = n.cause, body = n.body
+         settled_at = n.settled_at, cause = n.cause, body = n.body, cost = n.cost, currency = n.currency
        FROM n WHERE p.position = n.position AND p.position = ANY($1)`,
+      ...columns,
+    );
+  }
+  const entries = writes.flatMap(({ prompt, transcript = [] }) =>
+    transcript.map((entry) => [prompt.position, JSON.stringify(entry)]),
+  );
+  for (const columns of inColumns(entries)) {
+    await sql(
+      `INSERT INTO @.transcripts (position, entry) SELECT position, entry
+       FROM unnest($1::bigint[], $2::text[]) WITH ORDINALITY n (position, entry, place) ORDER BY place`,
       ...columns,
     );
   }

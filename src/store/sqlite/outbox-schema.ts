@@ -87,6 +87,7 @@ const FORMAT_2 = `
   -- Without the state, or a commit would write a page of this index for each conversation in it.
   CREATE INDEX prompts_by_conversation ON prompts (conversation_id);
   CREATE INDEX prompts_uncompleted ON prompts (position) WHERE state <> 'completed';
+  CREATE INDEX prompts_by_cost ON prompts (currency, cost) WHERE cost IS NOT NULL;
 
   -- What is large lives apart, so that a change of state rewrites little.
   CREATE TABLE contents (position INTEGER PRIMARY KEY, blocks TEXT NOT NULL) STRICT;
@@ -126,7 +127,8 @@ const COPY_FORMAT_1 = `
     (position, key, conversation_id, state, due_at, updated_at, settled_at, cause, body, created_at, pruned)
   SELECT position, key, conversation_id, state, coalesce(body ->> 'dueAt', 0), updated_at,
     iif(state IN ('completed', 'cancelled', 'rejected'), updated_at, NULL), body ->> '$.trouble.cause',
-    prompt_of_format_1(body, position, key, conversation_id, state, pruned, updated_at),
+    prompt_of_format_1(body, position, key, conversation_id, state, pruned, updated_at,
+      coalesce(stored_at, updated_at)),
     coalesce(stored_at, updated_at), pruned
   FROM old_prompts LEFT JOIN old_contents USING (position);
   INSERT INTO contents (position, blocks) SELECT position, blocks FROM old_contents;
@@ -142,10 +144,13 @@ const COPY_FORMAT_1 = `
 function toFormat2(db: Database): void {
   const leased = db.prepare("SELECT process FROM runs WHERE expires_at > unixepoch() * 1000").pluck().all();
   refuseWhileRunning((leased as string[]).map((json) => JSON.parse(json) as ProcessId));
-  db.function("prompt_of_format_1", (body, position, key, conversationId, state, pruned, updatedAt) => {
-    const columns = { key, position, conversationId, state, pruned: pruned === 1, updatedAt };
-    return JSON.stringify({ ...promptOfFormat1(JSON.parse(body)), ...columns });
-  });
+  db.function(
+    "prompt_of_format_1",
+    (body, position, key, conversationId, state, pruned, updatedAt, createdAt) => {
+      const columns = { key, position, conversationId, state, pruned: pruned === 1, updatedAt, createdAt };
+      return JSON.stringify(promptOfFormat1({ ...JSON.parse(body), ...columns }));
+    },
+  );
   db.function("conversation_of_format_1", (body, id) =>
     JSON.stringify({ ...conversationOfFormat1(JSON.parse(body)), id }),
   );

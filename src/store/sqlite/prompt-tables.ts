@@ -115,11 +115,16 @@ export class PromptTables {
     this.saveConversation(append, { ...place, version: place.version + 1 });
   }
 
-  private savePrompt({ prompt, events, text }: PromptWrite, version: number): void {
+  private savePrompt({ prompt, events, transcript, text }: PromptWrite, version: number): void {
     const { sql } = this;
     const { position } = prompt;
     sql(`UPDATE prompts SET state = ?, due_at = ?, updated_at = ?, settled_at = ?, cause = ?, body = ?
       WHERE position = ?`).run(...promptColumns(prompt), position);
+    if (prompt.cost !== null)
+      sql(`UPDATE prompts SET cost = :amount, currency = :currency
+        WHERE position = :position AND cost IS NOT :amount`).run({ ...prompt.cost, position });
+    for (const entry of transcript ?? [])
+      sql("INSERT INTO transcripts (position, entry) VALUES (?, ?)").run(position, JSON.stringify(entry));
     // The conversation's version only ever rises, so it can number the rows.
     if (events.length > 0)
       sql("INSERT INTO timeline VALUES (?, ?, ?)").run(position, version, JSON.stringify(events));

@@ -11,6 +11,7 @@ import {
   firstOf,
   promptFrom,
   timelineFrom,
+  transcriptFrom,
 } from "../rows.js";
 import { appendFor, CLAIMED_PROMPTS, evicted, settingsOnJoin, unknownKey } from "../rules.js";
 import type {
@@ -25,6 +26,8 @@ import type {
   Setting,
   Store,
   StoredPrompt,
+  Totals,
+  TranscriptRow,
   WorkerProcess,
   WorkerRow,
 } from "../store.js";
@@ -181,6 +184,19 @@ export class SqliteStore implements Store {
     });
   }
 
+  totals(now: number): Promise<Totals> {
+    return this.file.read(() => {
+      const [waitingSince = null] = this.column<number | null>(
+        `SELECT min(max(created_at, run_at)) FROM prompts INDEXED BY prompts_uncompleted
+         WHERE state <> 'completed' AND state = 'queued' AND run_at <= ?`,
+        now,
+      );
+      const cost = this.sql(`SELECT sum(cost) AS amount, currency FROM prompts
+        WHERE cost IS NOT NULL GROUP BY currency ORDER BY currency`);
+      return { waitingSince, cost: cost.all() as Totals["cost"] };
+    });
+  }
+
   content(position: number): Promise<Block[] | null> {
     return this.file.read(() =>
       contentFrom(this.column<string>("SELECT blocks FROM contents WHERE position = ?", position)[0]),
@@ -198,6 +214,14 @@ export class SqliteStore implements Store {
         this.column("SELECT events FROM timeline WHERE position = ? ORDER BY number", position),
       ),
     );
+  }
+
+  transcript(position: number, after: number, limit: number): Promise<TranscriptRow[]> {
+    return this.file.read(() => {
+      const rows = this.sql(`SELECT number, entry FROM transcripts
+        WHERE position = ? AND number > ? ORDER BY number LIMIT ?`).all(position, after, limit);
+      return transcriptFrom(rows as { number: number; entry: string }[]);
+    });
   }
 
   /** SQLite tells only that another connection has committed, which may be any kind of news. */
