@@ -1,6 +1,6 @@
 export { verdictOf } from "./acp/verdict-of.js";
 export type { InboxOptions } from "./api/inbox-file.js";
-export { type Outbox, openOutbox, type PauseRecord, type PromptInput } from "./api/open-outbox.js";
+export { type Outbox, openOutbox, type PromptInput } from "./api/open-outbox.js";
 export type { RetryOptions } from "./api/open-proxy.js";
 export type { OutboxOptions } from "./api/options.js";
 export type { Preview } from "./api/preview.js";
@@ -12,6 +12,6 @@ export type { Account, PromptRecord } from "./core/record.js";
 export type { Cost, Usage } from "./core/spending.js";
 export type { State } from "./core/states.js";
 export type { Diff, TranscriptEntry } from "./core/transcript.js";
-export type { Stats } from "./delivery/stats.js";
+export type { PauseRecord, Stats } from "./delivery/stats.js";
 export type { Update, WatchOptions } from "./delivery/updates.js";
 export { type LedgerOptions, withLedger } from "./ledger/with-ledger.js";

@@ -7,10 +7,9 @@ import { parseDuration } from "../core/duration.js";
 import type { Meta, Resolution } from "../core/model.js";
 import { RESOLUTIONS } from "../core/orders.js";
 import { type PromptRecord, type PromptView, recordOf } from "../core/record.js";
-import type { Cause } from "../core/verdicts.js";
 import type { TranscriptEntry } from "../core/transcript.js";
 import type { Outbox as InnerOutbox } from "../delivery/outbox.js";
-import type { Stats } from "../delivery/stats.js";
+import { type PauseRecord, pauseRecordOf, type Stats } from "../delivery/stats.js";
 import type { Update, WatchOptions } from "../delivery/updates.js";
 import { parseEntry } from "../inbox/entry.js";
 import { defaultDb } from "./environment.js";
@@ -46,14 +45,6 @@ export interface PromptInput {
   runAt?: Date | string | null;
   /** Travels with its record. Like `priority` and `runAt`, it does not count when a key is sent again. */
   meta?: Meta | null;
-}
-
-/** The times are epoch milliseconds. */
-export interface PauseRecord {
-  readonly cause: Cause;
-  readonly detail: string;
-  readonly since: number;
-  readonly nextTryAt: number;
 }
 
 export interface Outbox {
@@ -214,11 +205,7 @@ export function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
         return records;
       }),
     cancelAll: (which, options) => outbox.serve(async () => orderAll(which, "cancel", options)),
-    pause: () =>
-      outbox.serve(async () => {
-        const pause = await outbox.pause();
-        return pause && { ...pause.failure, since: pause.since, nextTryAt: pause.nextTryAt };
-      }),
+    pause: () => outbox.serve(async () => pauseRecordOf(await outbox.pause())),
     resume: () => outbox.serve(async () => void (await outbox.tryNow())),
     prune: (options) =>
       outbox.serve(async () =>

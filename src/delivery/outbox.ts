@@ -7,8 +7,8 @@ import { cancel, resolve } from "../core/orders.js";
 import { type Pause, waitAfter } from "../core/pause.js";
 import { isSettled, type PromptView } from "../core/record.js";
 import type { State } from "../core/states.js";
-import type { Failure } from "../core/verdicts.js";
 import { folded, lastWords, type TranscriptEntry } from "../core/transcript.js";
+import type { Failure } from "../core/verdicts.js";
 import type { InboxEntry } from "../inbox/entry.js";
 import type { Identity } from "../store/identity.js";
 import {
@@ -22,8 +22,8 @@ import {
 import { unknownKey } from "../store/rules.js";
 import type { Store } from "../store/store.js";
 import { HoldNotices, type OnHeld } from "./hold-notices.js";
-import { changePause, readPause, type WorkerContext } from "./stored-records.js";
 import { type Stats, statsOf } from "./stats.js";
+import { changePause, readPause, type WorkerContext } from "./stored-records.js";
 import { submissionOf } from "./submission.js";
 import { type Update, Updates, type WatchOptions } from "./updates.js";
 import { type Waiter, Waiters } from "./waiters.js";

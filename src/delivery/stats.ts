@@ -1,15 +1,27 @@
 import type { Clock } from "../base/clock.js";
+import type { Pause } from "../core/pause.js";
 import { type Cost, rounded } from "../core/spending.js";
 import { STATE_NAMES, type State, statesIn } from "../core/states.js";
+import type { Cause } from "../core/verdicts.js";
 import type { Store } from "../store/store.js";
+import { readPause } from "./stored-records.js";
 
-/** How a whole outbox stands, whichever process asks. Times are in ISO 8601. */
+/** The times are epoch milliseconds. */
+export interface PauseRecord {
+  readonly cause: Cause;
+  readonly detail: string;
+  readonly since: number;
+  readonly nextTryAt: number;
+}
+
+/** How a whole outbox stands, whichever process asks. */
 export interface Stats {
   readonly counts: Readonly<Record<State, number>>;
   /** Those that are `in-doubt` or `interrupted`. */
   readonly held: number;
-  /** Since when the oldest queued prompt has waited. One with a `runAt` waits only from then. */
+  /** Since when the oldest queued prompt has waited, in ISO 8601. One with a `runAt` waits only from then. */
   readonly waitingSince: string | null;
+  readonly pause: PauseRecord | null;
   /** The processes that deliver. One that was killed is listed until another replaces it, or for 30 s. */
   readonly workers: readonly { readonly host: string; readonly pid: number }[];
   /** Of all its prompts, with one amount for each currency. */
@@ -26,7 +38,12 @@ export async function statsOf(store: Store, clock: Clock): Promise<Stats> {
     counts,
     held: statesIn("held").reduce((sum, state) => sum + counts[state], 0),
     waitingSince: waitingSince === null ? null : new Date(waitingSince).toISOString(),
+    pause: pauseRecordOf(await readPause(store)),
     workers: workers.filter(({ expired }) => !expired).map(({ process: { host, pid } }) => ({ host, pid })),
     cost: cost.map(({ amount, currency }) => ({ amount: rounded(amount), currency })),
   };
+}
+
+export function pauseRecordOf(pause: Pause | null): PauseRecord | null {
+  return pause && { ...pause.failure, since: pause.since, nextTryAt: pause.nextTryAt };
 }

@@ -93,13 +93,14 @@ export class Transcriber {
     this.totals.push(total);
   }
 
+  /** What does not fit is left to `lastWords`. */
   hear(answer: string | null): void {
-    if (this.turn.isLate || (answer ?? "") === this.said) return;
+    const room = MAX_TRANSCRIPT - this.size;
+    if (this.turn.isLate || room <= 0 || (answer ?? "") === this.said) return;
     const from = sharedStart(this.said, answer ?? "");
-    this.said = answer ?? "";
+    this.said = (answer ?? "").slice(0, from + room);
     this.hasSaidMore = true;
-    const room = Math.max(MAX_TRANSCRIPT - this.size, 0);
-    this.add({ type: "message", from, text: this.said.slice(from, from + room) });
+    this.add({ type: "message", from, text: this.said.slice(from) });
   }
 
   /** What has been gathered since the last call. */
