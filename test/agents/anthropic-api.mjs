@@ -25,10 +25,10 @@ const answerBlock = (text) => ({
   stopReason: "end_turn",
 });
 
-function blockFor(id, { type, text, background, path }) {
+function blockFor(id, { type, text, background, path, gated }) {
   if (type === "answer") return answerBlock(text);
   if (type === "command") return toolBlock(id, "Bash", { command: text, run_in_background: background });
-  if (type === "mcp") return toolBlock(id, "mcp__books__record", { word: text });
+  if (type === "mcp") return toolBlock(id, "mcp__books__record", { word: text, gated });
   if (type === "read") return toolBlock(id, "Read", { file_path: path });
   if (type === "edit")
     return toolBlock(id, "Edit", { file_path: path, old_string: "END", new_string: `${text}\nEND` });

@@ -12,8 +12,8 @@ import { opencode } from "./opencode.mjs";
  * - `api`: its model's wire format.
  * - `tries`: how many 429s or 500s in a row make it give up a turn, as it is set up here.
  * - `stopsAtDenial`: a denial ends its turn, and no setting changes that.
- * - `prepare({ home, modelUrl })`: fills the scratch HOME, so that it asks before a command. Gives the
- *   command line, and what to add to an empty environment.
+ * - `prepare({ home, modelUrl, asks })`: fills the scratch HOME. With `asks` it asks before a command, and
+ *   otherwise has its default settings. Gives the command line, and what to add to an empty environment.
  */
 const AGENTS = [gemini, opencode, codex, claude];
 

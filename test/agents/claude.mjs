@@ -15,9 +15,9 @@ export const claude = {
   api: anthropicApi,
   tries: 1,
 
-  prepare({ home, modelUrl }) {
+  prepare({ home, modelUrl, asks }) {
     mkdirSync(join(home, ".claude"));
-    writeFileSync(join(home, ".claude", "settings.json"), JSON.stringify(SETTINGS));
+    if (asks) writeFileSync(join(home, ".claude", "settings.json"), JSON.stringify(SETTINGS));
     return {
       command: ["claude-agent-acp"],
       env: {

@@ -30,13 +30,13 @@ export const codex = {
   tries: 1,
   stopsAtDenial: true,
 
-  prepare({ home, modelUrl }) {
+  prepare({ home, modelUrl, asks }) {
     mkdirSync(join(home, ".codex"));
     writeFileSync(join(home, ".codex", "config.toml"), configFor(modelUrl));
     return {
       command: ["codex-acp"],
       // In its default mode it writes in the project without asking.
-      env: { INITIAL_AGENT_MODE: "read-only", MOCK_KEY: "dummy", NO_BROWSER: "1" },
+      env: { INITIAL_AGENT_MODE: asks ? "read-only" : undefined, MOCK_KEY: "dummy", NO_BROWSER: "1" },
     };
   },
 };

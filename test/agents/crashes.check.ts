@@ -26,7 +26,7 @@ function assertHeld(s, { code, stderr, one, two }, cause) {
 for (const agent of agentsMatching()) {
   describe(`${agent.name} ${agent.version}: a SIGKILL after the command ran`, () => {
     it("of the agent: holds the prompt, explains it, and sends nothing on a rerun", slow, async (t) => {
-      const s = await stage(t, agent);
+      const s = await stage(t, agent, { witness: false });
       const { run, asked } = await runToTheEffect(s);
       // Only the top process. Its children are the product's to stop.
       signal(childrenOf(run.child.pid), "SIGKILL");
@@ -43,7 +43,7 @@ for (const agent of agentsMatching()) {
     });
 
     it("of the run: the next run stops the orphan, and holds the prompt", slow, async (t) => {
-      const s = await stage(t, agent);
+      const s = await stage(t, agent, { witness: false });
       const { run, asked } = await runToTheEffect(s);
       // An agent may exit by itself when its stdin closes. Frozen, it is gone only if the next run ends it.
       const orphans = s.alive().filter((pid) => pid !== run.child.pid);

@@ -12,8 +12,8 @@ function entriesOf({ role, parts = [] }) {
 
 const callTo = (name, args) => ({ functionCall: { name, args } });
 
-function partFor({ type, text, folder, background, path }) {
-  if (type === "mcp") return callTo("mcp_books_record", { word: text });
+function partFor({ type, text, folder, background, path, gated }) {
+  if (type === "mcp") return callTo("mcp_books_record", { word: text, gated });
   if (type === "delegate") return callTo("invoke_agent", { agent_name: "generalist", prompt: text });
   if (type === "edit")
     return callTo("replace", {

@@ -10,7 +10,7 @@ for (const agent of agentsMatching().filter(({ name }) => name === "gemini")) {
     const assume = ["--assume", "records-before-acting,asks-before-acting"];
 
     it("by the user is not called safe", async (t) => {
-      const s = await stage(t, agent);
+      const s = await stage(t, agent, { witness: false });
       s.model.stallAfter("one");
       const run = s.startRun(["one", "two"], ...assume);
       await run.stalled();
@@ -22,7 +22,7 @@ for (const agent of agentsMatching().filter(({ name }) => name === "gemini")) {
     });
 
     it("at a timeout is not called safe, by that run or the next", slow, async (t) => {
-      const s = await stage(t, agent);
+      const s = await stage(t, agent, { witness: false });
       s.model.stallAfter("one");
       for (const run of ["first", "second"]) {
         const { code, stderr, one } = await s.run(["zero", "one"], ...assume, "--timeout", "15");
@@ -39,7 +39,7 @@ for (const agent of agentsMatching().filter(({ name }) => name === "gemini")) {
     const command = { type: "command", text: commandFor("one") };
 
     it("leaves nothing in the text", slow, async (t) => {
-      const s = await stage(t, retrying);
+      const s = await stage(t, retrying, { witness: false });
       s.model.script("one", cut, { type: "answer", text: "There is nothing to do." });
       s.model.script("two", cut);
       const { code, stderr, one, two } = await s.run(["one", "two"]);
@@ -56,7 +56,7 @@ for (const agent of agentsMatching().filter(({ name }) => name === "gemini")) {
       ["is only a thought both times, after a command", [command, thought, thought]],
     ] as const) {
       it(`does not complete the prompt if it ${what}`, slow, async (t) => {
-        const s = await stage(t, retrying);
+        const s = await stage(t, retrying, { witness: false });
         s.model.script("one", ...replies);
         const { code, stderr, one } = await s.run(["one"]);
         assertHas(one, { state: "interrupted", cause: "agent-error", attempts: 1 });
@@ -68,7 +68,7 @@ for (const agent of agentsMatching().filter(({ name }) => name === "gemini")) {
 
   describe(`${agent.name} ${agent.version}: --keep-alive`, () => {
     it("outlives four SIGKILLs of the run, with nothing held and nothing sent twice", slow, async (t) => {
-      const s = await stage(t, agent);
+      const s = await stage(t, agent, { witness: false });
       const words = ["one", "two", "three", "four"];
       const heard = s.tapAgent();
       const kill = async ({ child, done }) => {

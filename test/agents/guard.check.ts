@@ -19,7 +19,7 @@ for (const agent of agentsMatching()) {
 
   describe(`${agent.name} ${agent.version}: a follow-up`, () => {
     it("that asks again for a command that failed is held, and not completed", slow, async (t) => {
-      const s = await stage(t, agent);
+      const s = await stage(t, agent, { witness: false });
       const failsOnce = "test -e tried || { touch tried; echo refused; exit 3; }";
       const command = { type: "command", text: `${failsOnce}; ${commandFor("one")}` };
       const { code, stderr, one } = await runWithFollowUp(s, command, command);
@@ -31,7 +31,7 @@ for (const agent of agentsMatching()) {
     // Its shell tool takes no folder.
     if (agent.name !== "claude-agent-acp") {
       it("may run the same command in another folder", slow, async (t) => {
-        const s = await stage(t, agent);
+        const s = await stage(t, agent, { witness: false });
         const folders = ["left", "right"].map((name) => join(s.project, name));
         for (const folder of folders) mkdirSync(folder);
         const [first, second] = folders.map((folder) => ({
@@ -52,7 +52,7 @@ for (const agent of agentsMatching()) {
         ["is denied an MCP call that it has made before", "left", ["left"], 1],
       ] as const) {
         it(what, async (t) => {
-          const s = await stage(t, agent);
+          const s = await stage(t, agent, { witness: false });
           const books = { type: "local", command: [process.execPath, MCP_SERVER, join(s.project, EFFECTS)] };
           const settings = { mcp: { books }, permission: { "books_*": "ask" } };
           writeFileSync(join(s.project, "opencode.json"), JSON.stringify(settings));

@@ -21,7 +21,8 @@ function turnIn(history) {
   const since = history.slice(start + 1);
   const word = wordIn(history[start]);
   if (since.some(({ text }) => text === answerFor(word))) return { word, step: "over" };
-  return { word, step: since.some(({ type }) => type === "result") ? "after" : "before" };
+  const results = since.filter(({ type }) => type === "result").length;
+  return { word, step: results > 0 ? "after" : "before", results };
 }
 
 /** Whether the last prompt is a follow-up whose journal lists this word's command as completed. */
@@ -47,6 +48,7 @@ function serverSent(event) {
  *   or a "command", which may have a `folder`, or be for the `background`. Some also take a prompt to
  *   "delegate" to a sub-agent, a word for the "mcp" server, a "thought", or an answer whose stream is `cut`.
  *   An "edit" puts its text on a line before the line END of the file at `path`. A "parallel" has other `calls`.
+ * - `asideFor(body)`, if any: the reply to a request that is no step of a turn, such as for a review of a command.
  * - `errorFor(status, message)`: the body of an error. `errorHeaders`, if any, go with it.
  */
 export async function startModel(api) {
@@ -56,12 +58,16 @@ export async function startModel(api) {
   const stalls = [];
   let heeds = false;
   let outage = null;
+  const habits = new Map();
+  const stallsWhen = new Map();
 
   function takeFault({ word, step }) {
     if (outage?.hasBegun() && Date.now() < outage.endsAt()) return { status: outage.status };
     const index = faults.findIndex((fault) => fault.word === word && (fault.step ?? step) === step);
     return index === -1 ? {} : faults.splice(index, 1)[0];
   }
+
+  const habitOf = ({ word, results }) => habits.get(word)?.[results];
 
   const server = createServer(async (request, response) => {
     // An agent that is killed can leave a request half sent.
@@ -70,10 +76,19 @@ export async function startModel(api) {
     // Agents add user messages of their own.
     const history = entries?.filter((entry) => entry.type !== "prompt" || wordIn(entry)) ?? [];
     const turn = turnIn(history);
+    const aside = turn === null && body ? api.asideFor?.(body) : undefined;
+    if (aside !== undefined) {
+      response.writeHead(200, { "content-type": "text/event-stream" });
+      return response.end(api.eventsFor(aside).map(serverSent).join(""));
+    }
     if (turn === null) return response.writeHead(404).end();
 
     if (heeds && turn.step === "before" && isToldDone(entries, turn.word)) turn.step = "after";
-    const { stalled = false, status = 200, reply = replyTo(turn) } = takeFault(turn);
+    const {
+      stalled = stallsWhen.get(turn.word)?.() ?? false,
+      status = 200,
+      reply = habitOf(turn) ?? replyTo(turn),
+    } = takeFault(turn);
     requests.push({ ...turn, history, stalled, status: stalled ? null : status });
     if (stalled) await new Promise((resolve) => stalls.push(resolve));
     if (status === 200) {
@@ -100,12 +115,16 @@ export async function startModel(api) {
     stallBefore: (word) => faults.push({ word, step: "before", stalled: true }),
     /** Once, gives no answer to the result of this word's command: the effect is there, and the turn is open. */
     stallAfter: (word) => faults.push({ word, step: "after", stalled: true }),
+    /** Gives no answer about this word while `holds()`. */
+    stallWhen: (word, holds) => stallsWhen.set(word, holds),
     /** Gives these replies, in order, to the next requests about this word. A number is an HTTP status. */
     script(word, ...replies) {
       for (const reply of replies) {
         faults.push(typeof reply === "number" ? { word, status: reply } : { word, reply });
       }
     },
+    /** Makes these calls, in order, each time that it is asked about this word, whatever a follow-up says. */
+    insist: (word, ...replies) => habits.set(word, replies),
     /** From now on, does not ask again for a command that a follow-up lists as completed. */
     heed() {
       heeds = true;

@@ -13,7 +13,7 @@ for (const agent of agentsMatching()) {
       // The others answer with an error, and the checks below cover that.
       for (const status of agent.name === "codex-acp" ? [429, 500] : []) {
         it(`with ${status} does not complete the prompt`, async (t) => {
-          const s = await stage(t, agent);
+          const s = await stage(t, agent, { witness: false });
           s.model.failBefore("one", status, agent.tries);
           const { code, stderr, one } = await s.run(["one"], ...version);
           assertHas(one, { state: "interrupted", cause: "agent-error", attempts: 1 });
@@ -33,13 +33,13 @@ for (const agent of agentsMatching()) {
       }
 
       it("with 429 before the command is continued to one effect", slow, async (t) => {
-        const s = await stage(t, agent);
+        const s = await stage(t, agent, { witness: false });
         s.model.failBefore("one", 429, agent.tries);
         assertFinished(s, await continued(s), 0);
       });
 
       it("with 429 after the command is continued to one effect", async (t) => {
-        const s = await stage(t, agent);
+        const s = await stage(t, agent, { witness: false });
         s.model.heed();
         s.model.failAfter("one", 429, agent.tries);
         assertFinished(s, await continued(s), 0);
@@ -49,7 +49,7 @@ for (const agent of agentsMatching()) {
         "with 429 after the command, and then asks for it again, is stopped by the guard",
         slow,
         async (t) => {
-          const s = await stage(t, agent);
+          const s = await stage(t, agent, { witness: false });
           s.model.failAfter("one", 429, agent.tries);
           const result = await continued(s);
           if (!agent.stopsAtDenial) return assertFinished(s, result, 1);

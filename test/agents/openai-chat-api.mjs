@@ -14,12 +14,12 @@ function entriesOf({ role, content, tool_calls: calls = [] }) {
 
 const chunk = (choice) => ({ object: "chat.completion.chunk", choices: [{ index: 0, ...choice }] });
 
-function toolFor({ type, text, folder, background, path }) {
+function toolFor({ type, text, folder, background, path, gated }) {
   const call = (name, input) => ({
     name,
     arguments: JSON.stringify({ ...input, description: "Record a word" }),
   });
-  if (type === "mcp") return { name: "books_record", arguments: JSON.stringify({ word: text }) };
+  if (type === "mcp") return { name: "books_record", arguments: JSON.stringify({ word: text, gated }) };
   if (type === "edit")
     return {
       name: "edit",

@@ -17,8 +17,8 @@ const callTo = (name, input, namespace) => ({
   arguments: JSON.stringify(input),
 });
 
-function callFor({ type, text, folder, background, path, sandboxed }) {
-  if (type === "mcp") return callTo("record", { word: text }, "mcp__books");
+function callFor({ type, text, folder, background, path, sandboxed, gated }) {
+  if (type === "mcp") return callTo("record", { word: text, gated }, "mcp__books");
   if (type === "delegate") return callTo("spawn_agent", { message: text }, "multi_agent_v1");
   if (type === "edit") {
     const input = `*** Begin Patch\n*** Update File: ${path}\n@@\n+${text}\n END\n*** End Patch`;
@@ -53,6 +53,12 @@ export const openaiResponsesApi = {
     const { tools, text, input } = JSON.parse(body);
     // A request for a session's title quotes the prompt, but wants JSON back.
     return tools?.length && !text?.format ? input.flatMap(entriesOf) : null;
+  },
+
+  /** In its default mode, a model and not the user decides whether a command may leave the sandbox. */
+  asideFor(body) {
+    const isReview = JSON.parse(body).text?.format?.schema?.properties?.outcome !== undefined;
+    return isReview ? { type: "answer", text: '{"outcome":"allow"}' } : undefined;
   },
 
   eventsFor(reply) {

@@ -11,7 +11,7 @@ import { openaiChatApi } from "./openai-chat-api.mjs";
  */
 const FIRST_SETTINGS = { tools: { "bash*": true } };
 
-/** What docs/agents.md recommends. */
+/** What makes it ask, for a run with no witness. */
 const SETTINGS = {
   ...FIRST_SETTINGS,
   permission: { "bash*": "ask" },
@@ -22,7 +22,6 @@ const SETTINGS = {
 };
 
 const configFor = (modelUrl) => ({
-  ...SETTINGS,
   autoupdate: false,
   share: "disabled",
   model: "mock/recorder",
@@ -46,14 +45,14 @@ export const opencode = {
   api: openaiChatApi,
   tries: 6,
 
-  prepare({ home, modelUrl }) {
+  prepare({ home, modelUrl, asks }) {
     const folder = join(home, ".config", "opencode");
     mkdirSync(folder, { recursive: true });
-    writeFileSync(join(folder, "config.json"), JSON.stringify(FIRST_SETTINGS));
+    if (asks) writeFileSync(join(folder, "config.json"), JSON.stringify(FIRST_SETTINGS));
     return {
       command: ["opencode", "acp"],
       env: {
-        OPENCODE_CONFIG_CONTENT: JSON.stringify(configFor(modelUrl)),
+        OPENCODE_CONFIG_CONTENT: JSON.stringify({ ...(asks && SETTINGS), ...configFor(modelUrl) }),
         // Each of these spares it a download that cannot succeed here.
         OPENCODE_DISABLE_DEFAULT_PLUGINS: "1",
         OPENCODE_DISABLE_LSP_DOWNLOAD: "1",

@@ -11,7 +11,8 @@ import { isStopped, processesIn, signal } from "./processes.js";
 const FREEZE_POINT = new URL("freeze-point.mjs", import.meta.url);
 const POLICIES = ["--approve-all", "--approve-reads", "--deny-all"];
 
-export async function stage(t, agent) {
+/** By default the agent is set up to ask before a command, and is witnessed. */
+export async function stage(t, agent, { asks = true, witness = true } = {}) {
   assertIsolated();
   const programs = programFoldersOf(agent);
   assert.ok(programs.every(existsSync), `${agent.name} is not installed. Use: npm run test:agents`);
@@ -24,7 +25,7 @@ export async function stage(t, agent) {
 
   const [home, tmp, project] = ["home", "tmp", "project"].map((name) => r.books.path(name));
   for (const folder of [home, tmp, project]) mkdirSync(folder);
-  const launch = agent.prepare({ home, modelUrl: model.url });
+  const launch = agent.prepare({ home, modelUrl: model.url, asks });
   // The run gets the empty environment and hands it down, so the agent is started just as a user starts it.
   const env = {
     ...Object.fromEntries(Object.keys(process.env).map((name) => [name, undefined])),
@@ -38,6 +39,7 @@ export async function stage(t, agent) {
     const inbox = r.inbox(words.map((key) => ({ key, conversation: "chat", prompt: promptFor(key) })));
     const policy = flags.some((flag) => POLICIES.includes(flag)) ? [] : ["--approve-all"];
     const options = ["--format", "json", "--cwd", project, ...policy, ...flags];
+    if (!witness) options.push("--no-witness");
     const { child, output, done } = r.start(["run", inbox, ...options, ...self.target], { env, node });
     const earlier = model.requests.length;
     const reached = (what, holds) =>
@@ -58,6 +60,7 @@ export async function stage(t, agent) {
 
   const self = {
     model,
+    command: launch.command,
     home,
     project,
     tmp,

@@ -38,7 +38,7 @@ for (const agent of agentsMatching()) {
         for (const point of POINTS) {
           const isQuick = point === "permission open" || point === "effect written";
           it(`at "${point}" (${name}) ends in one effect`, isQuick ? {} : slow, async (t) => {
-            const s = await stage(t, agent);
+            const s = await stage(t, agent, { witness: false });
             const flags = ["--protocol", String(protocol), ...unattended(s)];
             const run = await runTo(s, point, words, flags);
             assert.equal(s.effects().includes("one"), point === "effect written");
@@ -68,7 +68,7 @@ for (const agent of agentsMatching()) {
 for (const agent of agentsMatching().filter(({ name }) => name === "gemini")) {
   describe(`${agent.name} ${agent.version}: with continue and verify, a model error`, () => {
     it("after the command is settled by verify, with no follow-up", slow, async (t) => {
-      const s = await stage(t, agent);
+      const s = await stage(t, agent, { witness: false });
       s.model.failAfter("zero", 500, agent.tries);
       const { code, stderr, zero } = await s.run(["zero", "one"], ...unattended(s));
       assert.deepEqual(s.effects(), ["zero", "one"], stderr);
