@@ -17,7 +17,12 @@ const ledgerId = z.string().min(1).describe("Random, and new whenever the ledger
 const version = z.int().positive();
 
 export const clientCapability = z.object({ version });
-export const agentCapability = z.object({ version, ledgerId });
+export const agentCapability = z.object({
+  version,
+  ledgerId: ledgerId.optional(),
+  actions: z.boolean().optional().describe("It asks with `_acp-retry/action` before each side effect."),
+  provesActions: z.boolean().optional().describe("That holds only in a turn for which it reports `live`."),
+});
 export const newSessionMeta = z.object({ key });
 export const reopenMeta = z.object({
   attach: z.literal(true).describe("A session that is open in the agent need not be loaded or replayed."),
@@ -49,6 +54,36 @@ export const endMeta = z.object({
 export const SESSION_BUSY = "Another turn is running in this session";
 export const cancelMeta = z.object({ key });
 export const acceptedParams = z.object({ sessionId: z.string(), key });
+export const actionParams = z.object({
+  sessionId: z.string(),
+  toolCallId: z.string(),
+  kind: z.string().describe("One of ACP's tool kinds."),
+  title: z.string(),
+  input: z.unknown().describe("All that decides the effect, and nothing else."),
+});
+export const actionAnswer = z.union([
+  z.object({ run: z.literal(true) }),
+  z.object({ run: z.literal(false), message: z.string().describe("For the model, in place of a result.") }),
+]);
+export const actionResultParams = z.object({
+  sessionId: z.string(),
+  toolCallId: z.string(),
+  status: z.enum(["completed", "failed", "not-run"]),
+  exitCode: z.int().optional(),
+  output: z.string().optional().describe("The end of its output."),
+});
+export const witnessParams = z.object({
+  sessionId: z.string(),
+  live: z.boolean().optional().describe("Whether every side effect of this turn will be asked for."),
+  reason: z.string().optional().describe("Why `live` is false."),
+  covered: z.string().optional().describe("The id of a tool call that can act only through action requests."),
+});
+export const witnessAnswer = z.object({});
+export const modelRetryParams = z.object({
+  sessionId: z.string(),
+  at: z.number().describe("When the agent will ask its model again, in milliseconds since 1970."),
+  message: z.string(),
+});
 export const statusParams = z.object({ sessionId: z.string(), key, attempt });
 export const statusResult = z.object({
   ledgerId,

@@ -1,9 +1,9 @@
-import { ACTION_RESULT, MODEL_RETRY } from "../core/actions.js";
+import { ACTION_RESULT, MODEL_RETRY, WITNESS } from "../core/actions.js";
 import type { LateListener, TurnListener } from "../core/agent-client.js";
 import { ACCEPTED, fieldsOf, sessionIdIn } from "./extension.js";
 import type { LiveTurn } from "./live-turn.js";
 import type { LateReplay, ReplayReader } from "./replay-reader.js";
-import { actionResult, readNotification } from "./schemas.js";
+import { actionResult, readNotification, witnessReport } from "./schemas.js";
 import { SessionSettings } from "./session-settings.js";
 import { backgroundIn, isBusyAfter } from "./v2-turn.js";
 
@@ -90,6 +90,9 @@ export class Sessions {
     if (method === ACCEPTED) turn?.accepted(fieldsOf(params).key);
     const { at } = fieldsOf(params);
     if (method === MODEL_RETRY && typeof at === "number") turn?.listener.waitsForModel?.(at);
+    // A ledger has answered it for us.
+    const report = method === WITNESS ? witnessReport.safeParse(params).data : undefined;
+    if (report !== undefined) void turn?.listener.witnessed(report);
     const result = method === ACTION_RESULT ? actionResult.safeParse(params).data : undefined;
     if (result !== undefined) turn?.listener.report({ type: "action-result", result });
   }

@@ -1,4 +1,4 @@
-import { EXTENSION_VERSION, type Fields, fieldsOf, sessionIdIn, withMeta } from "../acp/extension.js";
+import { EXTENSION_VERSION, type Fields, fieldsOf, metaIn, sessionIdIn, withMeta } from "../acp/extension.js";
 import { ENDS_SESSION, OPENS_SESSION, REOPENS_SESSION } from "../acp/methods.js";
 import { LATE_QUIET_MS } from "../acp/replay-reader.js";
 import { roleOf } from "../acp/updates.js";
@@ -97,7 +97,11 @@ export class AgentEnd {
     if (reply.result === undefined || reply.result === null) return reply;
     this.greeting = fieldsOf(reply.result);
     const field = this.isV2 ? "capabilities" : "agentCapabilities";
-    const capabilities = withMeta(this.greeting[field], { version: EXTENSION_VERSION, ledgerId });
+    const capabilities = withMeta(this.greeting[field], {
+      ...fieldsOf(metaIn(this.greeting[field])),
+      version: EXTENSION_VERSION,
+      ledgerId,
+    });
     return { ...reply, result: { ...this.greeting, [field]: capabilities } };
   }
 

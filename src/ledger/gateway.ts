@@ -2,6 +2,7 @@ import AsyncLock from "async-lock";
 import { ZodError } from "zod";
 import { ACCEPTED, fieldsOf, metaIn, STATUS, sessionIdIn } from "../acp/extension.js";
 import { CANCEL_REQUEST, PERMISSION, REOPENS_SESSION } from "../acp/methods.js";
+import { ACTION, WITNESS } from "../core/actions.js";
 import type { Loss } from "../core/ledger.js";
 import type { Message } from "../core/link.js";
 import { OPEN_REQUESTS } from "../rpc/limits.js";
@@ -172,7 +173,9 @@ export class Gateway {
     const turns = views.flatMap((view) => openTurnIn(view) ?? []);
     const clients = new Set(views.map(({ client }) => client));
     for (const turn of turns) turn.sawRequest();
-    if (request.method === PERMISSION && views.length === 1 && turns[0] !== undefined) turns[0].ask(request);
+    const turn = views.length === 1 ? turns[0] : undefined;
+    if (turn && (request.method === PERMISSION || request.method === ACTION)) turn.ask(request);
+    else if (turn && request.method === WITNESS) turn.witnessed(request);
     else if (clients.size > 1) this.request(null, request, turns);
     else this.request([...(clients.size === 1 ? clients : this.clients)].at(-1), request, turns);
   }

@@ -3,6 +3,7 @@ import { PERMISSION } from "../acp/methods.js";
 import { isActivity } from "../acp/updates.js";
 import { stateUpdate, type TurnEnd, V2Turn } from "../acp/v2-turn.js";
 import { verdictOf } from "../acp/verdict-of.js";
+import { ACTION_RESULT } from "../core/actions.js";
 import { type Entry, type Loss, type Recording, release, stateAfterTurn } from "../core/ledger.js";
 import type { Message } from "../core/link.js";
 import { OPEN_REQUESTS } from "../rpc/limits.js";
@@ -49,8 +50,11 @@ export interface Watcher {
 export class HostedTurn {
   readonly log: TurnLog;
   readonly watchers = new Set<Watcher>();
-  /** The agent's own ids of its open permission requests, by line. */
+  /** The agent's own ids of its open requests for a permission or an action, by line. */
   readonly asks = new Map<number, unknown>();
+  /** The ids of its witness reports that are not yet durable, by line. */
+  private readonly reports = new Map<number, unknown>();
+  private readonly canceller = new AbortController();
   /** A safe refusal. It is told to those who wait, and is not recorded. */
   refusal: Message | null = null;
   readonly work: TurnWork;
@@ -58,7 +62,6 @@ export class HostedTurn {
   private heldEnd: Line | null = null;
   private v2: V2Turn | null = null;
   private active = false;
-  private cancelSent = false;
   private abandoned = false;
   /** We answered one of the agent's requests in a client's place, so its work may be undone. */
   private spoiled: Loss | null = null;
@@ -99,11 +102,15 @@ export class HostedTurn {
     const end = isOwn ? (this.v2?.take(update) ?? null) : null;
     this.active ||= isActivity(update.sessionUpdate);
     if (message.method === "session/update") this.work.update(message.params, isOwn);
+    if (message.method === ACTION_RESULT) this.work.gotResult(message.params);
     if (this.heldEnd !== null && isOwn && update.sessionUpdate === "state_update") {
       // A client would take any change to idle for the turn's end.
       this.heldEnd = amended(this.heldEnd, (held) => ({ ...held, background: update.background }));
     } else if (end === null) {
-      this.log.add({ notify: message }, isAboutTool(update) ? "now" : "soon");
+      this.log.add(
+        { notify: message },
+        isAboutTool(update) || message.method === ACTION_RESULT ? "now" : "soon",
+      );
     } else {
       const failure = end.error === undefined ? {} : { error: incorporated(end.error) };
       const params = { ...fieldsOf(message.params), update: { ...update, ...failure } };
@@ -126,15 +133,27 @@ export class HostedTurn {
   }
 
   ask({ id, ...request }: Message): void {
-    if (this.cancelSent || this.asks.size >= OPEN_REQUESTS) {
+    if (this.cancelled.aborted || this.asks.size >= OPEN_REQUESTS) {
       this.spoiled ??= REFUSED_ASK;
-      this.host.toAgent({ ...(this.cancelSent ? CANCELLED_ANSWER : TOO_MANY), jsonrpc: "2.0", id });
+      this.host.toAgent({ ...(this.cancelled.aborted ? CANCELLED_ANSWER : TOO_MANY), jsonrpc: "2.0", id });
       return;
     }
     this.asks.set(this.log.length, id);
-    this.work.asked(this.log.length, request.params);
+    if (request.method === PERMISSION) this.work.asked(this.log.length, request.params);
+    else this.work.acted(request.params);
     // Durable first, so that the log has all that led up to any action which is granted.
     this.log.add({ ask: request }, "first");
+  }
+
+  /** Logged as a notification, so that every client that joins the turn gets it, and none has to be there now. */
+  witnessed({ id, ...report }: Message): void {
+    this.reports.set(this.log.length, id);
+    this.log.add({ notify: report }, "first");
+  }
+
+  /** Aborts once the turn has been told to end. */
+  get cancelled(): AbortSignal {
+    return this.canceller.signal;
   }
 
   /** The first answer wins, so the agent hears of one grant however often the request was asked. */
@@ -174,8 +193,8 @@ export class HostedTurn {
 
   /** It reaches the agent once, however often it is called. */
   cancel(): void {
-    if (this.cancelSent || this.log.isEnding) return;
-    this.cancelSent = true;
+    if (this.cancelled.aborted || this.log.isEnding) return;
+    this.canceller.abort();
     if (this.heldEnd !== null) this.work.take({ type: "cancel" });
     if (this.asks.size > 0) this.spoiled ??= REFUSED_ASK;
     const { sessionId, key } = this.id;
@@ -203,7 +222,7 @@ export class HostedTurn {
   }
 
   private finishAfterWork(line: Line, stopReason: string | null): void {
-    if (stopReason !== "end_turn" || this.cancelSent || this.work.state.rules.backgroundMs === null) {
+    if (stopReason !== "end_turn" || this.cancelled.aborted || this.work.state.rules.backgroundMs === null) {
       this.finish(line, stopReason);
       return;
     }
@@ -253,6 +272,11 @@ export class HostedTurn {
 
   private tell(): void {
     this.lastNews = this.host.ledger.clock.monotonic();
+    for (const [line, id] of this.reports) {
+      if (!this.log.isDurable(line)) break;
+      this.reports.delete(line);
+      this.host.toAgent({ jsonrpc: "2.0", id, result: {} });
+    }
     if (this.log.final !== null) this.host.ended(this);
     for (const watcher of [...this.watchers]) watcher.wake();
   }

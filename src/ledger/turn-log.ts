@@ -4,7 +4,7 @@ import type { EntryId } from "../store/ledger-store.js";
 import type { Ledger } from "./ledger.js";
 import { FLUSH_CHARACTERS, FLUSH_MS, REWRITE_MS } from "./limits.js";
 
-/** One line of a turn's log: the agent's notification, its permission request, or its reply to the prompt. */
+/** One line of a turn's log: the agent's notification, its request for a permission or an action, or its reply. */
 export type Line = { readonly notify: Message } | { readonly ask: Message } | { readonly reply: Message };
 
 /** `soon` and `now` lines are shown at once. A `first` line, and all after it, wait until it is durable. */
@@ -36,6 +36,11 @@ export class TurnLog {
 
   get isEnding(): boolean {
     return this.ending !== null;
+  }
+
+  /** For a `first` line. */
+  isDurable(line: number): boolean {
+    return !this.gates.includes(line);
   }
 
   add(line: Line, saving: Saving): void {

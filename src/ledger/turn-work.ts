@@ -1,8 +1,8 @@
 // What a hosted turn has under way. It feeds the agent's messages to the reducer in core/turn.ts, so that a ledger and
 // a client agree on when a turn's work is over. The reducer's saves are for an outbox, and are dropped here.
 import { fieldsOf } from "../acp/extension.js";
-import { permissionRequest, readNotification } from "../acp/schemas.js";
-import { ToolCalls } from "../acp/tool-calls.js";
+import { actionRequest, actionResult, permissionRequest, readNotification } from "../acp/schemas.js";
+import { actionAtBoundary, ToolCalls } from "../acp/tool-calls.js";
 import { isActivity, showsWork } from "../acp/updates.js";
 import { backgroundIn, isBusyAfter } from "../acp/v2-turn.js";
 import type { Clock } from "../base/clock.js";
@@ -88,6 +88,17 @@ export class TurnWork {
     const refusing = ask?.options.filter(({ kind }) => kind.startsWith("reject")) ?? [];
     this.asks.set(line, { request, refusals: refusing.map(({ optionId }) => optionId) });
     this.take({ type: "ask", request });
+  }
+
+  /** A sub-agent's action may show no tool call, and can still leave a command running. */
+  acted(params: unknown): void {
+    const request = actionRequest.safeParse(params).data;
+    if (request !== undefined) this.take({ type: "act", request: actionAtBoundary(request) });
+  }
+
+  gotResult(params: unknown): void {
+    const result = actionResult.safeParse(params).data;
+    if (result !== undefined) this.take({ type: "action-result", result });
   }
 
   /** An answer that is not plainly a refusal may be a grant. */

@@ -52,6 +52,11 @@ export class AgentRequests {
       else turn.listener.report({ type: "heard", active: true });
     }
     if (!isLive) return;
+    // In an editor an agent also works between prompts, as when a task in the background ends.
+    if (method === ACTION && owners.length === 1 && this.turnsOf(owners).length === 0) {
+      this.answer(request, { result: { run: true } });
+      return;
+    }
     if (method === ACTION || method === WITNESS) {
       this.answerAtBoundary(request, method, owners);
       return;

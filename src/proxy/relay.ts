@@ -12,7 +12,7 @@ import {
 import type { LiveTurn } from "../acp/live-turn.js";
 import { CANCEL_REQUEST, REOPENS_SESSION } from "../acp/methods.js";
 import type { Clock } from "../base/clock.js";
-import { ACTION_RESULT, MODEL_RETRY } from "../core/actions.js";
+import { ACTION_RESULT, MODEL_RETRY, WITNESS } from "../core/actions.js";
 import type { AgentLink, LinkListener, Message } from "../core/link.js";
 import type { ProcessState, RunningCommand, StopOptions } from "../core/process-state.js";
 import { Calls } from "../rpc/calls.js";
@@ -247,7 +247,7 @@ export class Relay implements AgentLink {
     const turn = prompt ? this.turns.turnIn(agentId) : undefined;
     this.sawNews = false;
     this.delivery.message(message);
-    if (method === ACTION_RESULT || method === MODEL_RETRY) return false;
+    if (method === ACTION_RESULT || method === MODEL_RETRY || method === WITNESS) return false;
     if (method !== "session/update") return method !== ACCEPTED || turn === undefined;
     if (this.loading.has(agentId)) return false;
     if (owners.length === 1) owners[0]?.prompt?.shownCalls.note(session?.id ?? agentId ?? "", update);

@@ -17,7 +17,7 @@ import { attempt } from "./call-record.js";
 import type { Call, Calls, Session, Turn } from "./calls.js";
 import { changeOf, isInside, realPathInside, replaceFile } from "./file-writes.js";
 import type { Sessions } from "./sessions.js";
-import { type McpStart, type ShellStart, UNKEPT, type Watcher } from "./watcher.js";
+import { type McpStart, type Objection, type ShellStart, UNKEPT, type Watcher } from "./watcher.js";
 
 const ASKING_MODES = ["default", "plan"];
 const ANYTHING: Freedoms = { actsUnasked: true, hasOwnTools: true };
@@ -123,24 +123,19 @@ export class GeminiWatcher implements Watcher {
     return kind === "edit" && paths.length > 0 && paths.every(isOurs);
   }
 
-  /** Only our shell can refuse a command with a message. Until that is known to be in place, we reject it here. */
-  permissionAsked(session: Session, toolCall: Fields): Promise<boolean> | true {
+  permissionAsked(session: Session, toolCall: Fields): Objection {
     const id = String(toolCall.toolCallId);
     const server = fields(fields(fields(toolCall._meta)["gemini-cli"]).mcp).server_name;
     if (session.relayed.has(String(server))) this.calls.cover(session, id);
-    const call = session.turn.calls.get(id);
-    return call?.answer.then(({ run }) => run || this.#shellIsOurs) ?? true;
+    return session.turn.calls.get(id)?.answer.then((answer) => (answer.run ? null : answer.message)) ?? null;
   }
 
-  permissionAnswered(
-    session: Session,
-    toolCallId: string,
-    kind: string | undefined,
-  ): Promise<boolean> | true {
+  /** Until our shell is known to be in place, the grant is the last that we may hear before the command starts. */
+  permissionAnswered(session: Session, toolCallId: string, kind: string | undefined): Objection {
     if (kind === "allow_always") this.#noteUnasked(session);
     const call = session.turn.calls.get(toolCallId);
-    if (call === undefined || this.#shellIsOurs || !kind?.startsWith("allow")) return true;
-    return this.calls.release(call).then((refusal) => refusal === null);
+    if (call === undefined || this.#shellIsOurs || !kind?.startsWith("allow")) return null;
+    return this.calls.release(call);
   }
 
   async shell({ cwd, text, lifeline }: ShellStart): Promise<string> {

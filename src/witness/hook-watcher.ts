@@ -126,20 +126,20 @@ export class HookWatcher implements Watcher {
       void this.calls.trust(session, false, `no hook reported "${title ?? toolCallId}"`);
   }
 
-  permissionAsked(session: Session, toolCall: Fields): true {
+  permissionAsked(session: Session, toolCall: Fields): null {
     // Other agents also ask under ids of their own, which name no tool call.
     if (this.hooks.announcesFirst)
       this.#expectHook(session, this.#sighting(session, String(toolCall.toolCallId)), toolCall);
-    return true;
+    return null;
   }
 
   /** The client knows that what it denied did not run, and the agent's "failed" must not replace that. */
-  permissionAnswered(session: Session, toolCallId: string, kind: string | undefined): true {
+  permissionAnswered(session: Session, toolCallId: string, kind: string | undefined): null {
     const call = session.turn.calls.get(toolCallId);
-    if (call === undefined || kind?.startsWith("allow") || call.record.keeper !== undefined) return true;
+    if (call === undefined || kind?.startsWith("allow") || call.record.keeper !== undefined) return null;
     call.reported = true;
     call.record.gated = true;
-    return true;
+    return null;
   }
 
   async shell({ session, text, lifeline }: ShellStart): Promise<string> {

@@ -1,11 +1,12 @@
 // The link to a known agent, with the witness in between. To the client it is an agent that asks before each action.
 import type { Environment, Fields, Profile } from "../agents/profile.js";
 import { fields } from "../agents/tool-uses.js";
-import { WITNESS } from "../core/actions.js";
+import { ACTION, WITNESS } from "../core/actions.js";
 import { messageOf } from "../core/errors.js";
 import type { AgentLink, LinkListener, Message } from "../core/link.js";
 import type { ProcessState, RunningCommand, StopOptions } from "../core/process-state.js";
 import type { AgentCommand } from "../core/processes.js";
+import { METHOD_NOT_FOUND } from "../rpc/peer.js";
 import { forget, removeIfSpent, sparingKeepers } from "./kept-results.js";
 import { listen } from "./questions.js";
 import { createSpool, spoolFor } from "./spool.js";
@@ -26,7 +27,7 @@ export class WitnessedLink implements AgentLink {
   #whyNot = "";
   #stopListening = (): void => {};
   /** Our own requests to the client. */
-  readonly #asked = new Map<unknown, (result: unknown) => void>();
+  readonly #asked = new Map<unknown, (response: Message | undefined) => void>();
   #requestsMade = 0;
   #initializeId: unknown;
   #isSending = false;
@@ -93,11 +94,14 @@ export class WitnessedLink implements AgentLink {
   async #request(method: string, params: object): Promise<unknown> {
     if (this.#isDown || this.#stopping !== undefined) return undefined;
     const id = `${EXTENSION}:witness:${++this.#requestsMade}`;
-    const answer = new Promise((resolve) => this.#asked.set(id, resolve));
+    const answer = new Promise<Message | undefined>((resolve) => this.#asked.set(id, resolve));
     // What is asked from inside `send` must not reach the client before `send` has returned.
     if (this.#isSending) await Promise.resolve();
     this.#listener.message({ jsonrpc: "2.0", id, method, params });
-    return answer;
+    const { result, error } = (await answer) ?? { error: "none will come" };
+    // A client that does not know the boundary, such as an editor behind `serve`, relies on none.
+    if (method === ACTION && fields(error).code === METHOD_NOT_FOUND) return { run: true };
+    return error === undefined ? (result ?? {}) : undefined;
   }
 
   #dropRequests(): void {
@@ -118,7 +122,7 @@ export class WitnessedLink implements AgentLink {
     const resolve = method === undefined ? this.#asked.get(id) : undefined;
     if (resolve !== undefined) {
       this.#asked.delete(id);
-      resolve(message.error === undefined ? (message.result ?? {}) : undefined);
+      resolve(message);
       return this.open;
     }
     if (method === "initialize") this.#initializeId = id;

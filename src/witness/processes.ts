@@ -5,14 +5,21 @@ import { forget, keptResults, sparingKeepers } from "./kept-results.js";
 import { type Spawn, WitnessedLink } from "./link.js";
 
 /** It witnesses each agent whose command names a profile, and spares the keepers of an orphan. */
-export function witnessing(processes: Processes): Processes {
+export function witnessing(
+  processes: Processes,
+  { sparesOrphans }: { sparesOrphans: boolean } = { sparesOrphans: true },
+): Processes {
   return {
     ...processes,
     keptResults,
     forget,
     async stopOrphan(record, options) {
-      const state = await processes.stopOrphan(record, sparingKeepers(record.processTag, options));
-      if (state === "stopped" && options.busySince === null) await forget(record.processTag);
+      const spares = sparesOrphans && options.busySince !== null;
+      const state = await processes.stopOrphan(
+        record,
+        spares ? sparingKeepers(record.processTag, options) : options,
+      );
+      if (state === "stopped" && !spares) await forget(record.processTag);
       return state;
     },
     spawn(agent, record, listener, onRecord) {

@@ -23,6 +23,9 @@ export interface McpStart {
 /** The answer that lets a shell or a relay go ahead with no keeper. */
 export const UNKEPT = "run\n";
 
+/** Null lets a message pass at once. A promise holds it back, and gives the reason for a refusal if there is one. */
+export type Objection = Promise<string | null> | null;
+
 export interface Watcher {
   /** Gives the params of `initialize` as the agent is to get them. */
   initialize?(params: Fields): Fields;
@@ -31,10 +34,10 @@ export interface Watcher {
   modeChanged?(session: Session, mode: string): void;
   /** A `tool_call` or `tool_call_update`, before the client gets it. */
   toolCall(session: Session, update: Fields): void;
-  /** A permission request, before the client gets it. Gives false to reject it here. */
-  permissionAsked(session: Session, toolCall: Fields): Promise<boolean> | true;
-  /** The client's answer, before the agent gets it: the kind of the option that it chose, if any. Gives false to reject. */
-  permissionAnswered(session: Session, toolCallId: string, kind: string | undefined): Promise<boolean> | true;
+  /** A permission request, before the client gets it. */
+  permissionAsked(session: Session, toolCall: Fields): Objection;
+  /** The client's answer, before the agent gets it: the kind of the option that it chose, if any. */
+  permissionAnswered(session: Session, toolCallId: string, kind: string | undefined): Objection;
   /** `fs/write_text_file`. `forward` has the client do it, if it offers to. It throws to refuse. */
   write?(
     session: Session,

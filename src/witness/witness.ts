@@ -5,6 +5,7 @@ import type { Environment, Fields, Kit, McpServer, Profile } from "../agents/pro
 import { fields, listOf } from "../agents/tool-uses.js";
 import { messageOf } from "../core/errors.js";
 import type { Message } from "../core/link.js";
+import { INTERNAL_ERROR } from "../rpc/peer.js";
 import { attempt } from "./call-record.js";
 import { Calls, type Client, type Session } from "./calls.js";
 import { GeminiWatcher } from "./gemini-watcher.js";
@@ -14,7 +15,6 @@ import { newTurn, Sessions } from "./sessions.js";
 import { UNKEPT, type Watcher } from "./watcher.js";
 
 const OPENS_SESSION = new Set<unknown>(["session/new", "session/load", "session/resume", "session/fork"]);
-const INTERNAL_ERROR = -32603;
 
 export interface Launch {
   readonly profile: Profile;
@@ -197,9 +197,9 @@ export class Witness {
       this.#permissions.set(message.id, { session, params });
       this.#ends.toClient(message);
     };
-    const passes = this.#watcher.permissionAsked(session, toolCallIn(params));
-    if (passes === true) pass();
-    else void passes.then((may) => (may ? pass() : this.#ends.toAgent(rejection(message.id, params))));
+    const objection = this.#watcher.permissionAsked(session, toolCallIn(params));
+    if (objection === null) pass();
+    else void objection.then((why) => (why === null ? pass() : this.#ends.toAgent(refusal(message.id, why))));
   }
 
   #permissionAnswered(response: Message): boolean {
@@ -210,9 +210,13 @@ export class Witness {
     const { optionId } = fields(fields(response.result).outcome);
     const chosen = listOf(params.options).find((option) => fields(option).optionId === optionId);
     const id = String(toolCallIn(params).toolCallId);
-    const passes = this.#watcher.permissionAnswered(session, id, fields(chosen).kind as string | undefined);
-    if (passes === true) return this.#ends.toAgent(response);
-    void passes.then((may) => this.#ends.toAgent(may ? response : rejection(response.id, params)));
+    const objection = this.#watcher.permissionAnswered(
+      session,
+      id,
+      fields(chosen).kind as string | undefined,
+    );
+    if (objection === null) return this.#ends.toAgent(response);
+    void objection.then((why) => this.#ends.toAgent(why === null ? response : refusal(response.id, why)));
     return true;
   }
 
@@ -227,7 +231,7 @@ export class Witness {
       await this.#watcher.write?.(session, path, content, this.#clientWrites ? forward : null);
       this.#ends.toAgent({ jsonrpc: "2.0", id, result: {} });
     } catch (error) {
-      this.#ends.toAgent({ jsonrpc: "2.0", id, error: { code: INTERNAL_ERROR, message: messageOf(error) } });
+      this.#ends.toAgent(refusal(id, messageOf(error)));
     }
   }
 }
@@ -237,8 +241,7 @@ function toolCallIn({ toolCall, subject }: Fields): Fields {
   return fields(toolCall ?? fields(subject).toolCall ?? subject);
 }
 
-function rejection(id: unknown, { options }: Fields): Message {
-  const { optionId } = fields(listOf(options).find((option) => fields(option).kind === "reject_once"));
-  const outcome = optionId === undefined ? { outcome: "cancelled" } : { outcome: "selected", optionId };
-  return { jsonrpc: "2.0", id, result: { outcome } };
+/** An error and not a rejection: Gemini gives an error's message to its model, and calls a rejection the user's will. */
+function refusal(id: unknown, message: string): Message {
+  return { jsonrpc: "2.0", id, error: { code: INTERNAL_ERROR, message } };
 }

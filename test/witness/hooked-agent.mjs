@@ -14,7 +14,7 @@ let calls = 0;
 
 /** Gives the reason for a denial, if any. */
 async function runHooks({ id, cwd, hooks }, name, event) {
-  if (process.env.HOOKS === "off") return null;
+  if (process.env.HOOKS === "off" || hooks === undefined) return null;
   for (const { command, args } of hooks[name].flatMap((group) => group.hooks)) {
     const hook = spawn(command, args, { cwd });
     hook.stdin
@@ -116,19 +116,22 @@ async function take(session, step) {
 }
 
 function open({ sessionId: id = `session-${sessions.size}`, cwd, mcpServers: [server], _meta }) {
-  const hooks = _meta?.claudeCode.options.settings.hooks;
+  appendFileSync(`${cwd}/agents`, `${process.pid}\n`);
+  const hooks = _meta?.claudeCode?.options.settings.hooks;
   sessions.set(id, { id, cwd, hooks, callServer: server && startServer(server, cwd) });
   return { sessionId: id };
 }
 
 const METHODS = {
-  initialize: () => ({ protocolVersion: 1, agentCapabilities: { loadSession: true } }),
+  initialize: () => ({ protocolVersion: 1, agentCapabilities: { sessionCapabilities: { resume: {} } } }),
   "session/new": open,
-  "session/load": open,
+  "session/resume": open,
   async "session/prompt"({ sessionId, prompt }) {
     const session = sessions.get(sessionId);
     await runHooks(session, "UserPromptSubmit", {});
-    for (const step of JSON.parse(prompt[0].text)) await take(session, step);
+    for (const step of JSON.parse(prompt.at(-1).text)) await take(session, step);
+    const update = { sessionUpdate: "agent_message_chunk", content: { type: "text", text: "Done." } };
+    send({ method: "session/update", params: { sessionId, update } });
     return { stopReason: "end_turn" };
   },
 };

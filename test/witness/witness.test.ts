@@ -19,7 +19,7 @@ describe("a witnessed agent", () => {
   it("says that it proves its actions, proves it each turn, and reports each with its result", async (t) => {
     const c = await start(t);
     assert.deepEqual(c.greeting.agentCapabilities, {
-      loadSession: true,
+      sessionCapabilities: { resume: {} },
       _meta: { "acp-retry": { version: 1, actions: true, provesActions: true } },
     });
     const command = `echo "it's"; exit 3`;

@@ -5,11 +5,18 @@ import { AcpRetryError } from "../../core/errors.js";
 import { DEFAULT_RETAIN } from "../../ledger/limits.js";
 import { parseAddress, TOKEN_VARIABLE } from "../../rpc/address.js";
 import { DEFAULT_LEDGER } from "../../store/open-store.js";
-import { type GlobalFlags, positiveNumber, tokenFrom } from "../flags.js";
+import {
+  type AgentFlags,
+  addAgentFlags,
+  agentFrom,
+  type GlobalFlags,
+  positiveNumber,
+  tokenFrom,
+} from "../flags.js";
 import { onStopSignals } from "../signals.js";
 import { log, printJson, warn } from "../terminal.js";
 
-interface ServeFlags extends GlobalFlags {
+interface ServeFlags extends GlobalFlags, AgentFlags {
   readonly listen: string;
   readonly tokenFile?: string;
   readonly retain: string;
@@ -28,8 +35,7 @@ Examples:
   acp-retry serve --listen ws://127.0.0.1:8731 --token-file token -- gemini --acp`;
 
 export function addServe(program: Command, target: readonly string[]): void {
-  const command = program
-    .command("serve")
+  const command = addAgentFlags(program.command("serve"))
     .description("put a ledger in front of an agent, so that its turns outlive their client")
     .usage("--listen <address> [options] -- <agent> [args...]")
     .requiredOption("--listen <address>", "unix:PATH or ws://HOST:PORT")
@@ -47,16 +53,18 @@ export function addServe(program: Command, target: readonly string[]): void {
   });
 }
 
-async function run(flags: ServeFlags, [command, ...args]: readonly string[]): Promise<void> {
-  if (command === undefined)
+async function run(flags: ServeFlags, target: readonly string[]): Promise<void> {
+  const { agent, witness } = agentFrom(flags, target);
+  if (agent === undefined)
     throw new AcpRetryError("bad-input", "name the agent after --, as in: -- gemini --acp");
+  const { commandOf } = await import("../../api/route.js");
   const { serve } = await import("../../ledger/serve/serve.js");
   const { address, done, stop } = await serve({
     address: parseAddress(flags.listen),
     token: tokenFrom(flags) ?? null,
     db: flags.db,
     // The agent runs commands that a model chooses, so it gets no key to this server or to its ledger.
-    command: { command, args, env: flags.inheritEnv ? {} : withheldVariables(flags.db) },
+    command: { ...commandOf(agent, witness), env: flags.inheritEnv ? {} : withheldVariables(flags.db) },
     retainMs: parseDuration(flags.retain),
     idleMs: flags.exitWhenIdle === undefined ? null : flags.exitWhenIdle * 1_000,
     warn,

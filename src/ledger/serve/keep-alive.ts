@@ -43,9 +43,10 @@ function socketPathFor(outbox: string, { command, args }: AgentCommand): string 
 
 async function startServer(path: string, ledger: string, agent: AgentCommand): Promise<Socket> {
   const flags = ["--listen", `unix:${path}`, "--db", ledger, "--exit-when-idle", String(IDLE_SECONDS)];
+  const witness = agent.witness === undefined ? ["--no-witness"] : ["--agent", agent.witness];
   const server = spawn(
     process.execPath,
-    [MAIN, "serve", "--inherit-env", ...flags, "--", agent.command, ...agent.args],
+    [MAIN, "serve", "--inherit-env", ...flags, ...witness, "--", agent.command, ...agent.args],
     {
       detached: true,
       stdio: ["ignore", "ignore", "pipe"],

@@ -1,13 +1,19 @@
+import { systemClock } from "../../base/clock.js";
 import { AcpRetryError, messageOf } from "../../core/errors.js";
 import type { AgentCommand } from "../../core/processes.js";
+import { systemProcesses } from "../../process/system-processes.js";
 import { type Address, nameOf, TOKEN_VARIABLE } from "../../rpc/address.js";
 import { openLedgerStore } from "../../store/open-store.js";
+import { witnessing } from "../../witness/processes.js";
 import { Ledger } from "../ledger.js";
 import { type Listener, listenOnSocket } from "./listen-unix.js";
 import { Server } from "./server.js";
 
 /** Short enough for any generator, and too long to guess. */
 const LEAST_TOKEN_LENGTH = 16;
+
+/** The turns of a server that was killed take no more lines, so its keepers are stopped with its agent. */
+const PORTS = { clock: systemClock, processes: witnessing(systemProcesses, { sparesOrphans: false }) };
 
 export interface ServeOptions {
   readonly address: Address;
@@ -29,7 +35,7 @@ export interface Serving {
 export async function serve(options: ServeOptions): Promise<Serving> {
   const { command, idleMs, warn } = options;
   const listen = await listenerFor(options);
-  const ledger = await Ledger.over(await openLedgerStore(options.db, warn), options.retainMs, warn);
+  const ledger = await Ledger.over(await openLedgerStore(options.db, warn), options.retainMs, warn, PORTS);
   let stop: Serving["stop"] = () => {};
   const server = new Server({ ledger, command, idleMs, warn, onIdle: () => stop("gently") });
   const listener = await listen(server).catch(async (error) => {

@@ -1,7 +1,8 @@
 import { type Fields, fieldsOf, metaIn, verdictError } from "../../acp/extension.js";
 import { seconds, within } from "../../base/clock.js";
+import { ACTION_RESULT } from "../../core/actions.js";
 import type { Loss } from "../../core/ledger.js";
-import { CANCEL_MS, DRAIN_MS, START_MS } from "../../core/limits.js";
+import { CANCEL_MS, DRAIN_MS, KEPT_COMMAND_MS, START_MS } from "../../core/limits.js";
 import type { AgentLink, Message } from "../../core/link.js";
 import type { RunningCommand } from "../../core/process-state.js";
 import type { AgentCommand, ProcessRecord } from "../../core/processes.js";
@@ -43,6 +44,8 @@ export class ServedAgent {
   private greeting: Promise<Message> | null = null;
   private retirement: Promise<void> | null = null;
   private stopped = false;
+  /** Resolves once it has stopped and its turns are recorded as lost. */
+  aftermath: Promise<void> = Promise.resolve();
   private lastTurnWasEmpty = false;
   private reportDown: (failure: Failure) => void = () => {};
   private readonly down = new Promise<Failure>((resolve) => {
@@ -193,10 +196,28 @@ export class ServedAgent {
       hurry,
     });
     const loss = { ...failure, stderr: link.stderrTail(), mayGoOn: processState !== "stopped" };
-    if (processState !== "running" || gateway.turns.size === 0) return this.interrupt(loss);
+    if (gateway.turns.size === 0) return this.interrupt(loss);
+    if (processState !== "running") {
+      this.aftermath = this.interrupt(loss).catch(ledger.warn);
+      // A kept command can take minutes, and the other sessions need a new agent.
+      return this.around.command.witness === undefined ? this.aftermath : undefined;
+    }
     warn("a process of the agent's would not stop, so its turns count as running until it ends");
     // Not awaited, since the other sessions need a new agent.
     this.outlast(loss).catch(ledger.warn);
+  }
+
+  /** Lets the commands that keepers run for a turn finish, and logs their results ahead of the turn's end. */
+  private async loseAfterKeepers(turn: HostedTurn, loss: Loss): Promise<void> {
+    const { hurry, ledger } = this.around;
+    const { processTag } = this.processRecord;
+    const { sessionId } = turn.id;
+    const wait = { timeoutMs: KEPT_COMMAND_MS, signal: AbortSignal.any([hurry, turn.cancelled]) };
+    const kept = await ledger.processes.keptResults?.(processTag, sessionId, wait);
+    for (const params of turn.log.isEnding ? [] : (kept?.results ?? []))
+      turn.notification({ jsonrpc: "2.0", method: ACTION_RESULT, params });
+    turn.lose({ ...loss, mayGoOn: loss.mayGoOn || kept?.running === true });
+    await ledger.processes.forget?.(processTag, sessionId);
   }
 
   /** If the server ends first, the turns stay `running`, and the next server looks for the process. */
@@ -215,7 +236,8 @@ export class ServedAgent {
   private async interrupt(loss: Loss): Promise<void> {
     const { gateway } = this;
     const { hurry, ledger } = this.around;
-    gateway.lose(loss);
+    if (this.around.command.witness === undefined) gateway.lose(loss);
+    else await Promise.all([...gateway.turns].map((turn) => this.loseAfterKeepers(turn, loss)));
     await within(
       ledger.clock,
       DRAIN_MS,

@@ -92,7 +92,7 @@ export class Server {
       const old = await last;
       if (old?.usable) return old;
       await old?.retire(STOPPED);
-      if (old) this.started.delete(old);
+      void old?.aftermath.then(() => this.started.delete(old));
       if (this.closing !== null) throw new Error("the server is stopping");
       const turnEnded = (): void => this.watchIdle();
       const agent = await ServedAgent.start({ ledger, command, warn, hurry: this.hurrier.signal, turnEnded });
@@ -117,7 +117,7 @@ export class Server {
     this.callOffIdle();
     this.closing ??= (async (): Promise<void> => {
       await Promise.allSettled(this.agents.values());
-      await Promise.all([...this.started].map((agent) => agent.retire(STOPPED)));
+      await Promise.all([...this.started].map((agent) => agent.retire(STOPPED).then(() => agent.aftermath)));
       for (const client of this.clients) client.leave();
     })();
     return this.closing;

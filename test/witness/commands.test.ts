@@ -1,0 +1,103 @@
+// The built command in front of an agent with hooks, whose model always makes its calls again.
+import assert from "node:assert/strict";
+import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { createInterface } from "node:readline";
+import { describe, it } from "node:test";
+import { fileURLToPath } from "node:url";
+import { assertHas, rig, until } from "../rig/rig.js";
+import { serve } from "../rig/serving.js";
+import { folderAt, gated } from "./client.js";
+
+const AGENT = fileURLToPath(new URL("hooked-agent.mjs", import.meta.url));
+const prompt = JSON.stringify([{ command: gated("echo receipt; echo once >> effects") }]);
+
+function setUp(t) {
+  // Before the rig's own hook, so that no command is left waiting.
+  t.after(() => folder.open());
+  const r = rig(t);
+  const folder = folderAt(r.folder);
+  const bin = r.books.path("bin");
+  mkdirSync(bin);
+  writeFileSync(join(bin, "claude-agent-acp"), `#!/bin/sh\nexec "${process.execPath}" "${AGENT}"\n`, {
+    mode: 0o755,
+  });
+  const env = { PATH: [bin, process.env.PATH].join(delimiter), XDG_STATE_HOME: r.books.path("state") };
+  const spools = r.books.path("state/acp-retry/spool");
+  r.target = ["--agent", "claude"];
+  return {
+    r,
+    env,
+    folder,
+    run: (...flags) =>
+      r.start(["run", r.inbox([{ key: "a", prompt }]), "--format", "json", ...flags], { env }),
+    spools: () => (existsSync(spools) ? readdirSync(spools) : []),
+    async killAgent() {
+      await folder.exists("started");
+      for (const name of ["agents", "shells"]) process.kill(-Number(folder.lines(name)[0]), "SIGKILL");
+      folder.open();
+    },
+    async assertFinishedOnce(run) {
+      const { code, stderr, records } = await run.done;
+      assert.equal(code, 0, stderr);
+      assertHas(records().a, { state: "completed", attempts: 2 });
+      assert.deepEqual(folder.lines("effects"), ["once"]);
+      assert.match(folder.lines("results").at(-1), /already ran.*receipt/);
+    },
+  };
+}
+
+describe("a turn whose agent is killed in mid-command", () => {
+  it("finishes once under `run`, with the agent known by its command, and leaves no spool", async (t) => {
+    const s = setUp(t);
+    const run = s.run("--", "claude-agent-acp");
+    await s.killAgent();
+    await s.assertFinishedOnce(run);
+    assert.deepEqual(s.spools(), []);
+  });
+
+  it("is held with --no-witness", async (t) => {
+    const s = setUp(t);
+    const run = s.run("--agent", "claude", "--no-witness");
+    await s.killAgent();
+    const { code, records } = await run.done;
+    assert.equal(code, 6);
+    assertHas(records().a, { state: "interrupted", attempts: 1 });
+  });
+
+  it("finishes once behind `serve`", async (t) => {
+    const s = setUp(t);
+    const server = await serve(s.r, { env: s.env });
+    const run = s.run("--connect", server.address);
+    await s.killAgent();
+    await s.assertFinishedOnce(run);
+    server.child.kill("SIGTERM");
+    await server.done;
+    assert.deepEqual(s.spools(), []);
+  });
+
+  it("finishes once behind `proxy`, whose editor sees nothing of the boundary", async (t) => {
+    const s = setUp(t);
+    const { child, done } = s.r.start(["proxy", "--agent", "claude"], { env: s.env });
+    const heard = [];
+    createInterface({ input: child.stdout }).on("line", (line) => heard.push(JSON.parse(line)));
+    async function call(id, method, params) {
+      child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", id, method, params })}\n`);
+      const answer = () => heard.find((message) => message.id === id && !message.method);
+      await until(method, answer);
+      return answer().result ?? assert.fail(JSON.stringify(answer()));
+    }
+    await call(1, "initialize", { protocolVersion: 1 });
+    const { sessionId } = await call(2, "session/new", { cwd: s.r.folder, mcpServers: [] });
+    const turn = call(3, "session/prompt", { sessionId, prompt: [{ type: "text", text: prompt }] });
+    await s.killAgent();
+    assert.equal((await turn).stopReason, "end_turn");
+    assert.deepEqual(s.folder.lines("effects"), ["once"]);
+    assert.deepEqual(
+      heard.filter(({ method }) => method?.startsWith("_")),
+      [],
+    );
+    child.stdin.end();
+    await done;
+  });
+});
