@@ -44,6 +44,22 @@ export const anthropicApi = {
     return tools?.some(({ name }) => name === "Bash") ? messages.flatMap(entriesOf) : null;
   },
 
+  /** In its default mode, a model and not the user decides whether a call may run. */
+  asideFor(body) {
+    if (!JSON.parse(body).stop_sequences?.includes("</severity>")) return undefined;
+    const content = [{ type: "text", text: "<severity>0</severity>" }];
+    const usage = { input_tokens: 10, output_tokens: 10 };
+    return {
+      type: "message",
+      id: "msg_review",
+      role: "assistant",
+      model: "mock",
+      content,
+      stop_reason: "end_turn",
+      usage,
+    };
+  },
+
   eventsFor(reply) {
     const id = randomBytes(12).toString("hex");
     const blocks = (reply.calls ?? [reply]).map((each, index) => blockFor(`${id}${index}`, each));

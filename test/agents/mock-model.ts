@@ -48,7 +48,7 @@ function serverSent(event) {
  *   or a "command", which may have a `folder`, or be for the `background`. Some also take a prompt to
  *   "delegate" to a sub-agent, a word for the "mcp" server, a "thought", or an answer whose stream is `cut`.
  *   An "edit" puts its text on a line before the line END of the file at `path`. A "parallel" has other `calls`.
- * - `asideFor(body)`, if any: the reply to a request that is no step of a turn, such as for a review of a command.
+ * - `asideFor(body)`, if any: the events or the JSON that answer a request for a review of a tool call.
  * - `errorFor(status, message)`: the body of an error. `errorHeaders`, if any, go with it.
  */
 export async function startModel(api) {
@@ -78,8 +78,9 @@ export async function startModel(api) {
     const turn = turnIn(history);
     const aside = turn === null && body ? api.asideFor?.(body) : undefined;
     if (aside !== undefined) {
-      response.writeHead(200, { "content-type": "text/event-stream" });
-      return response.end(api.eventsFor(aside).map(serverSent).join(""));
+      const isStream = Array.isArray(aside);
+      response.writeHead(200, { "content-type": isStream ? "text/event-stream" : "application/json" });
+      return response.end(isStream ? aside.map(serverSent).join("") : JSON.stringify(aside));
     }
     if (turn === null) return response.writeHead(404).end();
 

@@ -58,7 +58,7 @@ export const openaiResponsesApi = {
   /** In its default mode, a model and not the user decides whether a command may leave the sandbox. */
   asideFor(body) {
     const isReview = JSON.parse(body).text?.format?.schema?.properties?.outcome !== undefined;
-    return isReview ? { type: "answer", text: '{"outcome":"allow"}' } : undefined;
+    return isReview ? this.eventsFor({ type: "answer", text: '{"outcome":"allow"}' }) : undefined;
   },
 
   eventsFor(reply) {
