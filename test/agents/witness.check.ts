@@ -166,8 +166,8 @@ for (const agent of agentsMatching()) {
       s.model.insist("one", { calls: [gated("left"), gated("right", "second")] });
       const run = s.startRun(["one"]);
       await s.started(run);
-      // Gemini makes them one after the other.
-      if (!is("gemini")) await s.started(run, "second");
+      // The others make calls that write one after the other.
+      if (is("codex") || is("opencode")) await s.started(run, "second");
       await s.killAgent(run);
       assertFinished(s, await run.done, ["left", "right"]);
     });
