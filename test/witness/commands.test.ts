@@ -101,3 +101,27 @@ describe("a turn whose agent is killed in mid-command", () => {
     await done;
   });
 });
+
+it("behind `serve`, a turn whose client is killed waits at its next action, and the next run takes it up", async (t) => {
+  const s = setUp(t);
+  const server = await serve(s.r, { env: s.env });
+  const steps = [{ command: gated("echo first >> effects") }, { command: "echo second >> effects" }];
+  const inbox = s.r.inbox([{ key: "a", prompt: JSON.stringify(steps) }]);
+  const run = () =>
+    s.r.start(["run", inbox, "--format", "json", "--connect", server.address], { env: s.env });
+  const killed = run();
+  await s.folder.exists("started");
+  killed.child.kill("SIGKILL");
+  await killed.done;
+  s.folder.open();
+  await s.folder.exists("results");
+  assert.deepEqual(s.folder.lines("effects"), ["first"]);
+
+  const { code, stderr, records } = await run().done;
+  assert.equal(code, 0, stderr);
+  assert.equal(records().a.state, "completed");
+  assert.deepEqual(s.folder.lines("effects"), ["first", "second"]);
+  assert.equal(s.folder.lines("results").length, 2);
+  server.child.kill("SIGTERM");
+  await server.done;
+});

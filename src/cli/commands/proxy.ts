@@ -9,6 +9,7 @@ import type { AgentLink } from "../../core/link.js";
 import type { ProcessRecord } from "../../core/processes.js";
 import { systemProcesses } from "../../process/system-processes.js";
 import { FrameReader } from "../../rpc/frames.js";
+import { witnessing } from "../../witness/processes.js";
 import { addRecoveryFlags, addTargetFlags, requireTarget, type TargetFlags, targetFrom } from "../flags.js";
 import { LineWriter } from "../line-writer.js";
 import { onStopSignals } from "../signals.js";
@@ -74,7 +75,7 @@ async function proxy(flags: ProxyFlags, target: readonly string[]): Promise<void
   const relay = openProxy(route, options, {
     output: new LineWriter(process.stdout),
     adaptGreeting: agent === null ? dropTerminalLogins : markTerminalLogins,
-    processes: {
+    processes: witnessing({
       ...systemProcesses,
       spawn(command, first, listener, onRecord): AgentLink {
         const tellReaper = (record: ProcessRecord): void => {
@@ -88,7 +89,7 @@ async function proxy(flags: ProxyFlags, target: readonly string[]): Promise<void
           onRecord(record);
         });
       },
-    },
+    }),
   });
   let leave: (how: "gently" | "now") => void = () => {};
   const closed = new Promise<void>((resolve) => {
