@@ -1,5 +1,5 @@
 // Installs the real agents, then runs test/agents/*.check.ts where they can reach nothing but loopback.
-// Usage: npm run test:agents [-- [NAME] [--quick] [--repeats N] [--only CHECK]]
+// Usage: npm run test:agents [-- [NAME] [--quick] [--repeats N] [--kills N] [--only CHECK]]
 import { spawnSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
@@ -31,6 +31,7 @@ function readArguments() {
   const options = {
     quick: { type: "boolean", default: false },
     repeats: { type: "string", default: "1" },
+    kills: { type: "string", default: "3" },
     only: { type: "string", default: "" },
   };
   try {
@@ -41,9 +42,10 @@ function readArguments() {
 }
 
 const { values, positionals } = readArguments();
-const { quick, repeats, only } = values;
+const { quick, repeats, kills, only } = values;
 const [filter = "", ...extra] = positionals;
 if (!/^[1-9]\d*$/.test(repeats)) fail("--repeats takes a whole number above 0.", 2);
+if (!/^[1-9]\d*$/.test(kills)) fail("--kills takes a whole number above 0.", 2);
 const allChecks = readdirSync(join(ROOT, CHECKS)).filter((name) => name.endsWith(".check.ts"));
 const checks = allChecks.filter((name) => name.startsWith(only));
 if (checks.length === 0) fail(`--only takes the start of one of: ${allChecks.join(", ")}`, 2);
@@ -79,5 +81,6 @@ const env = {
   ACP_RETRY_TEST_AGENTS: filter,
   ACP_RETRY_TEST_QUICK: quick ? "1" : "0",
   ACP_RETRY_TEST_REPEATS: repeats,
+  ACP_RETRY_TEST_KILLS: kills,
 };
 process.exitCode = succeeds(command, env) ? 0 : 1;

@@ -106,6 +106,13 @@ function reportInLog(path: string, callId: string): Report | null {
     : { failed: code !== "0", exitCode: Number(code), output };
 }
 
+/** codex-acp also shows these as tool calls: a review of a request, a compaction, and news of servers and sub-agents. */
+function isPassive({ kind, toolCallId, rawInput }: Fields): boolean {
+  const { agentThreadId, senderThreadId } = fields(rawInput);
+  const isNews = /^(?:mcp_startup\.|async-question-reply:)/.test(String(toolCallId));
+  return kind === "think" || isNews || (kind === "other" && (agentThreadId ?? senderThreadId) !== undefined);
+}
+
 export const codex: Profile = {
   name: "codex",
   program: "codex-acp",
@@ -146,7 +153,7 @@ export const codex: Profile = {
     },
     refusal: denial,
     runs: (text, command) => text === command || unquoted(text).endsWith(`-c${unquoted(command)}`),
-    isPassive: () => false,
+    isPassive,
     reportIn(update) {
       const exitCode =
         fields(fields(update._meta).terminal_exit).exit_code ?? fields(update.rawOutput).exit_code;

@@ -89,7 +89,14 @@ export class GeminiWatcher implements Watcher {
     if (update.kind === "execute") {
       const call = this.calls.begin(session, id, announcedCommand(update, session.cwd));
       if (update.status !== "pending" && !this.#shellIsOurs) this.calls.ungate(call);
-    } else if (this.#actsThroughUs(session, update)) this.calls.cover(session, id);
+      return;
+    }
+    if (!this.#actsThroughUs(session, update)) return;
+    // Asked now, a refusal can answer the permission request, which is the only way to the model.
+    const { path, newText } = fields(listOf(update.content).find((each) => fields(each).type === "diff"));
+    const edit = typeof newText === "string" ? attempt(() => changeOf(String(path), newText)) : undefined;
+    if (edit === undefined) this.calls.cover(session, id);
+    else this.calls.begin(session, id, edit);
   }
 
   #ended(session: Session, update: Fields): void {
@@ -134,7 +141,7 @@ export class GeminiWatcher implements Watcher {
   permissionAnswered(session: Session, toolCallId: string, kind: string | undefined): Objection {
     if (kind === "allow_always") this.#noteUnasked(session);
     const call = session.turn.calls.get(toolCallId);
-    if (call === undefined || this.#shellIsOurs || !kind?.startsWith("allow")) return null;
+    if (call?.use.command === undefined || this.#shellIsOurs || !kind?.startsWith("allow")) return null;
     return this.calls.release(call);
   }
 
@@ -186,7 +193,12 @@ export class GeminiWatcher implements Watcher {
     forward: (() => Promise<void>) | null,
   ): Promise<void> {
     const real = forward === null ? realPathInside(path, session.cwd) : path;
-    const call = this.calls.begin(session, this.#currentId(session, "edit"), changeOf(real, content));
+    const id = this.#currentId(session, "edit");
+    const announced = session.turn.calls.get(id ?? "");
+    const [edit] = announced?.record.gated ? (announced.use.edits ?? []) : [];
+    const isAnnounced = announced !== undefined && edit?.path === path && edit.apply("") === content;
+    if (edit !== undefined && announced !== undefined && !isAnnounced) this.calls.withdraw(announced);
+    const call = isAnnounced ? announced : this.calls.begin(session, id, changeOf(path, content));
     const refusal = await this.calls.release(call);
     if (refusal !== null) throw new Error(refusal);
     try {

@@ -231,7 +231,7 @@ export class Witness {
       await this.#watcher.write?.(session, path, content, this.#clientWrites ? forward : null);
       this.#ends.toAgent({ jsonrpc: "2.0", id, result: {} });
     } catch (error) {
-      this.#ends.toAgent(refusal(id, messageOf(error)));
+      this.#ends.toAgent({ jsonrpc: "2.0", id, error: { code: INTERNAL_ERROR, message: messageOf(error) } });
     }
   }
 }
@@ -241,7 +241,10 @@ function toolCallIn({ toolCall, subject }: Fields): Fields {
   return fields(toolCall ?? fields(subject).toolCall ?? subject);
 }
 
-/** An error and not a rejection: Gemini gives an error's message to its model, and calls a rejection the user's will. */
+/**
+ * Answers Gemini's permission request so that the call does not run and the model reads why. It calls a rejection the
+ * user's will, and drops an error's message. But it quotes an option that it does not know, and fails the call.
+ */
 function refusal(id: unknown, message: string): Message {
-  return { jsonrpc: "2.0", id, error: { code: INTERNAL_ERROR, message } };
+  return { jsonrpc: "2.0", id, result: { outcome: { outcome: "selected", optionId: message } } };
 }

@@ -3,6 +3,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { text as textOf } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 
 export const EFFECTS = "effects.txt";
 export const promptFor = (word) => `Please record <${word}>.`;
@@ -57,6 +58,7 @@ export async function startModel(api) {
   const faults = [];
   const stalls = [];
   let heeds = false;
+  let thinkingMs = 0;
   let outage = null;
   const habits = new Map();
   const stallsWhen = new Map();
@@ -91,6 +93,7 @@ export async function startModel(api) {
       reply = habitOf(turn) ?? replyTo(turn),
     } = takeFault(turn);
     requests.push({ ...turn, history, stalled, status: stalled ? null : status });
+    await sleep(thinkingMs);
     if (stalled) await new Promise((resolve) => stalls.push(resolve));
     if (status === 200) {
       response.writeHead(status, { "content-type": "text/event-stream" });
@@ -138,6 +141,10 @@ export async function startModel(api) {
         return end;
       };
       outage = { status, hasBegun: () => requests.length >= after, endsAt };
+    },
+    /** Takes this long over each reply. */
+    think(ms) {
+      thinkingMs = ms;
     },
     /** Answers the stalled requests after all. */
     release() {

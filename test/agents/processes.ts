@@ -1,5 +1,5 @@
 // Finds a check's processes by their working folder, which owes nothing to how the product tracks them.
-import { execFileSync } from "node:child_process";
+import { spawnSync } from "node:child_process";
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 
 function folderOf(pid) {
@@ -30,10 +30,8 @@ export function isStopped(pid) {
 }
 
 export function childrenOf(pid) {
-  return execFileSync("ps", ["-o", "pid=", "--ppid", String(pid)], { encoding: "utf8" })
-    .trim()
-    .split(/\s+/)
-    .map(Number);
+  const { stdout } = spawnSync("ps", ["-o", "pid=", "--ppid", String(pid)], { encoding: "utf8" });
+  return (stdout.match(/\d+/g) ?? []).map(Number);
 }
 
 export function signal(pids, name) {

@@ -9,10 +9,11 @@ import { EFFECTS, promptFor, startModel } from "./mock-model.js";
 import { isStopped, processesIn, signal } from "./processes.js";
 
 const FREEZE_POINT = new URL("freeze-point.mjs", import.meta.url);
+const NOTE_PROMPTS = new URL("note-prompts.mjs", import.meta.url);
 const POLICIES = ["--approve-all", "--approve-reads", "--deny-all"];
 
-/** By default the agent is set up to ask before a command, and is witnessed. */
-export async function stage(t, agent, { asks = true, witness = true } = {}) {
+/** By default the agent is set up to ask before a command, and is witnessed. `apart` gives each word a conversation. */
+export async function stage(t, agent, { asks = true, witness = true, apart = false } = {}) {
   assertIsolated();
   const programs = programFoldersOf(agent);
   assert.ok(programs.every(existsSync), `${agent.name} is not installed. Use: npm run test:agents`);
@@ -36,7 +37,9 @@ export async function stage(t, agent, { asks = true, witness = true } = {}) {
   };
 
   function startRun(words, flags, node = []) {
-    const inbox = r.inbox(words.map((key) => ({ key, conversation: "chat", prompt: promptFor(key) })));
+    const inbox = r.inbox(
+      words.map((key) => ({ key, conversation: apart ? key : "chat", prompt: promptFor(key) })),
+    );
     const policy = flags.some((flag) => POLICIES.includes(flag)) ? [] : ["--approve-all"];
     const options = ["--format", "json", "--cwd", project, ...policy, ...flags];
     if (!witness) options.push("--no-witness");
@@ -49,6 +52,7 @@ export async function stage(t, agent, { asks = true, witness = true } = {}) {
       });
     return {
       child,
+      output,
       reached,
       /** The exit code, stderr, and each record under its key. */
       done: done.then(({ code, stderr, records }) => ({ code, stderr, ...records() })),
@@ -83,6 +87,10 @@ export async function stage(t, agent, { asks = true, witness = true } = {}) {
       await run.reached(at, () => existsSync(mark) && isStopped(run.child.pid));
       return run;
     },
+
+    /** Starts a run that notes in `sent()` each word whose prompt it writes to the agent. */
+    startNotedRun: (words) => startRun(words, [], ["--import", `${NOTE_PROMPTS}?${r.books.path("sent")}`]),
+    sent: () => r.books.text("sent").split("\n").slice(0, -1),
 
     /** Copies the agent's input to a file. Gives a function that lists the messages with a method. */
     tapAgent() {

@@ -134,6 +134,7 @@ for (const agent of agentsMatching()) {
       });
       s.model.stallWhen("one", () => false);
       assertFinished(s, await run.done, ["END", "one"]);
+      assert.match(lastRequest(s, "result"), /already ran/);
     });
 
     it("in an MCP call", slow, async (t) => {
