@@ -56,6 +56,8 @@ export class AgentTurn {
 
   async #work() {
     const { world, traits, run } = this;
+    const outage = world.outage.ending();
+    if (outage !== null) return outage;
     if (world.fault("agent-refuses")) {
       const claim = {
         verdict: "safe-to-resend",
@@ -119,6 +121,7 @@ export class AgentTurn {
       return outcome;
     };
     await this.#beat();
+    boundary.cover(toolCallId);
     report(this.agent.isV2 ? "tool_call_update" : "tool_call", { ...toolCall, status: "in_progress" });
     if (!(await boundary.allows(toolCall))) return giveUp("denied");
     // Its hooks may have stopped just now.

@@ -93,6 +93,12 @@ export class Agent {
   }
 
   #open(id) {
+    const { world, tree } = this;
+    // Two processes that have one session open would each write its history.
+    const other = world.homes.get(id) ?? tree;
+    if (other !== tree && other.process.alive && other.parent === tree.parent)
+      world.violate("order holds", `${id} is opened while ${other.process.name} still has it`);
+    world.homes.set(id, tree);
     if (!this.sessions.has(id)) this.sessions.set(id, { id, mode: "default", turn: null, kept: [] });
     return this.sessions.get(id);
   }

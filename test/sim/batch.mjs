@@ -13,7 +13,14 @@ export const EXPECTED = [
   ...named("state", ["completed", "cancelled", "rejected", "in-doubt", "interrupted", "queued"]),
   ...named("order", ["cancel", "resend", "continue", "done", "drop", "prune"]),
   ...named("editor", ["end_turn", "cancelled", "safe-to-resend", "possibly-incorporated", "incorporated"]),
-  ...named("event", ["follow-up", "held-rejoined", "follow-up-by-default", "action-refused", "kept-result"]),
+  ...named("event", [
+    "follow-up",
+    "held-rejoined",
+    "follow-up-by-default",
+    "action-refused",
+    "kept-result",
+    "outage-alone",
+  ]),
 ];
 
 /** `until` ends it at the first violation that it accepts. */

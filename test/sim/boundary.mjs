@@ -17,6 +17,11 @@ export class Boundary {
     await this.turn.request("_acp-retry/witness", { sessionId: this.sessionId, live: true });
   }
 
+  cover(covered) {
+    if (!this.run.isWitnessed || !this.turn.traits.covers) return;
+    this.turn.agent.ask(this.client, "_acp-retry/witness", { sessionId: this.sessionId, covered }, () => {});
+  }
+
   /** Gives whether the call may run. */
   async allows({ toolCallId, kind, title, rawInput: input }) {
     const { world, run, turn, sessionId } = this;

@@ -88,4 +88,14 @@ export const BUGS = [
         }
       },
   },
+  {
+    name: "no-pause",
+    focus: { faults: [], traits: { ...IN_MEMORY, outage: "safe-refusals" } },
+    store: (Store) =>
+      class extends Store {
+        updateSetting(name, update) {
+          return super.updateSetting(name, (value) => (name === "pause" ? null : update(value)));
+        }
+      },
+  },
 ];

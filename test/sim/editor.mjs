@@ -2,6 +2,8 @@
 import { openProxy, routeOf } from "./product.mjs";
 
 const MOST_SENDS = 3;
+const SET_UP_TRIES = 5;
+const PATIENCE_MS = 300_000;
 const REQUEST_CANCELLED = -32800;
 const ALLOW = { outcome: { outcome: "selected", optionId: "allow" } };
 const REJECT = { outcome: { outcome: "selected", optionId: "reject" } };
@@ -70,21 +72,24 @@ export class Editor {
     });
   }
 
-  /** Set-up may fail under faults, and a person tries again. */
-  async #insist(method, params) {
+  /** Gives the result of a step of the set-up, or undefined once the person has given up on it. */
+  async #setUp(method, params) {
     const { world } = this;
-    for (;;) {
-      const wasCalm = world.budget === 0 && world.now > world.disturbedUntil;
-      const { result, error } = await this.#call(method, params);
-      if (result !== undefined || (wasCalm && /Start a new thread|not found|load/.test(error.message)))
-        return result;
-      await world.sleep(world.current, 500);
+    for (let tries = 0; tries < SET_UP_TRIES; tries++) {
+      const reply = await Promise.race([this.#call(method, params), world.sleep(world.current, PATIENCE_MS)]);
+      if (reply?.result !== undefined) return reply.result;
+      // The proxy only passes these requests on, so over a silent link they wait for as long as the editor does.
+      if (reply === undefined && world.struck.includes("link-goes-silent")) return undefined;
+      await world.sleep(world.current, 2_000);
     }
+    if (world.struck.length === 0) world.violate("every wait ends", `${method} failed with no fault`);
+    return undefined;
   }
 
   async work() {
     const { prompts, traits } = this.world.scenario;
-    await this.#insist("initialize", { protocolVersion: traits.protocol, clientCapabilities: {} });
+    if (!(await this.#setUp("initialize", { protocolVersion: traits.protocol, clientCapabilities: {} })))
+      return;
     const threadOf = ({ conversation, key }) => conversation ?? key;
     const threads = [...new Set(prompts.map(threadOf))];
     await Promise.all(
@@ -96,11 +101,12 @@ export class Editor {
   async #converse(prompts) {
     const { oracle, scenario } = this.world;
     const { mode } = scenario.options;
-    const { sessionId } = await this.#insist("session/new", { cwd: "/", mcpServers: [] });
+    const { sessionId } = (await this.#setUp("session/new", { cwd: "/", mcpServers: [] })) ?? {};
+    if (sessionId === undefined) return;
     const choice = this.isV2
       ? ["session/set_config_option", { sessionId, configId: "mode", value: mode }]
       : ["session/set_mode", { sessionId, modeId: mode }];
-    if (mode !== undefined && (await this.#call(...choice)).error) return;
+    if (mode !== undefined && !(await this.#setUp(...choice))) return;
     for (const { key, text } of prompts) {
       for (let sends = 1; ; sends++) {
         oracle.sent(key, sessionId);

@@ -19,10 +19,12 @@ export class Tree {
 
   constructor(world) {
     this.world = world;
+    this.parent = world.current;
     this.process = world.spawn("agent");
     this.process.atExit.push(() => this.#changed());
     const { keeps, witness, route } = world.scenario.traits;
-    this.keeper = keeps && witness !== "none" && route === "child" ? new Keeper(world, this) : null;
+    this.keeper =
+      keeps && witness !== "none" && ["child", "serve"].includes(route) ? new Keeper(world, this) : null;
   }
 
   /** `effect` takes place at some moment of the command's run, unless it fails or is killed first. */
@@ -92,7 +94,9 @@ export class Tree {
     const { world } = this;
     const stopper = world.current;
     await world.sleep(stopper, world.below(20));
-    const spares = busySince !== null && !hurry.aborted;
+    // A server stops the keepers of an orphan too.
+    const spares =
+      busySince !== null && !hurry.aborted && !(closeInput === null && stopper.name.startsWith("server"));
     const doomed = () =>
       [...this.commands].filter(({ isKept, startedAt }) => !(spares && isKept && startedAt >= busySince));
     if (busySince !== null) await this.#until(() => doomed().length === 0, GRACE_MS, hurry);

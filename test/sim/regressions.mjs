@@ -1,7 +1,7 @@
 // The circumstances of each bug that the simulation has found. A seed would not do: any change to the product
 // shifts what a seed draws.
 const refund = (...effects) => [{ key: "p0", conversation: "ada", text: "Refund order 4711", effects }];
-const UNWITNESSED = { client: "outbox", witness: "none" };
+const UNWITNESSED = { client: "outbox", witness: "none", outage: "none" };
 const plain = { permissions: "approve-all", verifies: false, hasRival: false, orders: 0, faults: [] };
 
 export const REGRESSIONS = {

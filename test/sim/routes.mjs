@@ -30,6 +30,9 @@ export const ROUTES = {
   },
 
   serve(world) {
+    const { witness, keeps } = world.scenario.traits;
+    // A server waits for kept commands if its agent has a profile, whichever that is.
+    const command = witness !== "none" && keeps ? { ...COMMAND, witness: "claude" } : COMMAND;
     let store = null;
     world.processes = new Machine(world, (tree, write) => onStdio(new Agent(world, tree), write));
     return listening(world, () => {
@@ -39,7 +42,7 @@ export const ROUTES = {
       const { warn } = world;
       const start = async () => {
         const ledger = await Ledger.over(store, RETAIN_MS, warn, world);
-        const server = new Server({ ledger, command: COMMAND, idleMs: null, onIdle() {}, warn });
+        const server = new Server({ ledger, command, idleMs: null, onIdle() {}, warn });
         return (stream) => server.accept(stream);
       };
       return { process: world.spawn("server"), start };

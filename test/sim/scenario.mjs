@@ -51,6 +51,8 @@ export const TRAITS = {
   store: [...Array(9).fill("memory"), "sqlite"],
   /** `embedded` is a child process with the ledger inside it. `socket` is out of sight, and has no ledger. */
   route: ["child", "child", "child", "socket", "serve", "serve", "embedded"],
+  /** How the agent answers while its model is down. */
+  outage: [...Array(21).fill("none"), "bare-errors", "safe-refusals", "retry-after"],
   protocol: [1, 1, 2],
   saves: ["first", "first", "after-speaking", "at-the-end"],
   /** What it does before a side effect. */
@@ -59,6 +61,8 @@ export const TRAITS = {
   witness: ["none", "none", "none", "always", "hooks"],
   /** Whether a witnessed child process has keepers for its commands. */
   keeps: [true, true, false],
+  /** Whether it says of each tool call that it acts only through the boundary. */
+  covers: [true, false],
   speaks: ["first", "last"],
   reopens: ["load", "load", "resume", "never"],
   replays: ["plainly", "plainly", "late", "rechunked"],
@@ -75,11 +79,9 @@ export const TRAITS = {
 export function drawScenario(world, focus = {}) {
   const traits = {};
   for (const name in TRAITS) traits[name] = focus.traits?.[name] ?? world.pick(...TRAITS[name]);
-  // A ledger does not pass the action boundary on.
-  if (["serve", "embedded"].includes(traits.route)) traits.witness = focus.traits?.witness ?? "none";
   const options = {
     protocol: traits.protocol,
-    concurrency: world.pick(1, 2),
+    concurrency: traits.outage === "none" ? world.pick(1, 2) : world.pick(1, 2, 4),
     maxAttempts: world.pick(2, 5, 5),
     idleTimeout: 2,
     backgroundTimeout: world.pick(1, 20),
@@ -91,6 +93,7 @@ export function drawScenario(world, focus = {}) {
     assume: trueAssumptions(traits).filter(() => world.chance(0.6)),
     ...(traits.client === "proxy" && world.chance(0.3) && { onInterrupted: "ask" }),
     ...(world.chance(0.2) && { timeout: 3 }),
+    ...(world.chance(0.05) && { rate: "2/s" }),
     ...(world.chance(0.2) && { mode: "careful" }),
     ...(world.chance(0.5) && { auth: "key" }),
     ...focus.options,
@@ -99,9 +102,10 @@ export function drawScenario(world, focus = {}) {
   const faults = focus.faults ?? Object.keys(FAULTS).filter(() => world.chance(breadth));
   for (const name of faults) world.rates.set(name, FAULTS[name] / (2 * breadth));
   for (const [name, rate] of Object.entries(focus.rates ?? {})) world.rates.set(name, rate);
-  world.budget = focus.budget ?? world.pick(1, 2, 3, 4, 6);
+  world.budget =
+    focus.budget ?? (traits.outage !== "none" && world.chance(0.5) ? 0 : world.pick(1, 2, 3, 4, 6));
   return {
-    prompts: drawPrompts(world),
+    prompts: drawPrompts(world, traits),
     permissions: world.chance(0.85) ? world.pick("approve-all", "person") : world.pick("deny-all", "default"),
     verifies: world.chance(0.35),
     hasRival: world.chance(0.12),
@@ -121,11 +125,13 @@ function trueAssumptions({ protocol, saves, tells, inserts, onError }) {
   ];
 }
 
-function drawPrompts(world) {
+function drawPrompts(world, { outage }) {
   const twins = world.chance(0.25);
-  return Array.from({ length: world.pick(1, 1, 2, 2, 3) }, (_, index) => ({
+  // It takes failures in several conversations to show an outage.
+  const isBatch = outage !== "none";
+  return Array.from({ length: isBatch ? 7 : world.pick(1, 1, 2, 2, 3) }, (_, index) => ({
     key: `p${index}`,
-    conversation: world.pick("ada", "ada", "ada", "bob", null),
+    conversation: isBatch && index > 1 ? null : world.pick("ada", "ada", "ada", "bob", null),
     text: twins ? "yes" : `Refund order ${index} and tell the customer`,
     effects: Array.from({ length: world.pick(0, 1, 1, 2) }, (_, step) => `effect-${index}-${step}`),
   }));

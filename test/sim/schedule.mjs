@@ -2,6 +2,7 @@
 // With the proxy: an editor that sends each prompt.
 import { Editor } from "./editor.mjs";
 import { EditorOracle } from "./editor-oracle.mjs";
+import { Outage } from "./outage.mjs";
 import { isFinal, isHeld, OutboxOracle } from "./outbox-oracle.mjs";
 import { ROUTES } from "./routes.mjs";
 import { drawScenario } from "./scenario.mjs";
@@ -20,6 +21,8 @@ export async function playSchedule(seed, { counts = {}, trace = null, focus, bug
   world.log("scenario", world.scenario);
   for (const [name, choice] of Object.entries(world.scenario.traits)) world.count(`${name}:${choice}`);
   world.histories = new Map();
+  world.homes = new Map();
+  world.outage = new Outage(world);
   const { client, route } = world.scenario.traits;
   const agent = ROUTES[route](world);
   const unhandled = (error) => world.violate("threw", `unhandled: ${error?.stack}`);
@@ -44,6 +47,7 @@ async function withOutbox(world, agent) {
   const openStore = STORES[world.scenario.traits.store](world, (rows) => world.oracle.committed(rows));
   const user = new User(world, openStore, agent);
   let records = await storm(world, user);
+  world.outage.check(records?.map(({ state }) => state) ?? []);
   world.budget = 0;
   world.log("the faults stop");
   for (const key of user.sent) {
@@ -106,7 +110,7 @@ async function runInPeace(world, user, overrides) {
 /** Whether all that went wrong was crashes and errors of a turn whose every result is known. */
 function shouldFinishByItself({ struck, scenario }) {
   const { traits, options, orders, permissions } = scenario;
-  const isKept = traits.route === "child" && traits.witness === "always" && traits.keeps;
+  const isKept = traits.route === "child" && traits.witness === "always" && traits.keeps && traits.covers;
   const isFree =
     orders === 0 && ["approve-all", "person"].includes(permissions) && traits.onDenial === "goes-on";
   const isPatient =
