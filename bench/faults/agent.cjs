@@ -74,6 +74,19 @@ async function pass({ cwd, plan }, key, stage) {
   await strike(fault);
 }
 
+/** Each send that the outage fails is a line in a file that all the agents of a batch share. */
+function askModel({ cwd, plan: { outage } }, key) {
+  const [began = key === outage.beginsAt ? Date.now() : 0] = linesOf(`${cwd}/../outage`);
+  if (Date.now() >= began + outage.ms) return;
+  add(`${cwd}/../outage`, Date.now());
+  const claim = { "acp-retry": { verdict: "safe-to-resend", transient: true } };
+  throw {
+    code: -32603,
+    message: "Internal error",
+    ...(outage.answer === "safe refusals" && { data: claim }),
+  };
+}
+
 function sessionOf(sessionId, params) {
   const { cwd } = params;
   const plan = JSON.parse(fs.readFileSync(`${cwd}/plan.json`, "utf8"));
@@ -125,7 +138,10 @@ async function turn(session, prompt, answer) {
   await reach("received");
   // Claude Code runs this hook as it takes a prompt into its history.
   await tools.prompted();
+  // An agent can call a prompt safe only if it has not saved it.
+  if (plan.outage?.answer === "safe refusals") askModel(session, key);
   if (!plan.savesLate) save();
+  if (plan.outage?.answer === "bare errors") askModel(session, key);
   await reach("saved");
   let outcome = "refused";
   for (let calls = 0; calls < MOST_CALLS && outcome === "refused"; calls++)

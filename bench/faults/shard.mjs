@@ -69,7 +69,8 @@ export async function runShard(row, folder, conversations) {
   try {
     await once(control.listen(agent.args[1]), "listening");
     if (row.served) server = await startServer(folder, agent, signal);
-    writeFileSync(join(folder, "work.json"), JSON.stringify({ agent, address: server?.address, prompts }));
+    const work = { agent, address: server?.address, isBatch: row.isBatch, prompts };
+    writeFileSync(join(folder, "work.json"), JSON.stringify(work));
     await row.run({ folder, launch });
   } catch (error) {
     end(error);

@@ -41,3 +41,11 @@ export function heldTable(results, by) {
   });
   return markdown([[`Held, by ${by} of fault`, ...columns], ...rows]);
 }
+
+export function outageTable(results) {
+  const rows = results.map(({ title, answer, sends, outcomes }) => {
+    const { lost, twice, held, completed } = tally(outcomes);
+    return [`${title}: ${answer}`, sends, lost, twice, held, completed];
+  });
+  return markdown([["Client", "Sends in the outage", "Lost", "Acted twice", "Held", "Completed"], ...rows]);
+}

@@ -48,6 +48,20 @@ describe("the fault benchmark", { concurrency: 3 }, () => {
     assert.deepEqual(await rowOf("verify"), { lost: 0, twice: 0, held: 0 });
   });
 
+  it("sees a witnessed agent hold fewer by default", async () => {
+    const [plain, witnessed] = await Promise.all([rowOf("default"), rowOf("gemini")]);
+    assert.deepEqual([witnessed.lost, witnessed.twice], [0, 0]);
+    assert.ok(witnessed.held < plain.held);
+  });
+
+  it("sees acp-retry lose nothing in an outage, and hold nothing that was refused as safe", async () => {
+    const { code, stdout, stderr } = await bench("--outage", "2", "--prompts", "5", "--only", "default");
+    assert.equal(code, 0, stderr);
+    const [sends, ...columns] = stdout.split("\n")[5].split("|").slice(2, -1).map(Number);
+    assert.ok(sends > 0, stdout);
+    assert.deepEqual(columns, [0, 0, 0, 5]);
+  });
+
   it("refuses a client that it does not know", async () => {
     const { code, stderr } = await bench("--only", "nobody");
     assert.equal(code, 2);

@@ -55,6 +55,8 @@ export class EditorOracle extends Oracle {
     const { world } = this;
     const { runs } = this.prompts.get(key);
     const process = world.current;
+    // A message that is stuck on its way to the agent may yet begin a turn.
+    await world.sleep(process, Math.max(0, world.disturbedUntil - world.now + 10));
     // A turn that hangs can act no more once its agent has lost its client, so the wait has a bound.
     for (let waits = 0; waits < 30 && runs.some((run) => run.canAct); waits++)
       await world.sleep(process, 1_000);

@@ -108,13 +108,14 @@ export class Editor {
       : ["session/set_mode", { sessionId, modeId: mode }];
     if (mode !== undefined && !(await this.#setUp(...choice))) return;
     for (const { key, text } of prompts) {
+      let end;
       for (let sends = 1; ; sends++) {
         oracle.sent(key, sessionId);
-        const end = await this.#prompt(key, sessionId, [{ type: "text", text, _meta: { key } }]);
+        end = await this.#prompt(key, sessionId, [{ type: "text", text, _meta: { key } }]);
         if (!oracle.told(key, end) || sends === MOST_SENDS) break;
       }
       // The person sees that the turn went wrong. Whether to wait for its work is then up to them.
-      await oracle.settled(key);
+      if (end.stopReason !== "end_turn") await oracle.settled(key);
     }
   }
 

@@ -5,7 +5,7 @@ import { promptFor, workIn } from "./work.mjs";
 
 const HELD = ["in-doubt", "interrupted"];
 const [folder, variant] = process.argv.slice(2);
-const { agent, address, books, todo, finish } = workIn(folder);
+const { agent, address, isBatch, books, todo, finish } = workIn(folder);
 
 /** The user's own system, which knows whether a refund was made. */
 function isDone(key) {
@@ -32,8 +32,15 @@ const outbox = await openOutbox({
   onWarning: (message) => books.add("warnings", message),
   ...VARIANTS[variant],
 });
-for (const { key, conversation, cwd } of todo) {
-  await outbox.send({ key, conversation, cwd, prompt: promptFor(key) });
+const send = (entry) => outbox.send({ ...entry, prompt: promptFor(entry.key) });
+// A batch is left to run, and the person looks at its holds only afterwards.
+if (isBatch) {
+  for (const entry of todo) await send(entry);
+  await Promise.all(todo.map(({ key }) => outbox.settled(key)));
+}
+for (const entry of todo) {
+  const { key } = entry;
+  await send(entry);
   let record = await outbox.settled(key);
   while (HELD.includes(record.state)) {
     // What a person would do. It is done at once, so an old turn that could still act would act twice.
