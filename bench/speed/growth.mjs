@@ -9,12 +9,12 @@ const HELD = 6;
 export async function inbox({ rounds, size }) {
   const [small, large] = await compare(
     Math.min(rounds, 3),
-    ...[size(6_000), size(60_000)].map((prompts) => {
+    ...[size(10_000), size(100_000)].map((prompts) => {
       const path = writeInbox(prompts, 32, (at) => `Refund order ${at}. `.padEnd(2_048, "x"));
       return () => measureTurns(runArgs(path, 32), prompts);
     }),
   );
-  const what = `${size(60_000).toLocaleString("en")} prompts of 2 KB against a tenth of them`;
+  const what = `${size(100_000).toLocaleString("en")} prompts of 2 KB against a tenth of them`;
   const both = { ours: large, other: small };
   return [
     { ...both, what: `${what}: time`, ratio: large.seconds / small.seconds, atMost: 12 },

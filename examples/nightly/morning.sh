@@ -3,7 +3,7 @@
 set -e
 
 acp-retry status
-acp-retry show ticket-009
+acp-retry show ticket-009 --transcript
 
 # Only you can know what a held prompt has done. Say that a look at your own system shows both tickets fixed.
 acp-retry resolve --all --cause agent-exited --done --dry-run

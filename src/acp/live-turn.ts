@@ -74,9 +74,22 @@ export class LiveTurn {
   }
 
   get promptParams(): Fields {
-    const { sessionId, content: prompt, key, attempt, follows, backgroundMs = null } = this.outgoing;
+    const {
+      sessionId,
+      content: prompt,
+      key,
+      attempt,
+      follows,
+      backgroundMs = null,
+      traceparent,
+    } = this.outgoing;
     const { ledger: ledgerId } = this.setting.greeting;
-    const params = { sessionId, prompt, ...(this.v2 !== null && { idempotencyKey: key }) };
+    const params = {
+      sessionId,
+      prompt,
+      ...(this.v2 !== null && { idempotencyKey: key }),
+      ...(traceparent !== undefined && { _meta: { traceparent } }),
+    };
     return ledgerId === null
       ? params
       : withMeta(params, {

@@ -16,6 +16,7 @@ export type StreamSource = () => Stream | Promise<Stream>;
 export interface Route {
   /** What an outbox is tied to. */
   readonly name: string;
+  readonly isSameAgent?: Target["isSameAgent"];
   readonly way: AgentCommand | StreamSource;
 }
 
@@ -27,6 +28,7 @@ export interface Opener {
 export function acpTarget(route: Route, options: ClientOptions, clock: Clock, processes: Processes): Target {
   return {
     name: route.name,
+    isSameAgent: route.isSameAgent,
     logsIn: options.auth !== null,
     async connect(listener: ClientListener): Promise<AcpClient> {
       return new AcpClient({

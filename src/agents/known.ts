@@ -31,6 +31,6 @@ function names(word: string, { program, package: name }: Profile): boolean {
   );
 }
 
-function programOf(command: string): string {
+export function programOf(command: string): string {
   return command.replace(/^.*[\\/]/, "").replace(/\.(?:exe|cmd|bat|ps1)$/i, "");
 }

@@ -45,6 +45,8 @@ export interface PromptInput {
   runAt?: Date | string | null;
   /** Travels with its record. Like `priority` and `runAt`, it does not count when a key is sent again. */
   meta?: Meta | null;
+  /** The W3C header of the trace that its attempts join, in any process. Default: that of the active span. */
+  traceparent?: string | null | undefined;
 }
 
 export interface Outbox {

@@ -55,6 +55,11 @@ export interface OutboxOptions {
   rate?: string;
   /** How long to wait out an outage before prompts settle as queued: seconds, or such as "30m". Default: "6h". */
   maxPause?: number | string;
+  /**
+   * Starts no more turns once those since this outbox was opened have cost this much, in the currency that the agent
+   * reports. Running turns end as usual. Each worker counts its own. Default: no limit.
+   */
+  maxCost?: number;
   /** Moves an outbox that belongs to another agent over to this one. */
   retarget?: boolean;
   /**
@@ -138,6 +143,7 @@ const optionsSchema = z
     maxAttempts: z.int().positive(),
     rate: z.string('expected a rate, such as "50/m"'),
     maxPause: z.union([z.number().nonnegative(), z.string()], 'expected seconds, or a duration such as "6h"'),
+    maxCost: z.number().positive(),
     retarget: z.boolean(),
     startAfresh: z.boolean(),
     acceptRestored: z.boolean(),

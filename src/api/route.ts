@@ -1,6 +1,7 @@
 import which from "which";
 import type { Route, StreamSource } from "../acp/target.js";
 import { PROFILES, recognise } from "../agents/known.js";
+import { isSameAgent } from "../agents/same-agent.js";
 import { shellWord } from "../base/shell-word.js";
 import { AcpRetryError } from "../core/errors.js";
 import type { AgentCommand, AgentName } from "../core/processes.js";
@@ -36,9 +37,10 @@ export function routeOf(options: OutboxOptions): Route | null {
   const command = { ...own, env: { ...withheldVariables(db), ...own.env } };
   // The name is stored and printed, and an agent with a ledger may be given a database's URL.
   const name = [command.command, ...command.args].map(withoutSecrets).map(shellWord).join(" ");
-  if (!keepAlive) return { name, way: command };
+  const named = { name, isSameAgent: (other: string): boolean => isSameAgent(name, other) };
+  if (!keepAlive) return { ...named, way: command };
   return {
-    name,
+    ...named,
     way: async () => (await import("../ledger/serve/keep-alive.js")).dialKeptAlive(db, command),
   };
 }

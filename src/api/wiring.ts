@@ -10,6 +10,7 @@ import { AcpRetryError } from "../core/errors.js";
 import type { Processes } from "../core/processes.js";
 import { recordOf } from "../core/record.js";
 import { setOf } from "../delivery/agent-pool.js";
+import { Budget } from "../delivery/budget.js";
 import type { ClaimFilter } from "../delivery/claim-filter.js";
 import type { OnHeld } from "../delivery/hold-notices.js";
 import type { Delivery } from "../delivery/outbox.js";
@@ -57,6 +58,7 @@ export async function wireOutbox(options: OutboxOptions, wiring: Wiring = {}): P
   const { acceptRestored } = options;
   // With `verifyFirst` it is the user's system that knows what is done, and an outbox is expected to be missing.
   const startAfresh = options.startAfresh || options.verifyFirst;
+  const budget = options.maxCost === undefined ? undefined : new Budget(options.maxCost, warn);
   const purpose = wiring.purpose ?? (delivery === null ? "store" : "deliver");
   return new Outbox({
     store:
@@ -65,7 +67,7 @@ export async function wireOutbox(options: OutboxOptions, wiring: Wiring = {}): P
     clock,
     ...folders,
     warn,
-    delivery: delivery && { ...delivery, filter, processes, onPause: wiring.onPause },
+    delivery: delivery && { ...delivery, budget, filter, processes, onPause: wiring.onPause },
     keepsTrying: wiring.keepsTrying,
     onChange: onChange === undefined ? null : (view) => onChange(recordOf(view)),
     onHeld: options.onHeld as OnHeld | undefined,

@@ -1,7 +1,8 @@
 import type { InboxMemory } from "../api/memory/inbox-memory.js";
 import { wireOutbox } from "../api/wiring.js";
 import { type PromptRecord, type PromptView, recordOf } from "../core/record.js";
-import type { State } from "../core/states.js";
+import { type Cost, type Usage, withCost, withUsage } from "../core/spending.js";
+import { phaseOf, type State } from "../core/states.js";
 import type { Arrival, Outbox } from "../delivery/outbox.js";
 import { describeGroups } from "./attention.js";
 import { EXIT, exitCodeOf, worstOf } from "./exit-codes.js";
@@ -9,7 +10,7 @@ import { explainObstacle, explainPause } from "./explain.js";
 import type { DeliveryFlags } from "./flags.js";
 import { optionsFrom } from "./outbox-from-flags.js";
 import { Progress } from "./progress.js";
-import { describeCounts, printResult } from "./results.js";
+import { describeCounts, describeSpending, printResult } from "./results.js";
 import { printSheet } from "./sheet.js";
 import { onStopSignals } from "./signals.js";
 import { colorsFor, count, log, logError } from "./terminal.js";
@@ -29,6 +30,8 @@ export class Batch {
   /** The keys whose printed state may yet change. */
   private readonly open = new Set<string>();
   private readonly counts: Partial<Record<State, number>> = {};
+  private costs: readonly Cost[] = [];
+  private usage: Usage | null = null;
   private printed = 0;
   private onAllPrinted: () => void = () => {};
   private readonly codes = new Set<number>();
@@ -48,21 +51,22 @@ export class Batch {
     { first, memory, feed }: Input,
   ): Promise<void> {
     const progress = new Progress(flags.format !== "quiet");
-    const onChange = progress.isLive ? (record: PromptRecord): void => progress.changed(record) : undefined;
+    const onChange =
+      progress.isLive || flags.watch ? (record: PromptRecord): void => batch.changed(record) : undefined;
     const outbox = await wireOutbox(
       { ...(await optionsFrom(flags, target)), onChange },
-      { onPause: (pause) => progress.paused(pause), inbox: memory },
+      { onPause: (pause) => progress.paused(pause), inbox: memory, keepsTrying: flags.watch === true },
     );
-    const batch = new Batch(outbox, flags, progress);
+    const batch: Batch = new Batch(outbox, flags, progress);
     const unwatch = onStopSignals((how) => batch.interrupt(how));
     try {
       await outbox.start(first);
       memory?.stored();
-      void outbox.ended().then(() => batch.stopper.abort());
+      void outbox.over.then(() => batch.stopper.abort());
       progress.start();
       await feed(batch);
       await batch.tellOfWait();
-      await batch.finish();
+      await (flags.watch ? batch.stay() : batch.finish());
       process.exitCode = worstOf(batch.codes);
     } finally {
       await outbox.close();
@@ -82,13 +86,15 @@ export class Batch {
   }
 
   follow(keys: readonly string[]): void {
+    // A run that stays up prints what it delivers, whoever sent it, and remembers no key.
+    if (this.flags.watch) return;
     const fresh = keys.filter((key) => !this.keys.has(key) && this.keys.add(key));
     this.progress.counted(this.keys.size, this.printed);
     this.outbox.watch(fresh, {
       settle: (view) => {
         const record = recordOf(view);
         printResult(record, this.flags.format);
-        if (exitCodeOf(view) === EXIT.ok) this.tally(record.state);
+        if (exitCodeOf(view) === EXIT.ok) this.tally(record);
         else this.open.add(record.key);
         this.onePrinted();
       },
@@ -106,8 +112,20 @@ export class Batch {
     this.codes.add(EXIT.usage);
   }
 
-  private tally(state: State): void {
+  private changed(record: PromptRecord): void {
+    this.progress.changed(record);
+    const phase = phaseOf(record.state);
+    if (!this.flags.watch || (phase !== "final" && phase !== "held")) return;
+    printResult(record, this.flags.format);
+    // A held prompt may come by again, and is counted when it is final.
+    if (phase === "final") this.tally(record);
+    this.progress.counted(++this.printed, this.printed);
+  }
+
+  private tally({ state, cost, usage }: PromptRecord): void {
     this.counts[state] = (this.counts[state] ?? 0) + 1;
+    this.costs = withCost(this.costs, cost);
+    this.usage = withUsage(this.usage, usage);
   }
 
   private onePrinted(): void {
@@ -135,6 +153,30 @@ export class Batch {
       log(
         `This run stays until ${new Date(last).toISOString()}, for ${count(waiting, "prompt")} with a runAt.`,
       );
+  }
+
+  /** `--watch`. A signal is its normal end, unless a second one cuts the running turns short. */
+  private async stay(): Promise<void> {
+    const { outbox, flags } = this;
+    if (flags.format !== "quiet") log("Delivering what any process sends, until SIGTERM or Ctrl-C.");
+    await outbox.over;
+    const end = outbox.stopped;
+    await outbox.leave("gently");
+    this.progress.stop();
+    if (end?.type === "failed") throw end.error;
+    if (!this.codes.has(EXIT.interrupted)) {
+      this.codes.add(EXIT.failed);
+      if (end?.type === "halted") log(explainObstacle("The run ended early", end.failure));
+    }
+    if (!this.hurry.aborted) this.codes.delete(EXIT.interrupted);
+    this.logTotals("No prompt was finished");
+  }
+
+  private logTotals(ifNone: string): void {
+    if (this.flags.format === "quiet") return;
+    const spending = describeSpending(this.costs, this.usage);
+    const totals = `${describeCounts(this.counts) || ifNone}.${spending && ` In all: ${spending}.`}`;
+    log(`\n${totals}`, colorsFor(process.stderr).bold);
   }
 
   private async finish(): Promise<void> {
@@ -172,7 +214,7 @@ export class Batch {
     const paragraphs = await describeGroups(
       outbox,
       this.readOpen((view) => {
-        this.tally(view.prompt.state);
+        this.tally(recordOf(view));
         haltIsTold ||= view.halt !== null && view.heldKey === null && view.conversation.pauseReason === null;
         this.codes.add(exitCodeOf(view));
       }),
@@ -183,11 +225,9 @@ export class Batch {
       paragraphs.push(explainObstacle("The run ended early", end.failure));
     const pause = counts.queued ? await outbox.pause() : null;
     if (pause !== null) paragraphs.push(explainPause(pause, flags.db));
-    if (this.codes.has(EXIT.interrupted) && counts.queued)
+    if ((this.codes.has(EXIT.interrupted) || outbox.isOverBudget) && counts.queued)
       paragraphs.push("Nothing is lost. Run again to go on.");
-    if (flags.format !== "quiet") {
-      log(`\n${describeCounts(counts) || "No prompts were given"}.`, colorsFor(process.stderr).bold);
-    }
+    this.logTotals("No prompts were given");
     for (const paragraph of paragraphs) log(`\n${paragraph}`);
   }
 }

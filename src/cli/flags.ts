@@ -39,6 +39,9 @@ export interface DeliveryFlags extends GlobalFlags, TargetFlags {
   readonly maxAttempts: number;
   readonly rate?: string;
   readonly maxPause: number | string;
+  readonly maxCost?: number;
+  /** Only `run` has it. */
+  readonly watch?: boolean;
   readonly retarget?: boolean;
   readonly startAfresh?: boolean;
   readonly acceptRestored?: boolean;
@@ -142,6 +145,7 @@ export function addDeliveryFlags(command: Command): Command {
     .option("--concurrency <n>", "conversations at once", wholeNumber, 1)
     .option("--per-cwd <n>", "of those, how many in one folder (default: no limit)", wholeNumber)
     .option("--rate <n/period>", "the most sends in a period, over all runs of the outbox, such as 50/m")
+    .option("--max-cost <amount>", "start no more turns once this run has cost that much", amountOfMoney)
     .option(
       "--max-pause <duration>",
       "end the run if an outage lasts longer",
@@ -236,4 +240,12 @@ function assumptions(text: string, earlier: Assumption[] = []): Assumption[] {
   const given = text.split(",").map((word) => word.trim() as Assumption);
   if (given.every((word) => ASSUMPTION_NAMES.includes(word))) return [...earlier, ...given];
   throw new InvalidArgumentError(`Expected some of ${ASSUMPTION_NAMES.join(", ")}.`);
+}
+
+function amountOfMoney(text: string): number {
+  const amount = Number(/^\$?(\d+\.?\d*|\.\d+)$/.exec(text)?.[1]);
+  if (amount > 0) return amount;
+  throw new InvalidArgumentError(
+    "Expected an amount above zero in the agent's currency, such as 20 or 2.50.",
+  );
 }

@@ -1,5 +1,6 @@
 import type { Block } from "../core/model.js";
 import type { PromptRecord } from "../core/record.js";
+import { type Cost, describeCost, type Usage } from "../core/spending.js";
 import { phaseOf, STATE_NAMES, type State } from "../core/states.js";
 import type { GlobalFlags } from "./flags.js";
 import { colorsFor, indent, print, printJson } from "./terminal.js";
@@ -33,6 +34,12 @@ export function printHeadline(record: PromptRecord): void {
 export function describeCounts(counts: Partial<Record<State, number>>): string {
   const order = ["completed", ...STATE_NAMES.filter((state) => state !== "completed")] as State[];
   return order.flatMap((state) => (counts[state] ? `${counts[state]} ${state}` : [])).join(", ");
+}
+
+/** Empty if the agent has told of neither. */
+export function describeSpending(costs: readonly Cost[], usage: Usage | null): string {
+  const tokens = usage === null ? [] : [`${usage.totalTokens.toLocaleString("en")} tokens`];
+  return [...costs.map(describeCost), ...tokens].join(", ");
 }
 
 export function textOf(content: readonly Block[]): string {

@@ -8,6 +8,7 @@ export interface Extras {
   readonly priority?: number | undefined;
   readonly runAt?: number | undefined;
   readonly meta?: Meta | undefined;
+  readonly traceparent?: string | undefined;
 }
 
 export interface Submission extends Extras {
@@ -129,6 +130,7 @@ export function newPrompt(
     priority: submission.priority ?? 0,
     runAt: submission.runAt ?? 0,
     meta: submission.meta ?? null,
+    traceparent: submission.traceparent ?? null,
     announced: null,
     pruned: false,
     cost: null,

@@ -129,6 +129,8 @@ export interface Outgoing {
   readonly rejoins?: boolean;
   /** For a ledger, which sees processes that we cannot: how long to wait for work after the turn's end. */
   readonly backgroundMs?: number | null;
+  /** The attempt's span, for an agent that traces its own work. */
+  readonly traceparent?: string | undefined;
 }
 
 /** `complete`: it is known where the replay ended, so that what it lacks, the history lacks. */
@@ -211,6 +213,8 @@ export interface Target {
   readonly host?: string;
   /** For a set of addresses, a target for each. A run connects to these. */
   readonly hosts?: readonly Target[];
+  /** Only for a command: whether the target of that name is this agent, with other arguments. */
+  readonly isSameAgent?: ((name: string) => boolean) | undefined;
   /** Whether a restart also logs in again. */
   readonly logsIn: boolean;
   connect(listener: ClientListener): Promise<AgentClient>;

@@ -37,6 +37,7 @@ export function copyOf(prompt: Prompt): Prompt {
     priority: prompt.priority,
     runAt: prompt.runAt,
     meta: prompt.meta,
+    traceparent: prompt.traceparent,
     announced: prompt.announced,
     pruned: prompt.pruned,
     cost: prompt.cost,

@@ -111,6 +111,8 @@ export interface Prompt {
   /** It is not sent before this time. */
   readonly runAt: number;
   readonly meta: Meta | null;
+  /** The trace in which it was sent, in the form of the W3C header. */
+  readonly traceparent: string | null;
   /** The last hold that `onHeld` is known to have heard of. */
   readonly announced: string | null;
   readonly pruned: boolean;

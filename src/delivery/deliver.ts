@@ -124,8 +124,8 @@ async function attempt(
   void turn.quiet.then(onQuiet);
   pacing?.began(claimed.conversation.id, () => turn.state.worked);
   const toolCalls = toolCallsIn(timeline);
-  const ending = await inSpan("attempt", claimed, () =>
-    runTurn(claimed, supervisor, { agent, turn, content, toolCalls, rejoining: null }),
+  const ending = await inSpan("attempt", claimed, (traceparent) =>
+    runTurn(claimed, supervisor, { agent, turn, content, toolCalls, rejoining: null, traceparent }),
   );
   if (phaseOf(claimed.prompt.state) === "in-flight") await recover(claimed, supervisor, turn.updates);
   else if (ending.type === "not-sent" && claimed.prompt.state === "queued")

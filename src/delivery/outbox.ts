@@ -25,6 +25,7 @@ import { HoldNotices, type OnHeld } from "./hold-notices.js";
 import { type Stats, statsOf } from "./stats.js";
 import { changePause, readPause, type WorkerContext } from "./stored-records.js";
 import { submissionOf } from "./submission.js";
+import { observeQueue } from "./telemetry.js";
 import { type Update, Updates, type WatchOptions } from "./updates.js";
 import { type Waiter, Waiters } from "./waiters.js";
 import { Worker, type WorkerEnd } from "./worker.js";
@@ -32,7 +33,10 @@ import { Worker, type WorkerEnd } from "./worker.js";
 const LONGEST_REST_MS = 30_000;
 
 /** What a worker needs beyond the store. An outbox that only stores has none. */
-export type Delivery = Pick<WorkerContext, "target" | "policy" | "warn" | "filter" | "processes" | "onPause">;
+export type Delivery = Pick<
+  WorkerContext,
+  "target" | "policy" | "warn" | "filter" | "processes" | "onPause" | "budget"
+>;
 
 export interface Arrival {
   readonly entry: InboxEntry;
@@ -67,6 +71,12 @@ export class Outbox {
   private readonly store: Store;
   private readonly waiters: Waiters;
   private readonly watches: Updates;
+  private stopGauges: () => void = () => {};
+  private tellOver: () => void = () => {};
+  /** Resolves when delivery has ended and will not start again by itself. */
+  readonly over = new Promise<void>((resolve) => {
+    this.tellOver = resolve;
+  });
   private readonly notices: HoldNotices | undefined;
   private worker: Worker | null = null;
   private life: Promise<void> = Promise.resolve();
@@ -103,12 +113,15 @@ export class Outbox {
     if (delivery === null) await storeFirst?.();
     else this.life = this.follow(delivery, await this.join(delivery, storeFirst));
     this.notices?.start();
+    this.stopGauges = observeQueue(this.parts.clock, () =>
+      this.serve(async () => ({ id: (await this.identity()).id, stats: await this.stats() })),
+    );
   }
 
   private async join(delivery: Delivery, prepare?: () => Promise<void>): Promise<Worker> {
     const { store, clock } = this.parts;
     // A lease reports each change through `saved`, once it is durable.
-    const reports = { changed: (): void => {}, saved: this.saved };
+    const reports = { changed: this.changed, saved: this.saved };
     this.worker = await Worker.join({ ...delivery, ...reports, store, clock }, prepare);
     this.passOnLeave();
     return this.worker;
@@ -126,20 +139,26 @@ export class Outbox {
       end = { type: "failed", error };
     }
     this.worker = null;
-    if (end.type === "halted" && this.parts.keepsTrying && this.leaving === "no")
+    const triesAgain =
+      end.type === "halted" &&
+      this.parts.keepsTrying &&
+      this.leaving === "no" &&
       this.retryLater(delivery, end.failure);
     await this.stop(end);
+    if (!triesAgain) this.tellOver();
   }
 
-  private retryLater({ warn }: Delivery, { cause, detail }: Failure): void {
+  /** False if it will not. */
+  private retryLater({ warn }: Delivery, { cause, detail }: Failure): boolean {
     // Each try with a key that is refused could cost a prompt, and only a person can mend that.
     if (cause === "auth-required") {
       warn(`delivery has stopped: ${detail}`);
-      return;
+      return false;
     }
     const restMs = Math.min(waitAfter(this.halts++), LONGEST_REST_MS);
     warn(`delivery has stopped, and starts again in ${seconds(restMs)}: ${detail}`);
     this.callOffRetry = this.parts.clock.after(restMs, () => this.resume());
+    return true;
   }
 
   private async stop(end: WorkerEnd): Promise<void> {
@@ -147,6 +166,10 @@ export class Outbox {
     if (end.type === "failed") this.waiters.failAll(end.error);
     else await this.look(this.waiters.keys);
   }
+
+  /** Not `saved`: the next turn of a conversation begins before the end of the last is durable. */
+  private readonly changed = (before: PromptView, after: PromptView): void =>
+    this.parts.delivery?.budget?.note(before, after);
 
   private readonly saved = (before: PromptView, after: PromptView): void => {
     const id = this.worker?.id;
@@ -181,6 +204,10 @@ export class Outbox {
     return pause !== null;
   }
 
+  get isOverBudget(): boolean {
+    return this.parts.delivery?.budget?.isSpent === true;
+  }
+
   wake(): void {
     this.worker?.scheduler.wake();
   }
@@ -196,11 +223,6 @@ export class Outbox {
     }
   }
 
-  /** Resolves when there is no worker and none is coming. */
-  ended(): Promise<void> {
-    return this.life;
-  }
-
   async leave(how: "gently" | "now"): Promise<void> {
     if (this.leaving !== "now") this.leaving = how;
     if (how === "now") this.notices?.abort();
@@ -209,6 +231,7 @@ export class Outbox {
     await this.life;
     await this.notices?.end();
     await this.stop(this.stopped ?? { type: "closed" });
+    this.tellOver();
   }
 
   private passOnLeave(): void {
@@ -370,6 +393,7 @@ export class Outbox {
   close(timeoutMs?: number): Promise<void> {
     this.closed ??= this.leave("gently").finally(async () => {
       this.isShut = true;
+      this.stopGauges();
       this.watches.wakeAll();
       await Promise.allSettled(this.requests);
       await this.store.close();

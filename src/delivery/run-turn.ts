@@ -25,6 +25,7 @@ export interface TurnParts {
   readonly toolCalls: readonly ToolCall[];
   /** For a rejoin, what is known of the agent that first had the turn. Null for a first send. */
   readonly rejoining: ProcessState | null;
+  readonly traceparent?: string | undefined;
 }
 
 interface WorkEnd {
@@ -114,7 +115,10 @@ function isLogin(outcome: Outcome | null): boolean {
   return outcome?.type === "failed" && outcome.kind === "login";
 }
 
-function outgoingOf({ prompt, attempt }: ClaimedPrompt, { content, rejoining }: TurnParts): Outgoing {
+function outgoingOf(
+  { prompt, attempt }: ClaimedPrompt,
+  { content, rejoining, traceparent }: TurnParts,
+): Outgoing {
   const { attempts } = prompt;
   const before = attempts.findLast(({ key, evidence }) => key !== attempt.key && !isSafe(evidence));
   return {
@@ -125,6 +129,7 @@ function outgoingOf({ prompt, attempt }: ClaimedPrompt, { content, rejoining }: 
     follows: attempt.preface === null ? null : (before?.key ?? null),
     ref: refOf(prompt),
     rejoins: rejoining !== null,
+    traceparent,
   };
 }
 

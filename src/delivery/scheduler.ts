@@ -59,10 +59,12 @@ export class Scheduler {
     });
   }
 
-  /** Resolves when the worker is ending. Its last turns may still be going. */
+  /** Resolves when the worker is ending, though its last turns may still be going, or has spent its budget. */
   async work(): Promise<void> {
     const { clock } = this.context;
     while (!this.pool.run.ending.aborted) {
+      // Only once its turns have ended, since a worker that is ending gives them a limited time.
+      if (this.isOverBudget && this.slots.size === 0) return;
       // Made before we look, so that a wake-up during the look is not lost.
       let hasRung = false;
       const bell = new Promise<void>((resolve) => {
@@ -87,8 +89,13 @@ export class Scheduler {
     while (this.slots.size > 0) await Promise.all(this.slots.values());
   }
 
+  private get isOverBudget(): boolean {
+    return this.context.budget?.isSpent === true;
+  }
+
   /** Gives when more will be due, if a slot is left for it. */
   private async fillSlots(): Promise<Claims> {
+    if (this.isOverBudget) return { claims: [], nextDue: null };
     // Conversations whose last set-up failed come last, so that they cannot starve the others.
     const { stumbled } = this.pool;
     if (this.gate.pause !== null) return this.claimProbe(stumbled);
@@ -130,7 +137,8 @@ export class Scheduler {
     // Any claim may fill a folder, so with a limit on folders they are made one by one.
     const limit = policy.perCwd === undefined ? free : 1;
     const [news, askedAt] = [this.news, clock.monotonic()];
-    const isFresh = (): boolean => this.news === news && clock.monotonic() - askedAt < CLAIM_FRESH_MS;
+    const isFresh = (): boolean =>
+      this.news === news && clock.monotonic() - askedAt < CLAIM_FRESH_MS && !this.isOverBudget;
     const except = [...this.slots.keys(), ...passedOver, ...this.pool.waitingForDrain];
     const asked = filter?.conversations;
     const found = await store.claim({

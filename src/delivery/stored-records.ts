@@ -1,17 +1,21 @@
 // Delivery's records, kept in the outbox's store.
+import type { Target } from "../core/agent-client.js";
 import type { Assumption } from "../core/assumptions.js";
 import type { Pause } from "../core/pause.js";
 import type { Processes } from "../core/processes.js";
 import type { PromptView } from "../core/record.js";
+import { statesIn } from "../core/states.js";
 import { storedPrompts, wholeView } from "../store/reads.js";
 import { checkTarget, UNDER_WAY } from "../store/rules.js";
 import type { Store } from "../store/store.js";
+import type { Budget } from "./budget.js";
 import type { ClaimFilter } from "./claim-filter.js";
 import type { AgentRecords, Context } from "./context.js";
 
 export interface WorkerContext extends Context {
   readonly store: Store;
   readonly processes: Pick<Processes, "own" | "stateOf">;
+  readonly budget?: Budget | undefined;
   /** Without one, the worker delivers all that is open. */
   readonly filter?: ClaimFilter | undefined;
   /** Hears of each change once it is durable. */
@@ -38,6 +42,17 @@ export async function changePause(
     return after && JSON.stringify(after);
   });
   return after;
+}
+
+/** With nothing open and no other worker, an outbox follows its agent to new arguments, such as another model. */
+export async function takeNewArguments(store: Store, { name, isSameAgent }: Target): Promise<void> {
+  const bound = isSameAgent === undefined ? null : await store.setting("target");
+  if (bound === null || bound === name || !isSameAgent?.(bound)) return;
+  const open = await store.list({ states: statesIn("waiting", "in-flight", "held") }, 1);
+  if (open.length > 0 || (await store.workers()).length > 0) return;
+  await store.updateSetting("target", (current) => (current === bound ? name : current));
+  // The pause may have been for the old model's quota. What the agent was seen to break still holds.
+  await changePause(store, () => null);
 }
 
 export function agentRecordsIn(store: Store, worker: number): AgentRecords {

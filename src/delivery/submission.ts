@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { fingerprint } from "../base/fingerprint.js";
 import type { Submission } from "../core/admission.js";
 import type { InboxEntry } from "../inbox/entry.js";
+import { activeTraceparent } from "./telemetry.js";
 
 export function submissionOf(entry: InboxEntry, defaultCwd: string | null, origin: string): Submission {
   const fallbackCwd = defaultCwd ?? process.cwd();
@@ -18,5 +19,6 @@ export function submissionOf(entry: InboxEntry, defaultCwd: string | null, origi
     priority: entry.priority,
     runAt: entry.runAt,
     meta: entry.meta,
+    traceparent: entry.traceparent ?? activeTraceparent(),
   };
 }

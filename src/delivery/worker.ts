@@ -14,7 +14,7 @@ import { PauseGate } from "./pause-gate.js";
 import { RateGate } from "./rate-gate.js";
 import { Rivals } from "./rivals.js";
 import { Scheduler } from "./scheduler.js";
-import { agentRecordsIn, type WorkerContext } from "./stored-records.js";
+import { agentRecordsIn, takeNewArguments, type WorkerContext } from "./stored-records.js";
 import type { RunControl } from "./supervisor.js";
 
 export type WorkerEnd =
@@ -40,6 +40,7 @@ export class Worker implements RunControl {
     const rivals = new Rivals(store, clock, processes);
     for (;;) {
       await rivals.evictTheDead(null);
+      await takeNewArguments(store, target);
       const id = await store.join(processes.own(), target.name, policy.retarget, LEASE_MS).catch((error) => {
         // The worker that delivers to another agent may be gone.
         if (hasCode(error, "wrong-target") && rivals.hasSuspect) return null;
@@ -81,7 +82,7 @@ export class Worker implements RunControl {
     const rate = sendGapMs === null ? null : new RateGate(context, sendGapMs, this.ending);
     return {
       async admit(id, isWanted) {
-        const mayGo = (): boolean => isWanted() && gate.allows(id);
+        const mayGo = (): boolean => isWanted() && gate.allows(id) && context.budget?.isSpent !== true;
         if (rate !== null) await rate.wait(mayGo);
         return mayGo();
       },
@@ -173,6 +174,8 @@ export class Worker implements RunControl {
     const chores = [this.keepLeases(over.signal), this.watchRivals()].map((chore) => chore.catch(this.fail));
     await this.gate.refresh();
     await this.scheduler.work().catch(this.fail);
+    // It has no end yet if it was its budget that ran out.
+    this.finish({ type: "closed" });
     await this.pool.stop();
     await this.scheduler.drained();
     over.abort();

@@ -7,11 +7,17 @@ import type { Meta } from "../core/model.js";
 import { MAX_META_BYTES, MAX_PRIORITY } from "./limits.js";
 import { kindOf, quote, refusal } from "./refusal.js";
 
-/** `others` are the fields that have no meaning to us. An extra that is not given is left out. */
-export function parseExtras(priority: unknown, runAt: unknown, others: readonly [string, unknown][]): Extras {
+const TRACEPARENT = /^00-(?!0{32})[\da-f]{32}-(?!0{16})[\da-f]{16}-[\da-f]{2}$/;
+
+/** `fields` are all the others of its entry. An extra that is not given is left out. */
+export function parseExtras(priority: unknown, runAt: unknown, fields: readonly [string, unknown][]): Extras {
+  const others = fields.filter(([name]) => name !== "traceparent");
+  // W3C Trace Context says to ignore one that is malformed.
+  const traceparent = fields.find(([name]) => name === "traceparent")?.[1];
   const meta = parseMeta(others);
   return {
     ...(!isBlank(priority) && { priority: parsePriority(priority) }),
+    ...(typeof traceparent === "string" && TRACEPARENT.test(traceparent) && { traceparent }),
     ...(!isBlank(runAt) && { runAt: parseRunAt(runAt) }),
     ...(meta !== null && { meta }),
   };

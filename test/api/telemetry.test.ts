@@ -1,13 +1,15 @@
 import assert from "node:assert/strict";
 import { it } from "node:test";
 import { metrics, trace } from "@opentelemetry/api";
-import { MeterProvider, MetricReader } from "@opentelemetry/sdk-metrics";
+import { DataPointType, MeterProvider, MetricReader } from "@opentelemetry/sdk-metrics";
 import {
   BasicTracerProvider,
   InMemorySpanExporter,
   SimpleSpanProcessor,
 } from "@opentelemetry/sdk-trace-base";
-import { deliver, rig } from "../rig/rig.js";
+import { assertHas, deliver, rig } from "../rig/rig.js";
+
+const [TRACE, PARENT] = ["ab".repeat(16), "cd".repeat(8)];
 
 class Reader extends MetricReader {
   async onShutdown() {}
@@ -27,9 +29,11 @@ it("reports attempts and recoveries to OpenTelemetry, with no text of a prompt, 
   });
   const outbox = await r.open();
   await deliver(outbox, [
-    { key: "a", prompt: "secret one" },
+    { key: "a", prompt: "secret one", traceparent: `00-${TRACE}-${PARENT}-01` },
     { key: "b", prompt: "secret two" },
   ]);
+  await outbox.send({ key: "later", prompt: "secret", runAt: "2099-01-01T00:00Z" });
+  const [{ metrics: collected }] = (await reader.collect()).resourceMetrics.scopeMetrics;
   await outbox.close();
 
   const spans = exporter
@@ -44,7 +48,7 @@ it("reports attempts and recoveries to OpenTelemetry, with no text of a prompt, 
     "acp-retry attempt b 1 accepted",
     "acp-retry recovery b 1 interrupted",
   ]);
-  const counted = (await reader.collect()).resourceMetrics.scopeMetrics[0].metrics;
+  const counted = collected.filter(({ dataPointType }) => dataPointType === DataPointType.SUM);
   const points = counted.flatMap(({ descriptor, dataPoints }) =>
     dataPoints.map(({ attributes, value }) =>
       [descriptor.name, ...Object.values(attributes), value].join(" "),
@@ -56,5 +60,31 @@ it("reports attempts and recoveries to OpenTelemetry, with no text of a prompt, 
     "acp_retry.transitions interrupted incorporated activity-seen agent-exited 1",
     "acp_retry.transitions queued safe-to-resend agent-rejected agent-error 1",
   ]);
-  assert.doesNotMatch(JSON.stringify([spans, counted]), /secret/);
+  const gauges = collected
+    .filter((metric) => !counted.includes(metric))
+    .flatMap(({ descriptor, dataPoints }) =>
+      dataPoints.map(({ attributes, value }) => [attributes["acp_retry.state"] ?? descriptor.name, value]),
+    );
+  assertHas(Object.fromEntries(gauges), {
+    queued: 1,
+    completed: 1,
+    interrupted: 1,
+    rejected: 0,
+    "acp_retry.oldest_wait": 0,
+    "acp_retry.workers": 1,
+    "acp_retry.paused": 0,
+  });
+
+  const ofA = exporter.getFinishedSpans().filter(({ attributes }) => attributes["acp_retry.key"] === "a");
+  assert.deepEqual(
+    ofA.map((span) => span.parentSpanContext.spanId),
+    [PARENT, PARENT],
+  );
+  assert.deepEqual(
+    r
+      .received("session/prompt")
+      .flatMap(({ params }) => (params.prompt[0].text === "secret one" ? params._meta.traceparent : [])),
+    ofA.map((span) => `00-${TRACE}-${span.spanContext().spanId}-01`),
+  );
+  assert.doesNotMatch(JSON.stringify([spans, collected]), /secret/);
 });

@@ -3,6 +3,7 @@ import { describe, it } from "node:test";
 import Database from "better-sqlite3";
 import { newUrl, skip } from "../postgres/cluster.js";
 import { assertHas, deliver, prompts, rig } from "../rig/rig.js";
+import { serve } from "../rig/serving.js";
 
 const update = (sessionUpdate, fields) => `update:${JSON.stringify({ sessionUpdate, ...fields })}`;
 const total = (amount) => update("usage_update", { used: 1, size: 2, cost: { amount, currency: "USD" } });
@@ -228,4 +229,30 @@ it("a watch ends with an error for an unknown key, a bad cursor, an abort and a 
   const updates = outbox.watch("a1");
   assertHas((await updates.next()).value.record, { state: "queued" });
   await Promise.all([assert.rejects(updates.next(), { code: "closed" }), outbox.close()]);
+});
+
+it("a rejoin repeats nothing in the transcript, and charges nothing twice", async (t) => {
+  const r = rig(t, { a1: [[total(0.1), total(0.2), ...WORK, "await:killed", total(0.3), "say:Fixed."]] });
+  const { address } = await serve(r);
+  const run = () => r.start(["run", r.inbox(prompts("a1")), "--connect", address]);
+  const reader = await r.open({ agent: undefined });
+  await reader.send(prompts("a1")[0]);
+  const first = run();
+  const seen = [];
+  for await (const each of reader.watch("a1")) {
+    seen.push(each);
+    if (each.id !== "e") continue;
+    first.child.kill("SIGKILL");
+    await first.done;
+    r.mark("killed");
+    run();
+  }
+  assert.deepEqual(untimed(await reader.transcript("a1")), WORKED);
+  assert.deepEqual(
+    seen
+      .filter(({ type }) => type !== "state")
+      .map(({ text, id, status }) => text?.trim() ?? `${id} ${status}`),
+    ["Let me look.", "t in_progress", "t failed", "e completed", "Fixed."],
+  );
+  assertHas(seen.at(-1).record, { state: "completed", attempts: 1, cost: { amount: 0.3, currency: "USD" } });
 });

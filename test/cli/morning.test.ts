@@ -39,6 +39,7 @@ describe("the morning after", { concurrency: 2 }, () => {
       morning.stdout,
       /Next: acp-retry resolve --all --state held --cause agent-exited --continue \| --done/,
     );
+    assert.match(morning.stdout, /Transcript\n +[\d:]+ +execute: .*\(no result seen\)/);
     const rows: Record<string, string>[] = parse(readFileSync(r.books.path("results.csv")), {
       bom: true,
       columns: true,

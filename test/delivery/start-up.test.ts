@@ -103,6 +103,7 @@ describe("starting an agent", { concurrency: 3 }, () => {
     const r = rig(t);
     await r.run(prompts("a1"));
     const args = ["run", r.inbox(prompts("b1"))];
+    await r.open({ agent: undefined }).then((outbox) => outbox.send(prompts("b1")[0]));
     const refused = await r.cli(...args, ...r.target, "production");
     assert.equal(refused.code, 2);
     assert.match(refused.stderr, /belongs to another agent[\s\S]*--retarget/);

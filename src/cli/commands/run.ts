@@ -28,7 +28,8 @@ Examples:
   producer | acp-retry run - --format json --concurrency 4 -- opencode acp
   acp-retry run inbox.jsonl --keep-alive --on-interrupted continue --verify ./is-done -- gemini --acp
   acp-retry run inbox.jsonl --a2a https://agent.example.com
-  acp-retry run -- gemini --acp        (no inbox: deliver what is open)`;
+  acp-retry run -- gemini --acp        (no inbox: deliver what is open)
+  acp-retry run --watch -- gemini --acp`;
 
 export function addRun(program: Command, target: readonly string[]): void {
   const command = program
@@ -44,6 +45,11 @@ export function addRun(program: Command, target: readonly string[]): void {
     .option("--priority <template>", "makes each prompt's priority; a higher one goes first")
     .option("--run-at <template>", "makes the time, in ISO 8601, before which a prompt is not sent")
     .option("--encoding <name>", "the inbox's code page, such as windows-1252 (default: UTF-8 or UTF-16)")
+    .addOption(
+      new Option("--watch", "stay up, and deliver what any process sends; SIGTERM drains it").conflicts(
+        "dryRun",
+      ),
+    )
     .option("--dry-run", "print what would be sent and what is done; store and start nothing");
   addDeliveryFlags(command)
     .addHelpText("after", HELP)
@@ -58,6 +64,11 @@ async function run(
   if (!given.dryRun) requireTarget(given, target, "acp-retry run inbox.jsonl");
   if (extra !== undefined)
     throw new AcpRetryError("bad-input", `run takes one inbox, and ${extra} is a second`);
+  if (given.watch && given.format === "csv")
+    throw new AcpRetryError(
+      "bad-input",
+      "a run with --watch has no end for a sheet; use status --format csv",
+    );
   const options = inboxOptionsFrom(given);
   const flags = options.cwd === undefined ? given : { ...given, cwd: undefined };
   if (inbox === undefined) {
