@@ -42,9 +42,11 @@ function multiply(path, records) {
       INSERT INTO ${table} SELECT ${columns} FROM copies CROSS JOIN one; DROP TABLE one`);
   };
   db.transaction(() => {
-    for (const table of ["prompts", "contents", "timeline"]) copy(table);
+    const { key, conversation_id: id } = changed;
+    copy("prompts", { body: `json_set(body, '$.position', at, '$.key', ${key}, '$.conversationId', ${id})` });
+    for (const table of ["contents", "timeline"]) copy(table);
     copy("texts", { number: "NULL" });
-    copy("conversations", { id: changed.conversation_id });
+    copy("conversations", { id, body: `json_set(body, '$.id', ${id})` });
   })();
   db.close();
 }
