@@ -162,6 +162,7 @@ export const codex: Profile = {
     },
     outputIn: ({ _meta }) => textOf(fields(fields(_meta).terminal_output_delta).data),
     announcesFirst: false,
+    provesShell: "never",
     typesUnseen: true,
     whyOff:
       "Codex did not run our hooks, as when hooks are off in its settings or a wrapper drops CODEX_CONFIG",

@@ -32,7 +32,7 @@ exec "$acp_shell" "$@"`;
 function useOf(tool: string, args: Fields, directory: string): ToolUse | null {
   const locate = (path: unknown): string => resolve(directory, String(path ?? "."));
   if (PASSIVE.has(tool)) return null;
-  if (tool === "bash") return commandUse(String(args.command), locate(args.workdir));
+  if (tool === "bash") return { ...commandUse(String(args.command), locate(args.workdir)), byShell: true };
   if (tool === "write") return writeUse(locate(args.filePath), String(args.content));
   if (tool === "edit")
     return replaceUse(
@@ -68,7 +68,7 @@ export const opencode: Profile = {
       const { type, tool, exit } = event;
       const ids = { sessionId: String(event.sessionId), toolCallId: String(event.toolCallId) };
       const output = textOf(event.output);
-      if (type === "prompt") return { type, sessionId: ids.sessionId };
+      if (type === "prompt" || type === "opened") return { type, sessionId: ids.sessionId };
       if (type === "retry") return { type, sessionId: ids.sessionId, at: Number(event.at), message: output };
       if (type === "before")
         return { type, ...ids, use: useOf(String(tool), fields(event.args), String(event.directory)) };
@@ -83,6 +83,7 @@ export const opencode: Profile = {
     isPassive: () => false,
     reportIn: () => null,
     announcesFirst: true,
+    provesShell: "by-use",
     typesUnseen: false,
     whyOff:
       "OpenCode did not load our plugin, as with --pure or a wrapper that drops OPENCODE_CONFIG_CONTENT",

@@ -67,15 +67,30 @@ export interface Hooks {
   outputIn?(update: Fields): string;
   /** It shows a call over ACP before it runs the hook. */
   readonly announcesFirst: boolean;
+  /** How we learn that every command has to pass our shell: from a `probed` event, from one that did, or never. */
+  readonly provesShell: "by-probe" | "by-use" | "never";
+  /** Whether its settings may put a command in a sandbox, from which our shell cannot reach us. */
+  maySandbox?(cwd: string, env: Environment): boolean;
   /** The model can type into a command that is still running, and no hook reports that. */
   readonly typesUnseen: boolean;
   /** The likely reason, if its hooks do not fire. */
   readonly whyOff: string;
 }
 
-export type HookEvent = {
-  readonly sessionId: string;
-} /** A sub-agent may give its own id, by which its shell then names the session. */ & (
+export type HookEvent = SessionEvent | UnknownCommand;
+
+/** The stand-in for its shell has let a text pass that it does not know, and that may be a tool's command. */
+interface UnknownCommand {
+  readonly type: "unknown-command";
+  readonly sessionId?: undefined;
+}
+
+export type SessionEvent = { readonly sessionId: string } & SessionNews;
+
+/** `opened`: the session has our hooks. `reconfigured`: its settings have changed. `probed`: its shell is ours. */
+type SessionNews =
+  | { readonly type: "opened" | "reconfigured" | "probed" }
+  /** A sub-agent may give its own id, by which its shell then names the session. */
   | { readonly type: "prompt"; readonly subAgent?: string | undefined }
   /** `use` is null for a tool that is no action: it reads, keeps a to-do list, or starts a sub-agent. */
   | { readonly type: "before"; readonly toolCallId: string; readonly use: ToolUse | null }
@@ -83,8 +98,7 @@ export type HookEvent = {
   /** A command is over, and the agent will soon have written down how it ended. */
   | { readonly type: "ended"; readonly toolCallId: string; lookUp(): Report | null }
   /** The agent will ask its model again at `at` (epoch ms), and says nothing of it over ACP. */
-  | { readonly type: "retry"; readonly at: number; readonly message: string }
-);
+  | { readonly type: "retry"; readonly at: number; readonly message: string };
 
 export interface ToolUse {
   readonly kind: string;
@@ -92,6 +106,8 @@ export interface ToolUse {
   readonly input: unknown;
   /** For a shell command, its text. */
   readonly command?: string;
+  /** It runs by the agent's usual shell, unless a sandbox comes between. */
+  readonly byShell?: boolean;
   /** For a tool that may be an MCP server's, the agent's name for it and its arguments. */
   readonly mcp?: { readonly tool: string; readonly args: unknown };
   /** For an edit, every file that it can change. */

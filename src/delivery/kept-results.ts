@@ -1,7 +1,8 @@
 // A witnessed agent's commands run under keepers, which outlive it. Recovery waits for them, and stores their results.
-import { begin, note } from "../core/change.js";
+import { begin, note, withLastAttempt } from "../core/change.js";
 import { resultLine } from "../core/journal.js";
 import { KEPT_COMMAND_MS } from "../core/limits.js";
+import type { Change } from "../core/model.js";
 import type { ClaimedPrompt } from "./claimed-prompt.js";
 import type { Supervisor } from "./supervisor.js";
 
@@ -11,12 +12,13 @@ export async function collectKeptResults(
   { target, run, keptWaits }: Supervisor,
 ): Promise<boolean> {
   const { attempts, cancelRequested } = claimed.prompt;
-  const { processTag, sessionId, cancelSent } = attempts.at(-1) ?? {};
+  const { processTag, sessionId, cancelSent, witness } = attempts.at(-1) ?? {};
   if (target.keptResults === undefined || processTag === undefined || sessionId === undefined) return false;
   const open = (await claimed.toolCalls()).filter(
     ({ attempt, witnessed }) => attempt === attempts.length && witnessed === "started",
   );
-  if (open.length === 0) {
+  const isUnproven = witness?.state === "unproven";
+  if (open.length === 0 && !isUnproven) {
     await target.forget?.(processTag, sessionId);
     return false;
   }
@@ -26,15 +28,17 @@ export async function collectKeptResults(
   const wait = { key: claimed.prompt.key, cancel: () => canceller.abort() };
   const signal = AbortSignal.any([run.hurry, canceller.signal]);
   keptWaits.add(wait);
-  const { results, running } = await target
+  const { results, running, live } = await target
     .keptResults(processTag, sessionId, { timeoutMs, signal })
     .finally(() => keptWaits.delete(wait));
   const lines = open.flatMap((call) => {
     const result = results.findLast(({ toolCallId }) => toolCallId === call.id);
     return result === undefined ? [] : resultLine(call, result);
   });
+  const proved = (change: Change): Change =>
+    isUnproven && live ? withLastAttempt(change, { witness: { state: "live" } }) : change;
   await claimed.change((current) =>
-    lines.reduce((change, line) => note(change, { type: "action", ...line }), begin(current)),
+    lines.reduce((change, line) => note(change, { type: "action", ...line }), proved(begin(current))),
   );
   if (!running) await target.forget?.(processTag, sessionId);
   return running;

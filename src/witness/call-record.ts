@@ -1,6 +1,6 @@
 // What the spool says about one action, and what follows from it. It is read while the agent runs, and by a later run.
 import { createHash } from "node:crypto";
-import { existsSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { FileEdit, Report } from "../agents/profile.js";
 import type { ActionResult } from "../core/actions.js";
@@ -70,6 +70,22 @@ export function readCalls(spool: string): CallRecord[] {
       (name) => attempt(() => JSON.parse(readFileSync(join(folder, name), "utf8")) as CallRecord) ?? [],
     )
     .sort((a, b) => Number(a.name) - Number(b.name));
+}
+
+/** Marks a turn that began under hooks which had already shown themselves, until the turn has its own proof. */
+export function setVouched(spool: string, sessionId: string, isVouched: boolean): void {
+  const path = vouchFor(spool, sessionId);
+  attempt(() => (isVouched ? writeFileSync(path, "") : rmSync(path, { force: true })));
+}
+
+/** With no session given, whether any is. */
+export function isVouched(spool: string, sessionId?: string): boolean {
+  if (sessionId !== undefined) return existsSync(vouchFor(spool, sessionId));
+  return attempt(() => readdirSync(join(spool, "calls")))?.some((name) => name.endsWith(".vouched")) ?? false;
+}
+
+function vouchFor(spool: string, sessionId: string): string {
+  return join(spool, "calls", `${digestOf(sessionId)}.vouched`);
 }
 
 export function attempt<T>(read: () => T): T | undefined {

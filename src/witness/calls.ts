@@ -18,6 +18,7 @@ import {
   removeCall,
   reportedOutcome,
   saveCall,
+  setVouched,
   shellHasExited,
   startsJob,
 } from "./call-record.js";
@@ -94,8 +95,17 @@ export class Calls {
     if (turn.live === live || turn.live === false) return turn.isOnRecord;
     turn.live = live;
     const report: WitnessReport = reason === undefined ? { sessionId, live } : { sessionId, live, reason };
-    turn.isOnRecord = this.#client.request(WITNESS, report).then((answer) => answer !== undefined);
+    if (!live) setVouched(this.#spool, sessionId, false);
+    turn.isOnRecord = this.#client.request(WITNESS, report).then((answer) => {
+      if (answer !== undefined) setVouched(this.#spool, sessionId, false);
+      return answer !== undefined;
+    });
     return turn.isOnRecord;
+  }
+
+  /** Says whether a turn that is cut before its own proof may count as witnessed. */
+  vouch({ id }: Session, isVouched: boolean): void {
+    setVouched(this.#spool, id, isVouched);
   }
 
   /**
@@ -195,7 +205,7 @@ export class Calls {
     const { record, turn } = call;
     this.#poll();
     const outcome = reportedOutcome(record, report);
-    // A gated call was refused by us or by the user's policy, or it never got as far as its keeper.
+    // A gated call was refused, by us or by the client.
     if (outcome === undefined || record.keeper !== undefined || record.gated) return;
     if (report.failed && (!this.#client.agentIsWell || turn.state === "cancelled")) return;
     const isProven =

@@ -1,6 +1,6 @@
 // Follows an agent that has hooks. Its hook before each tool call is the action request.
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Fields, HookEvent, Hooks, Report } from "../agents/profile.js";
+import type { Environment, Fields, Hooks, Report, SessionEvent, ToolUse } from "../agents/profile.js";
 import { textOf } from "../agents/tool-uses.js";
 import { MODEL_RETRY } from "../core/actions.js";
 import { canonicalJson } from "../core/canonical-json.js";
@@ -25,14 +25,22 @@ export class HookWatcher implements Watcher {
   /** The commands from earlier turns that the model may still type into. */
   readonly #earlier = new WeakMap<Session, Call[]>();
 
+  /** The ids of the sessions whose hooks have shown themselves since their settings last changed. */
+  readonly #hooked = new Set<string>();
+  /** The sessions whose commands are known to pass our shell. */
+  readonly #shelled = new WeakSet<Session>();
+
   constructor(
     private readonly hooks: Hooks,
     private readonly sessions: Sessions,
     private readonly calls: Calls,
     private readonly client: Client,
+    private readonly env: Environment,
   ) {}
 
   prompted(session: Session, previous: Turn): void {
+    this.calls.vouch(session, this.#hooked.delete(session.id) && !this.hooks.typesUnseen);
+    if (this.hooks.provesShell === "by-probe") this.#shelled.delete(session);
     if (!this.hooks.typesUnseen) return;
     const open = [...(this.#earlier.get(session) ?? []), ...previous.calls.values()].filter(
       (call) => call.use.command !== undefined && call.record.keeper === undefined && !call.reported,
@@ -47,6 +55,12 @@ export class HookWatcher implements Watcher {
     const event = attempt(() => this.hooks.read(JSON.parse(text)));
     if (event === undefined) return this.hooks.refusal("Not run: acp-retry could not read this tool call.");
     if (event === null) return "";
+    if (event.type === "unknown-command") {
+      for (const session of this.sessions.unfinished()) this.#ungateCommands(session);
+      return "";
+    }
+    // It comes before the agent has told the client the session's id.
+    if (event.type === "opened") this.#hooked.add(event.sessionId);
     const session = this.sessions.find(event.sessionId);
     if (session !== undefined) return this.#take(session, event);
     // It may be an agent that a command has started, or a sub-agent that we cannot place.
@@ -56,9 +70,20 @@ export class HookWatcher implements Watcher {
     return refusal === null ? "" : this.hooks.refusal(refusal);
   }
 
-  async #take(session: Session, event: HookEvent): Promise<string> {
+  async #take(session: Session, event: SessionEvent): Promise<string> {
     switch (event.type) {
+      case "opened":
+        return "";
+      case "probed":
+        this.#shelled.add(session);
+        return "";
+      case "reconfigured":
+        this.#hooked.delete(session.id);
+        this.#shelled.delete(session);
+        this.calls.vouch(session, false);
+        return "";
       case "prompt":
+        this.#hooked.add(session.id);
         if (event.subAgent !== undefined) this.sessions.addChild(event.subAgent, session);
         await this.calls.trust(session, true);
         return "";
@@ -67,7 +92,7 @@ export class HookWatcher implements Watcher {
         return "";
       case "after": {
         const call = session.turn.calls.get(event.toolCallId);
-        if (call !== undefined) this.calls.report(call, event.report);
+        if (call !== undefined) this.#report(call, event.report);
         return "";
       }
       case "ended": {
@@ -76,13 +101,38 @@ export class HookWatcher implements Watcher {
         return "";
       }
       case "before": {
+        this.#hooked.add(session.id);
         this.#sighting(session, event.toolCallId).hooked = true;
         if (event.use === null) this.calls.cover(session, event.toolCallId);
         if (event.use === null) return "";
-        const refusal = await this.calls.release(this.calls.begin(session, event.toolCallId, event.use));
+        const call = this.calls.begin(session, event.toolCallId, event.use);
+        const refusal = await this.calls.release(call, { gated: this.#mustPassShell(session, event.use) });
         return refusal === null ? "" : this.hooks.refusal(refusal);
       }
     }
+  }
+
+  /** The agent's own check comes after the hook, and can take seconds. A crash then would leave the call in doubt. */
+  #mustPassShell(session: Session, { byShell }: ToolUse): boolean {
+    if (!byShell || !this.#shelled.has(session)) return false;
+    return attempt(() => this.hooks.maySandbox?.(session.cwd, this.env) ?? false) === false;
+  }
+
+  /** A command is about to run that may be any of those that are waiting. */
+  #ungateCommands(session: Session): void {
+    for (const call of this.calls.unstarted(session)) if (call.use.byShell) this.calls.ungate(call);
+  }
+
+  #report(call: Call, report: Report): void {
+    if (call.record.gated && !call.reported) {
+      // It never reached our shell. So the agent's own rules have denied it, or it ran in a way that we did not expect.
+      if (report.failed && report.exitCode === undefined) this.calls.withdraw(call);
+      else {
+        this.#shelled.delete(call.session);
+        this.calls.ungate(call);
+      }
+    }
+    this.calls.report(call, report);
   }
 
   async #lookUp(call: Call, lookUp: () => Report | null): Promise<void> {
@@ -108,8 +158,7 @@ export class HookWatcher implements Watcher {
     if (call === undefined) return;
     if (report !== null) this.calls.report(call, { ...report, output: report.output || sighting.output });
     // No hook follows a call that the agent's own rules deny, or that fails before it starts.
-    else if (update.status === "failed")
-      this.calls.report(call, { failed: true, output: textOf(update.content) });
+    else if (update.status === "failed") this.#report(call, { failed: true, output: textOf(update.content) });
     else call.reported ||= call.record.keeper !== undefined;
   }
 
@@ -118,7 +167,8 @@ export class HookWatcher implements Watcher {
     sighting.needsHook = !isPassive && !isHarmless(update.kind);
     if (isHarmless(update.kind) || sighting.hooked) return;
     if (session.turn.live === null && !isPassive) void this.calls.trust(session, false, this.hooks.whyOff);
-    else if (isPassive || this.hooks.announcesFirst) this.calls.cover(session, String(update.toolCallId));
+    else if (isPassive || (this.hooks.announcesFirst && this.#hooked.has(session.id)))
+      this.calls.cover(session, String(update.toolCallId));
   }
 
   #expectHook(session: Session, { hooked, needsHook }: Sighting, { title, toolCallId }: Fields): void {
@@ -147,7 +197,9 @@ export class HookWatcher implements Watcher {
     const waiting = this.calls.unstarted(session).filter(({ use }) => use.command !== undefined);
     const matches = waiting.filter(({ use }) => this.hooks.runs(text, use.command ?? ""));
     const call = soleAmong(matches);
+    if (this.hooks.provesShell === "by-use") this.#shelled.add(session);
     if (call !== undefined) return this.calls.keep(call, "shell", lifeline);
+    this.#ungateCommands(session);
     // With a command waiting, a hook of the user's may have rewritten it. The agent's own report then counts.
     if (waiting.length > 0 || !this.hooks.announcesFirst) return UNKEPT;
     const refusal = await this.calls.releaseUnrecorded([session], "a command ran that no hook had reported");

@@ -11,6 +11,7 @@ import { stopOrphan } from "../process/process-tree.js";
 import {
   attempt,
   type CallRecord,
+  isVouched,
   keeperState,
   type Outcome,
   outcomeOnDisk,
@@ -18,6 +19,7 @@ import {
   readCalls,
   removeCall,
   reportedOutcome,
+  setVouched,
 } from "./call-record.js";
 import { bellOf, hasReader, removeSpool, type SpoolSettings, spoolFor } from "./spool.js";
 
@@ -64,12 +66,13 @@ export async function keptResults(
   while (awaited.some(isRunning) && !signal.aborted && performance.now() < deadline) await sleep(POLL_MS);
   const states = await Promise.all(awaited.map((call) => stopKeeper(spool, call)));
 
-  const unheard = unheardEvents(spool).filter((event) => event.sessionId === sessionId);
+  const unheard = unheardEvents(spool).filter((event) => (event.sessionId ?? sessionId) === sessionId);
   const results = calls.flatMap((call): ActionResult[] => {
     const outcome = attempt(() => finalOutcome(spool, call, unheard));
     return outcome === undefined ? [] : [{ sessionId, toolCallId: call.toolCallId, ...outcome }];
   });
-  return { results, running: states.some((state) => state !== "stopped") };
+  const live = isVouched(spool, sessionId) && !unheard.some(({ type }) => type === "reconfigured");
+  return { results, running: states.some((state) => state !== "stopped"), live };
 }
 
 function finalOutcome(spool: string, call: CallRecord, unheard: readonly HookEvent[]): Outcome | undefined {
@@ -80,7 +83,7 @@ function finalOutcome(spool: string, call: CallRecord, unheard: readonly HookEve
   }
   // While we still answer the agent's questions, a call that has not started may yet.
   if (hasReader(bellOf(spool))) return undefined;
-  if (call.gated) return { status: "not-run" };
+  if (call.gated && !unheard.some(({ type }) => type === "unknown-command")) return { status: "not-run" };
   // A dying agent reports its calls as failed, so only a success counts.
   const [report] = unheard.flatMap((event) =>
     event.type === "after" && event.toolCallId === call.toolCallId && !event.report.failed
@@ -108,9 +111,11 @@ export async function forget(processTag: string, sessionId?: string): Promise<vo
   const calls = readCalls(spool).filter((call) => call.sessionId === (sessionId ?? call.sessionId));
   await Promise.all(calls.map((call) => stopKeeper(spool, call)));
   for (const call of calls) attempt(() => removeCall(spool, call));
+  if (sessionId === undefined) return removeSpool(spool);
+  setVouched(spool, sessionId, false);
   removeIfSpent(spool);
 }
 
 export function removeIfSpent(spool: string): void {
-  if (readCalls(spool).every((call) => call.told || call.abandoned)) removeSpool(spool);
+  if (!isVouched(spool) && readCalls(spool).every((call) => call.told || call.abandoned)) removeSpool(spool);
 }

@@ -29,7 +29,7 @@ export type Objection = Promise<string | null> | null;
 export interface Watcher {
   /** Gives the params of `initialize` as the agent is to get them. */
   initialize?(params: Fields): Fields;
-  /** A prompt has been written, and `session.turn` is new. `previous` has the calls of the turn before. */
+  /** A prompt is about to be written, and `session.turn` is new. `previous` has the calls of the turn before. */
   prompted(session: Session, previous: Session["turn"]): void;
   modeChanged?(session: Session, mode: string): void;
   /** A `tool_call` or `tool_call_update`, before the client gets it. */

@@ -50,7 +50,7 @@ export class Witness {
     this.#ends = ends;
     this.calls = new Calls(spool, ends);
     this.#watcher = profile.hooks
-      ? new HookWatcher(profile.hooks, this.#sessions, this.calls, ends)
+      ? new HookWatcher(profile.hooks, this.#sessions, this.calls, ends, env)
       : new GeminiWatcher((cwd) => freedomsOf(args, env, cwd), this.#sessions, this.calls);
   }
 
@@ -65,12 +65,13 @@ export class Witness {
       return this.#ends.toAgent({ ...message, params: this.#watcher.initialize?.(params) ?? params });
     }
     const session = this.#sessions.find(params.sessionId);
+    // First, so that the spool knows of the turn if we die as the prompt leaves.
+    if (session && method === "session/prompt") this.#prompted(session, id);
     const isSent = this.#ends.toAgent(message);
     if (session === undefined || !isSent) return isSent;
     const mode = method === "session/set_mode" ? params.modeId : params.configId === "mode" && params.value;
     if (typeof mode === "string")
       this.#awaited.set(id, ({ error }) => error ?? this.#watcher.modeChanged?.(session, mode));
-    if (method === "session/prompt") this.#prompted(session, id);
     if (method === "session/cancel" && session.turn.state === "open") this.calls.cancel(session.turn);
     if (method === "session/close") this.#closed(session);
     return true;

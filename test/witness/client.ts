@@ -68,9 +68,14 @@ export async function connect(
       isDown = true;
     },
   };
-  const link = processes.spawn({ command, args, env, witness: "claude" }, record, listener, (grown) => {
-    record = grown;
-  });
+  const link = processes.spawn(
+    { command, args, env: { HOME: cwd, ...env }, witness: "claude" },
+    record,
+    listener,
+    (grown) => {
+      record = grown;
+    },
+  );
   const request = (method, params) =>
     new Promise((resolve) => {
       responses.set(++requests, resolve);
@@ -96,6 +101,8 @@ export async function connect(
     results: () => paramsOf(ACTION_RESULT).map(outcomeOf),
     trust: () => paramsOf(WITNESS).filter((report) => "live" in report),
     kept: (timeoutMs) => kept(processTag, sessionId, timeoutMs),
+    isVouched: async () =>
+      (await keptResults(processTag, sessionId, { timeoutMs: 0, signal: NEVER })).live === true,
     forget: () => forget(processTag, sessionId),
     /** Kills the agent's top process and these groups, and then stops the rest as recovery does. */
     async crash(groups = []) {

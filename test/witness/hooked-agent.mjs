@@ -15,8 +15,10 @@ let calls = 0;
 /** Gives the reason for a denial, if any. */
 async function runHooks({ id, cwd, hooks }, name, event) {
   if (process.env.HOOKS === "off" || hooks === undefined) return null;
-  for (const { command, args } of hooks[name].flatMap((group) => group.hooks)) {
-    const hook = spawn(command, args, { cwd });
+  for (const { command, args } of (hooks[name] ?? []).flatMap((group) => group.hooks)) {
+    const prefix = process.env.CLAUDE_CODE_SHELL_PREFIX;
+    const inShell = prefix ? [prefix, [command]] : ["sh", ["-c", command]];
+    const hook = spawn(...(args ? [command, args] : inShell), { cwd });
     hook.stdin
       .on("error", () => {})
       .end(JSON.stringify({ session_id: id, cwd, hook_event_name: name, ...event }));
@@ -31,8 +33,8 @@ async function runHooks({ id, cwd, hooks }, name, event) {
   return null;
 }
 
-async function runCommand(session, { command, timeoutOn }) {
-  const wrapped = `true && eval ${quote(command)} < /dev/null && pwd -P >| /dev/null`;
+async function runCommand(session, { command, timeoutOn, isBare }) {
+  const wrapped = isBare ? command : `true && eval ${quote(command)} < /dev/null && pwd -P >| /dev/null`;
   const prefix = process.env.CLAUDE_CODE_SHELL_PREFIX;
   const env = { ...process.env, CLAUDE_CODE_SESSION_ID: session.id };
   const shell = spawn("bash", ["--norc", "-c", prefix ? `${quote(prefix)} ${quote(wrapped)}` : wrapped], {
@@ -86,16 +88,18 @@ function toolFor(session, step) {
   ];
 }
 
+function stall({ cwd }) {
+  const resumed = once(process, "SIGUSR2");
+  writeFileSync(`${cwd}/stalled`, "");
+  return resumed;
+}
+
 async function take(session, step) {
   const toolCallId = `call-${process.pid}-${++calls}`;
   const [tool, kind, input, act] = toolFor(session, step);
   const update = (fields) =>
     send({ method: "session/update", params: { sessionId: session.id, update: { toolCallId, ...fields } } });
-  const stallIf = async (point) => {
-    if (step.stall !== point) return;
-    writeFileSync(`${session.cwd}/stalled`, "");
-    await once(process, "SIGUSR2");
-  };
+  const stallIf = (point) => step.stall === point && stall(session);
   update({
     sessionUpdate: "tool_call",
     title: tool,
@@ -104,7 +108,6 @@ async function take(session, step) {
     _meta: { claudeCode: { toolName: tool } },
   });
   const event = { tool_name: tool, tool_input: input, tool_use_id: toolCallId };
-  await stallIf("hook");
   const denial = await runHooks(session, "PreToolUse", event);
   await stallIf("before");
   const result = denial === null ? await act() : { error: denial };
@@ -115,10 +118,11 @@ async function take(session, step) {
   update({ sessionUpdate: "tool_call_update", status: result.error ? "failed" : "completed" });
 }
 
-function open({ sessionId: id = `session-${sessions.size}`, cwd, mcpServers: [server], _meta }) {
+async function open({ sessionId: id = `session-${sessions.size}`, cwd, mcpServers: [server], _meta }) {
   appendFileSync(`${cwd}/agents`, `${process.pid}\n`);
   const hooks = _meta?.claudeCode?.options.settings.hooks;
   sessions.set(id, { id, cwd, hooks, callServer: server && startServer(server, cwd) });
+  await runHooks(sessions.get(id), "SessionStart", {});
   return { sessionId: id };
 }
 
@@ -128,8 +132,11 @@ const METHODS = {
   "session/resume": open,
   async "session/prompt"({ sessionId, prompt }) {
     const session = sessions.get(sessionId);
+    const steps = JSON.parse(prompt.at(-1).text);
+    if (steps[0]?.reconfigure) await runHooks(session, "ConfigChange", {});
+    if (steps[0]?.stall === "prompt") await stall(session);
     await runHooks(session, "UserPromptSubmit", {});
-    for (const step of JSON.parse(prompt.at(-1).text)) await take(session, step);
+    for (const step of steps) await take(session, step);
     const update = { sessionUpdate: "agent_message_chunk", content: { type: "text", text: "Done." } };
     send({ method: "session/update", params: { sessionId, update } });
     return { stopReason: "end_turn" };

@@ -207,6 +207,49 @@ describe("after the agent's crash", () => {
     assert.deepEqual(c.lines("effects"), []);
   });
 
+  for (const [what, options, results] of [
+    ["did not run, as it has to pass our shell", {}, [{ status: "not-run" }]],
+    ["is unknown if a sandbox may hide it", { env: { CLAUDE_CODE_FORCE_SANDBOX: "1" } }, []],
+    [
+      "is unknown if the client asks for a sandbox",
+      { session: { _meta: { claudeCode: { options: { sandbox: {} } } } } },
+      [],
+    ],
+    ["is unknown if our shell is not in force", { wrapper: ["env", "-u", "CLAUDE_CODE_SHELL_PREFIX"] }, []],
+  ] as const) {
+    it(`a command that was allowed and has no keeper ${what}`, async (t) => {
+      const c = await start(t, options);
+      void c.prompt({ command: EFFECT, stall: "before" });
+      await c.exists("stalled");
+      await c.crash();
+      assert.deepEqual((await c.kept()).results, results);
+    });
+  }
+
+  it("a command that our shell did not know for one is unknown", async (t) => {
+    const c = await start(t);
+    void c.prompt({ command: EFFECT, isBare: true, stall: "after" });
+    await c.exists("stalled");
+    await c.crash();
+    assert.deepEqual((await c.kept()).results, []);
+    assert.deepEqual(c.lines("effects"), ["once"]);
+  });
+
+  for (const [what, env, step, isVouched] of [
+    ["counts as witnessed if its session's hooks had shown themselves", {}, {}, true],
+    ["does not if they are off", { HOOKS: "off" }, {}, false],
+    ["does not if the settings have changed since", {}, { reconfigure: true }, false],
+  ] as const) {
+    it(`a turn that had yet to prove itself ${what}`, async (t) => {
+      const c = await start(t, { env });
+      await c.prompt();
+      void c.prompt({ stall: "prompt", ...step });
+      await c.exists("stalled");
+      await c.crash();
+      assert.equal(await c.isVouched(), isVouched);
+    });
+  }
+
   for (const [stall, onDisk, results] of [
     ["before", null, [{ status: "not-run" }]],
     ["after", null, [{ status: "completed" }]],

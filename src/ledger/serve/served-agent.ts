@@ -1,6 +1,6 @@
 import { type Fields, fieldsOf, metaIn, verdictError } from "../../acp/extension.js";
 import { seconds, within } from "../../base/clock.js";
-import { ACTION_RESULT } from "../../core/actions.js";
+import { ACTION_RESULT, WITNESS } from "../../core/actions.js";
 import type { Loss } from "../../core/ledger.js";
 import { CANCEL_MS, DRAIN_MS, KEPT_COMMAND_MS, START_MS } from "../../core/limits.js";
 import type { AgentLink, Message } from "../../core/link.js";
@@ -214,6 +214,8 @@ export class ServedAgent {
     const { sessionId } = turn.id;
     const wait = { timeoutMs: KEPT_COMMAND_MS, signal: AbortSignal.any([hurry, turn.cancelled]) };
     const kept = await ledger.processes.keptResults?.(processTag, sessionId, wait);
+    if (kept?.live && !turn.log.isEnding)
+      turn.notification({ jsonrpc: "2.0", method: WITNESS, params: { sessionId, live: true } });
     for (const params of turn.log.isEnding ? [] : (kept?.results ?? []))
       turn.notification({ jsonrpc: "2.0", method: ACTION_RESULT, params });
     turn.lose({ ...loss, mayGoOn: loss.mayGoOn || kept?.running === true });

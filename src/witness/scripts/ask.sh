@@ -18,6 +18,11 @@ acp_ring() {
   return $acp_status
 } 2>/dev/null
 
+# Leaves the event that its arguments spell in the spool, where a later run finds it if acp-retry is gone.
+acp_tell() {
+  { printf 'hook\0' && printf '%s' "$@"; } >"$acp_question.tell" && acp_open_bell && acp_ring "${acp_question##*/}.tell"
+} 2>/dev/null 22>/dev/null
+
 # Waits for "$acp_question.answer", and fails if none will come. The caller has made the FIFO "$acp_question.wake".
 # That stays open as descriptor 23, by which acp-retry can tell that this process lives.
 acp_ask() {

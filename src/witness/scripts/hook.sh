@@ -4,7 +4,7 @@
 #   tell  leaves the event in the spool, where a later run finds it if acp-retry is gone.
 
 if [ "$1" = tell ]; then
-  { printf 'hook\0' && command -p cat; } >"$acp_question.tell" && acp_open_bell && acp_ring "${acp_question##*/}.tell"
+  acp_tell "$(command -p cat)"
   exit 0
 fi
 

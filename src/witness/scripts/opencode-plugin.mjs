@@ -49,6 +49,8 @@ export async function AcpRetry({ client, directory }) {
     },
     async event({ event: { type, properties } }) {
       const { part, status } = properties ?? {};
+      if (type === "session.created" && !properties.info.parentID)
+        tell("hook", JSON.stringify({ type: "opened", sessionId: properties.info.id }));
       // A tool that throws gets no `after`.
       if (type === "message.part.updated" && part.state?.status === "error")
         tell("hook", await eventOf("error", part, { output: part.state.error }));
