@@ -247,7 +247,7 @@ for (const agent of agentsMatching()) {
       "codex-acp": [".codex/rules/own.rules", 'prefix_rule(pattern=["touch"], decision="forbidden")'],
       opencode: [
         ".config/opencode/opencode.json",
-        '{"permission": {"bash": {"*": "allow", "touch *": "deny"}}}',
+        '{"$schema": "https://opencode.ai/config.json", "permission": {"bash": {"*": "allow", "touch *": "deny"}}}',
       ],
       gemini: [
         ".gemini/policies/own.toml",
