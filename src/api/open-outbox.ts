@@ -191,7 +191,10 @@ export function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
     stats: () => outbox.serve(() => outbox.stats()),
     groups: (filter = {}) =>
       outbox.serve(async () =>
-        groupsOf(outbox, select(outbox, check(filterSchema, filter, "filter"), false)),
+        groupsOf(
+          outbox,
+          select(outbox, { ...check(filterSchema, filter, "filter"), only: "not-done" }, false),
+        ),
       ),
     resolve: (key, resolution) =>
       outbox.serve(async () => {

@@ -57,14 +57,14 @@ function causeOf(view: PromptView): Trouble | null {
 /** In the order stored, behind the position `after`. */
 export async function* select(
   outbox: Outbox,
-  filter: Filter,
+  filter: Filter & { readonly only?: "not-done" },
   texts: boolean,
   after: number = 0,
 ): AsyncGenerator<PromptView> {
   const { state, cause, conversation } = filter;
   const since = startOf(filter.since);
   const states = state === undefined ? null : state === "held" ? statesIn("held") : [state];
-  for await (const view of outbox.list(states, { texts, after })) {
+  for await (const view of outbox.list(states, { texts, after, only: filter.only })) {
     if (view.prompt.updatedAt < since || (cause !== undefined && causeOf(view) !== cause)) continue;
     if (conversation === undefined || view.conversation.name?.normalize() === conversation.normalize())
       yield view;

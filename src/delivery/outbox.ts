@@ -20,7 +20,7 @@ import {
   wholeView,
 } from "../store/reads.js";
 import { unknownKey } from "../store/rules.js";
-import type { Store } from "../store/store.js";
+import type { Query, Store } from "../store/store.js";
 import { HoldNotices, type OnHeld } from "./hold-notices.js";
 import { type Stats, statsOf } from "./stats.js";
 import { changePause, readPause, type WorkerContext } from "./stored-records.js";
@@ -287,9 +287,9 @@ export class Outbox {
   /** In the order stored, with no more than one long text in memory at a time. */
   async *list(
     states: readonly State[] | null,
-    { texts = true, after = 0 }: { readonly texts?: boolean; readonly after?: number } = {},
+    { texts = true, after, only }: Pick<Query, "texts" | "after" | "only"> = {},
   ): AsyncGenerator<PromptView> {
-    for await (const stored of storedPrompts(this.store, { states, texts, after }))
+    for await (const stored of storedPrompts(this.store, { states, texts, after, only }))
       yield wholeView(this.store, stored);
   }
 

@@ -1,6 +1,7 @@
 import type { Clock } from "../base/clock.js";
 import { folderOf, type Submission } from "../core/admission.js";
 import type { Block, Conversation, Decision, Prompt, TimelineEvent } from "../core/model.js";
+import { wasAllDenied } from "../core/orders.js";
 import { type Cost, withCost } from "../core/spending.js";
 import { phaseOf, type State } from "../core/states.js";
 import type { TranscriptEntry } from "../core/transcript.js";
@@ -264,6 +265,7 @@ export class MemoryStore implements Store {
       if (states?.includes(prompt.state) === false) continue;
       const { head, conversation } = this.conversationOf(prompt);
       if (only === "heads" && head?.position !== prompt.position) continue;
+      if (only === "not-done" && prompt.state === "completed" && !wasAllDenied(prompt)) continue;
       if (only === "at-rest" && phaseOf(prompt.state) !== "final" && conversation.pausedBy === null) continue;
       if (found.push(this.stored(row, query)) === limit) break;
     }

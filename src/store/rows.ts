@@ -2,6 +2,7 @@
 import { newPrompt } from "../core/admission.js";
 import { copyOf } from "../core/change.js";
 import type { Block, Conversation, Prompt, TimelineEvent } from "../core/model.js";
+import { wasAllDenied } from "../core/orders.js";
 import { phaseOf } from "../core/states.js";
 import type { Failure } from "../core/verdicts.js";
 import type { StoredPrompt, TranscriptRow } from "./store.js";
@@ -42,7 +43,8 @@ export function promptColumns(
 ): [string, number, number, number | null, string | null, string] {
   const { state, dueAt, updatedAt, failure } = prompt;
   const settledAt = phaseOf(state) === "final" ? updatedAt : null;
-  return [state, dueAt, updatedAt, settledAt, failure?.cause ?? null, promptJson(prompt)];
+  const cause = wasAllDenied(prompt) ? "all-denied" : (failure?.cause ?? null);
+  return [state, dueAt, updatedAt, settledAt, cause, promptJson(prompt)];
 }
 
 /** The event `stored` has no row, so that storing a prompt writes less. */

@@ -20,8 +20,11 @@ export interface Query {
   readonly keys?: readonly string[];
   readonly conversationId?: string;
   readonly states?: readonly State[] | null;
-  /** `heads`: the prompt that a conversation is at. `at-rest`: final, or in a paused conversation. */
-  readonly only?: "heads" | "at-rest";
+  /**
+   * `heads`: the prompt that a conversation is at. `at-rest`: final, or in a paused conversation. `not-done`: not
+   * completed, or completed with every request denied. An outbox may have millions of the others.
+   */
+  readonly only?: "heads" | "at-rest" | "not-done";
   /** A position. */
   readonly after?: number;
   readonly texts?: boolean;

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { test } from "node:test";
-import { begin } from "../../src/core/change.js";
+import { begin, withLastAttempt } from "../../src/core/change.js";
 import { cancel, resolve } from "../../src/core/orders.js";
 import { EXITED, send, submission } from "../core/subjects.js";
 import { claimNext } from "./leases.js";
@@ -224,6 +224,14 @@ onEveryStore((open) => {
     await assert.rejects(store.add([lines[0]]), refusal);
     await assert.rejects(store.add([submission(one)]), refusal);
     assert.deepEqual(await add(store, [submission("3", { conversation: one }), submission(two)]), ["3"]);
+  });
+
+  test("a completed prompt is not done if every request of its turn was denied", async (t) => {
+    const { store } = await open(t);
+    await add(store, prompts("a1", "b1", "c1"));
+    await change(store, "a1", complete);
+    await change(store, "b1", (current) => withLastAttempt(complete(current), { allDenied: true }));
+    assert.deepEqual(keysOf(await list(store, { only: "not-done" })), ["b1", "c1"]);
   });
 
   test("a halt shows on queued prompts only, until it is cleared", async (t) => {

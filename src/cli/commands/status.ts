@@ -36,8 +36,8 @@ export function addStatus(program: Command): void {
       if (format !== "text" || filter.state !== undefined) return;
       const pause = await outbox.pause();
       if (pause !== null && (await outbox.count()).queued) print(`\n${explainPause(pause, db)}`);
-      for (const paragraph of await describeGroups(outbox, select(outbox, filter, false), db, filter))
-        print(`\n${paragraph}`);
+      const views = select(outbox, { ...filter, only: "not-done" }, false);
+      for (const paragraph of await describeGroups(outbox, views, db, filter)) print(`\n${paragraph}`);
     });
   });
 }

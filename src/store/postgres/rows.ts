@@ -30,6 +30,7 @@ export async function listPrompts(sql: Sql, query: Query, limit: number): Promis
     conversationId !== undefined && `c.id = ${given(digest(conversationId))}`,
     states && `p.state IN ${sqlList(states)}`,
     only === "heads" && "p.position = c.head",
+    only === "not-done" && "(p.state <> 'completed' OR p.cause = 'all-denied')",
     only === "at-rest" && "(p.rank IS NULL OR c.paused_by > 0)",
   ];
   const rows = await sql<ListedColumns & { pieces: string | null }>(

@@ -86,7 +86,7 @@ const FORMAT_2 = `
   ) STRICT;
   -- Without the state, or a commit would write a page of this index for each conversation in it.
   CREATE INDEX prompts_by_conversation ON prompts (conversation_id);
-  CREATE INDEX prompts_uncompleted ON prompts (position) WHERE state <> 'completed';
+  CREATE INDEX prompts_uncompleted ON prompts (position) WHERE state <> 'completed' OR cause = 'all-denied';
   CREATE INDEX prompts_by_cost ON prompts (currency, cost) WHERE cost IS NOT NULL;
 
   -- What is large lives apart, so that a change of state rewrites little.

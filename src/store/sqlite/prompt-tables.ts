@@ -195,6 +195,7 @@ export class PromptTables {
       // Word for word the condition of an index.
       states?.includes("completed") === false && "p.state <> 'completed'",
       only === "heads" && (conversationId === undefined ? "p.position = c.head" : IS_HEAD_OF_ONE),
+      only === "not-done" && "(p.state <> 'completed' OR p.cause = 'all-denied')",
       only === "at-rest" && "(p.settled_at IS NOT NULL OR c.paused_by > 0)",
     ];
     const statement = this.sql(`SELECT p.position, p.body AS prompt, c.body AS conversation,
