@@ -6,13 +6,14 @@ export type {
 } from "./acp/client-options.js";
 export { verdictOf } from "./acp/verdict-of.js";
 export type { InboxOptions } from "./api/inbox-file.js";
-export { type Outbox, openOutbox, type PromptInput } from "./api/open-outbox.js";
+export { type AnswerOptions, type Outbox, openOutbox, type PromptInput } from "./api/open-outbox.js";
 export type { RetryOptions } from "./api/open-proxy.js";
 export type { OutboxOptions } from "./api/options.js";
 export type { Verify, VerifyAnswer } from "./api/policy.js";
 export type { Preview } from "./api/preview.js";
 export type { Filter, Group, ListOptions } from "./api/selection.js";
 export { withRetry } from "./api/with-retry.js";
+export type { WaitingApproval } from "./core/approvals.js";
 export { AcpRetryError, type ErrorCode } from "./core/errors.js";
 export type { Meta, Resolution } from "./core/model.js";
 export type { AgentName } from "./core/processes.js";

@@ -3,6 +3,7 @@ import type { z } from "zod";
 import { type Clock, sleep, within } from "../base/clock.js";
 import { ACTION, type ActionAnswer, WITNESS } from "../core/actions.js";
 import type { Request } from "../core/agent-client.js";
+import { fieldsOf } from "../core/fields.js";
 import type { Action } from "../core/model.js";
 import type { StopOptions } from "../core/process-state.js";
 import { INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, RpcError } from "../rpc/peer.js";
@@ -16,7 +17,7 @@ import { sharedGate } from "./shared-gate.js";
 import { TERMINAL_STOP_MS, Terminals } from "./terminals.js";
 import { actionAtBoundary, actionOfService, ToolCalls } from "./tool-calls.js";
 
-/** OpenCode gives a call's input just after it asks for it, and the guard needs that. */
+/** OpenCode gives a call's input just after it asks for it, and the guard and the rules need that. */
 const LATE_INPUT_MS = 100;
 const LONGEST_METHOD = 200;
 const NO_TURN: ActionAnswer = { run: false, message: "Not run: no turn is open in this session." };
@@ -62,11 +63,12 @@ export class ClientServices {
     const tools = turns.length === 1 ? first.tools : new ToolCalls();
     let action = tools.request(ask.toolCall);
     if (turns.length === 1) first.listener.report(detailsOf(action.id, ask.toolCall));
-    if (turn.isGuarded) {
+    if (turn.isGuarded || turn.approvals !== null) {
       await turn.owing(sleep(this.clock, LATE_INPUT_MS));
       action = tools.asRequest(action.id);
     }
-    return answerPermission({ ask, params, turn, action, withdrawn }, this.options);
+    const call = tools.asCall(action.id);
+    return answerPermission({ ask, params, turn, action, call, withdrawn }, this.options);
   }
 
   /** The agent has ended the turn, so nobody else will ask when the terminals that it left open end. */
@@ -137,7 +139,15 @@ export class ClientServices {
     if (action === undefined) throw new RpcError(INVALID_PARAMS, "Invalid params");
     if (await turn.listener.bars(action))
       throw new RpcError(INTERNAL_ERROR, "It was done in an earlier attempt");
-    if (!(await turn.listener.grant(action))) {
+    const { approvals } = turn.listener;
+    const { sessionId: _, _meta, ...input } = fieldsOf(params);
+    const call = { kind: action.kind, title: action.title, input };
+    const vetting = approvals && (await approvals.vet(action, call, "service"));
+    if (vetting?.type === "denied") {
+      await turn.listener.deny(vetting.request, vetting.unwanted);
+      throw new RpcError(INTERNAL_ERROR, vetting.message);
+    }
+    if (vetting?.type === "withdrawn" || !(await turn.listener.grant(vetting?.request ?? action))) {
       await turn.listener.withdraw(action);
       throw new RpcError(INTERNAL_ERROR, "The turn is ending");
     }
@@ -168,7 +178,7 @@ export async function answerAtBoundary(
     if (turn === undefined) return NO_TURN;
     const request = parse(schemas.actionRequest, params);
     turn.listener.report(detailsOf(request.toolCallId, { rawInput: request.input }));
-    return turn.listener.act(actionAtBoundary(request));
+    return turn.listener.act(actionAtBoundary(request), request);
   }
   await turn?.listener.witnessed(parse(schemas.witnessReport, params));
   return {};

@@ -1,5 +1,6 @@
 import type { RequestPermissionRequest, RequestPermissionResponse } from "@agentclientprotocol/sdk";
 import type { Request, RequestGate } from "../core/agent-client.js";
+import type { Call, Vetting } from "../core/approvals.js";
 import { messageOf } from "../core/errors.js";
 import { isRead } from "../core/journal.js";
 import type { ClientOptions, PermissionHandler } from "./client-options.js";
@@ -19,6 +20,7 @@ export interface PermissionCase {
   readonly params: unknown;
   readonly turn: RequestGate;
   readonly action: Request;
+  readonly call: Call;
   readonly withdrawn: AbortSignal;
 }
 
@@ -28,13 +30,18 @@ export async function answerPermission(
   request: PermissionCase,
   options: ClientOptions,
 ): Promise<RequestPermissionResponse> {
-  const { ask, turn, action } = request;
+  const { ask, turn, call, withdrawn } = request;
+  let { action } = request;
   const policy = options.permissions;
   let ruling: Ruling | null = null;
   if (!turn.closing.aborted) {
     if (await turn.bars(action)) return selecting(refusal(ask, null).option);
-    ruling =
-      typeof policy === "function" ? await consult(policy, request, action) : rule(ask, action, options);
+    const vetting = turn.approvals && (await turn.approvals.vet(action, call, "permission", withdrawn));
+    if (vetting !== null && vetting.type !== "free") {
+      ruling = rulingOf(vetting, request);
+      action = vetting.request;
+    } else if (typeof policy === "function") ruling = await consult(policy, request, action);
+    else ruling = rule(request, options);
   }
   // Each is committed before the agent hears of it, so the journal never misses one.
   if (ruling !== null && (ruling.option === undefined || ruling.option.kind.startsWith("reject"))) {
@@ -56,15 +63,29 @@ function refusal(ask: PermissionAsk, unwanted: string | null): Ruling {
 }
 
 /** After an "always", later actions run with no line in the journal, so we choose it only if it is the one way to say yes. */
-function rule(ask: PermissionAsk, action: Request, { permissions }: ClientOptions): Ruling {
+function rule({ ask, action, turn }: PermissionCase, { permissions }: ClientOptions): Ruling {
   const wanted = permissions === "approve-all" || (permissions !== "deny-all" && isRead(action.kind));
   const offered = (wish: string): Option | undefined => ask.options.find(({ kind }) => kind === wish);
-  const option =
-    offered("allow_once") ?? (permissions === "approve-all" ? offered("allow_always") : undefined);
+  // They would also run past the user's rules.
+  const mayStopAsking = permissions === "approve-all" && turn.approvals === null;
+  const option = offered("allow_once") ?? (mayStopAsking ? offered("allow_always") : undefined);
   if (wanted && option !== undefined) return { option, unwanted: null };
-  if (wanted)
-    return refusal(ask, `"${action.title}" was denied, as the agent offered no way to allow it just once`);
+  if (wanted) return refusal(ask, notOnce(action));
   return refusal(ask, permissions === null ? `the default policy denied "${action.title}"` : null);
+}
+
+function notOnce({ title }: Request): string {
+  return `"${title}" was denied, as the agent offered no way to allow it just once`;
+}
+
+function rulingOf(
+  vetting: Exclude<Vetting, { type: "free" }>,
+  { ask, action }: PermissionCase,
+): Ruling | null {
+  if (vetting.type === "withdrawn") return null;
+  if (vetting.type === "denied") return refusal(ask, vetting.unwanted);
+  const option = ask.options.find(({ kind }) => kind === "allow_once");
+  return option === undefined ? refusal(ask, notOnce(action)) : { option, unwanted: null };
 }
 
 /** Gives null if the request is withdrawn first. */

@@ -15,10 +15,15 @@ export function sharedGate(gates: readonly RequestGate[]): RequestGate {
     closing.addEventListener("abort", check);
     check();
   }
+  const vetter = gates.find(({ approvals }) => approvals !== null)?.approvals ?? null;
   return {
     key: "",
     closing: closer.signal,
     isGuarded: gates.some(({ isGuarded }) => isGuarded),
+    // An answer belongs to one prompt, so no turn stores a question about this. Any of them can apply the rules.
+    approvals: vetter && {
+      vet: (request, ...rest) => vetter.vet({ ...request, unattributed: true }, ...rest),
+    },
     bars: async (request) => (await each(request, (gate, shared) => gate.bars(shared))).includes(true),
     grant: async (request, always) =>
       (await each(request, (gate, shared) => gate.grant(shared, always))).includes(true),

@@ -2,16 +2,14 @@ import { exitCodeIn, folderIn } from "../agents/signals.js";
 import { fingerprint } from "../base/fingerprint.js";
 import type { ActionRequest } from "../core/actions.js";
 import type { Request } from "../core/agent-client.js";
+import type { Call as RuledCall } from "../core/approvals.js";
 import { type Fields, fieldsOf } from "../core/fields.js";
-import { hasResult } from "../core/journal.js";
+import { hasResult, isGenericTitle } from "../core/journal.js";
 import type { Action, Likeness } from "../core/model.js";
 import { createTerminalRequest, type ToolFields, writeRequest } from "./schemas.js";
 
 /** Enough to know an action by. The guard goes by digests. */
 const TITLE_LENGTH = 500;
-/** Titles that name the tool, and not the command. */
-const GENERIC_TITLE =
-  /^(?:bash|sh|shell|terminal|exec(?:ute)?|run|command|run[ _](?:shell[ _])?command|tool call)?$/i;
 
 interface Call extends ToolFields {
   readonly folder: string | undefined;
@@ -80,6 +78,14 @@ export class ToolCalls {
   /** The call as it is known by now. */
   asRequest(id: string): Request {
     return requestOf(id, this.calls.get(id) as Call);
+  }
+
+  /** The same with its whole title and input, for the user's rules. An edit may show only its diffs. */
+  asCall(id: string): RuledCall {
+    const call = this.calls.get(id) as Call;
+    const { kind = "other", title = "", rawInput } = call;
+    const diffs = diffsOf(call);
+    return { kind, title, input: isEmpty(rawInput) ? (diffs.length > 0 ? diffs : undefined) : rawInput };
   }
 }
 
@@ -155,7 +161,7 @@ function likenessOf(call: ToolFields & Partial<Call>): Likeness {
       : { outline, exact: fingerprint([kind, title, rawInput, diffs]) };
   }
   const hasInput = !isEmpty(fieldsOf(rawInput) === rawInput ? input : rawInput);
-  const command = commandOf(rawInput) ?? (hasInput || GENERIC_TITLE.test(title) ? undefined : title);
+  const command = commandOf(rawInput) ?? (hasInput || isGenericTitle(title) ? undefined : title);
   const outline = fingerprint([kind, command ?? title]);
   if (!hasInput && command === undefined) return { outline, isLoose: true };
   return { outline, isLoose: command !== undefined, exact: fingerprint([signatureOf(call), folder]) };

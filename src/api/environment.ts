@@ -1,4 +1,5 @@
 // What we read from the environment, and which parts of it an agent must not inherit.
+import { hostname, userInfo } from "node:os";
 import { TOKEN_VARIABLE } from "../rpc/address.js";
 import { hidePasswords, isUrl } from "../store/postgres/address.js";
 import { DEFAULT_DB } from "./defaults.js";
@@ -64,4 +65,14 @@ const RERUN_VARIABLES: Readonly<Record<string, (value: string) => boolean>> = {
 export function rerunSign(): string | null {
   const found = Object.entries(RERUN_VARIABLES).find(([name, says]) => says(process.env[name] ?? ""));
   return found === undefined ? null : `${found[0]}=${process.env[found[0]]}`;
+}
+
+/** Who this process runs as, for the timeline. */
+export function currentUser(): string {
+  try {
+    return `${userInfo().username}@${hostname()}`;
+  } catch {
+    // A container may run under an id that has no name.
+    return `user ${process.getuid?.()}@${hostname()}`;
+  }
 }

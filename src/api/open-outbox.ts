@@ -3,6 +3,7 @@ import * as z from "zod";
 import { warnerOf } from "../base/callbacks.js";
 import { check } from "../base/check.js";
 import { systemClock } from "../base/clock.js";
+import type { Reply, WaitingApproval } from "../core/approvals.js";
 import { parseDuration } from "../core/duration.js";
 import type { Meta, Resolution } from "../core/model.js";
 import { RESOLUTIONS } from "../core/orders.js";
@@ -12,7 +13,7 @@ import type { Outbox as InnerOutbox } from "../delivery/outbox.js";
 import { type PauseRecord, pauseRecordOf, type Stats } from "../delivery/stats.js";
 import type { Update, WatchOptions } from "../delivery/updates.js";
 import { parseEntry } from "../inbox/entry.js";
-import { defaultDb } from "./environment.js";
+import { currentUser, defaultDb } from "./environment.js";
 import { type InboxFile, type InboxOptions, readInboxFile } from "./inbox-file.js";
 import { InboxMemory } from "./memory/inbox-memory.js";
 import type { OutboxOptions } from "./options.js";
@@ -49,6 +50,13 @@ export interface PromptInput {
   traceparent?: string | null | undefined;
 }
 
+export interface AnswerOptions {
+  /** The id of the approval that the person saw. If that no longer waits, the answer is refused. */
+  id?: string;
+  /** Who answered, for the timeline. Default: the user that this process runs as. */
+  by?: string;
+}
+
 export interface Outbox {
   /** Resolves once the prompt is durable. The same key with the same content only returns its record. */
   send(input: PromptInput): Promise<PromptRecord>;
@@ -73,6 +81,12 @@ export interface Outbox {
   groups(filter?: Filter): Promise<Group[]>;
   /** Settles a held prompt on your word. "resend" also takes a rejected one. */
   resolve(key: string, resolution: Resolution): Promise<PromptRecord>;
+  /** The calls that wait for a person, because of the option `ask`. */
+  approvals(): Promise<WaitingApproval[]>;
+  /** Lets the prompt's waiting call run, once. It is refused in a process that an agent started. */
+  approve(key: string, options?: AnswerOptions): Promise<PromptRecord>;
+  /** Refuses the prompt's waiting call. The agent is told so, and its turn goes on. */
+  deny(key: string, options?: AnswerOptions): Promise<PromptRecord>;
   /** Bars any further attempt, and asks the agent to end a running turn. It rolls nothing back. */
   cancel(key: string): Promise<PromptRecord>;
   /**
@@ -113,6 +127,7 @@ const inboxOptions = z.strictObject({
   runAt: text,
   encoding: text,
 } satisfies Record<keyof InboxOptions, z.ZodType>);
+const answerOptions = z.strictObject({ id: text, by: z.string().min(1).max(200).optional() });
 const closeOptions = z.object({ timeout: z.number().nonnegative().optional() });
 const watchOptions = z.strictObject({ after: text, signal: z.instanceof(AbortSignal).optional() });
 const pruneOptions = z.object({ olderThan: z.string('expected a duration with a unit, such as "30d"') });
@@ -142,6 +157,11 @@ export function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
     const { dryRun = false } = check(orderOptions, options, "options");
     return recordsOf(orderMany(outbox, chosen, order, dryRun));
   };
+  const answer = (key: unknown, verdict: Reply["verdict"], options: unknown = {}): Promise<PromptRecord> =>
+    outbox.serve(async () => {
+      const { id = null, by = currentUser() } = check(answerOptions, options, "options");
+      return recordOf(await outbox.answer(keyOf(key), id, verdict, by));
+    });
   return {
     send: (input) =>
       outbox.serve(async () => {
@@ -202,6 +222,9 @@ export function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
         outbox.resume();
         return recordOf(view);
       }),
+    approvals: () => outbox.serve(() => outbox.approvals()),
+    approve: (key, options) => answer(key, "approve", options),
+    deny: (key, options) => answer(key, "deny", options),
     cancel: (key) => outbox.serve(async () => recordOf(await outbox.cancel(keyOf(key)))),
     resolveAll: (which, resolution, options) =>
       outbox.serve(async () => {

@@ -71,6 +71,15 @@ export interface OutboxOptions {
   acceptRestored?: boolean;
   /** Default: reads are granted, and a turn that asks for more is denied and then held. */
   permissions?: PermissionPolicy;
+  /**
+   * Calls that wait for `approve` or `deny`, whatever `permissions` says. A pattern, such as "git push*", matches a
+   * tool's name or any part of a command. This is no sandbox: it does not see inside scripts.
+   */
+  ask?: readonly string[];
+  /** Calls that are refused. It wins over `ask`. A command that cannot be read is asked. */
+  deny?: readonly string[];
+  /** How long a call waits before its prompt is held: seconds, or a duration of up to "7d". Default: "24h". */
+  askTimeout?: number | string;
   /** The id of the agent's login method to use after each start. */
   auth?: string;
   mcpServers?: readonly McpServer[];
@@ -92,7 +101,7 @@ export interface OutboxOptions {
   /** Asks `verify` before a prompt's first send too, for a job that keeps no disk. Only "not-done" lets it go. */
   verifyFirst?: boolean;
   /**
-   * Hears of each prompt that is newly held, at least once, also across a crash. If it throws or takes over a minute,
+   * Hears of each prompt that is newly held or has new `approvals`, at least once, also across a crash. If it throws or takes over a minute,
    * it is called again later. `signal` aborts when its time is up.
    */
   onHeld?: (record: Parameters<Verify>[0], context: { readonly signal: AbortSignal }) => unknown;
@@ -107,6 +116,7 @@ export interface OutboxOptions {
 }
 
 const word = z.string().min(1);
+const pattern = z.string().regex(/\S/, 'expected a pattern, such as "git push*"');
 const pairs = z.array(z.object({ name: z.string(), value: z.string() }));
 const command = z.strictObject({
   command: word,
@@ -151,6 +161,9 @@ const optionsSchema = z
       [z.enum(["approve-all", "approve-reads", "deny-all"]), callable],
       'expected "approve-all", "approve-reads", "deny-all" or a function',
     ),
+    ask: z.array(pattern),
+    deny: z.array(pattern),
+    askTimeout: z.union([z.number(), z.string()], 'expected seconds, or a duration such as "24h"'),
     auth: word,
     mcpServers: z.array(mcpServerSchema),
     mode: word,

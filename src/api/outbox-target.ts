@@ -7,7 +7,7 @@ import type { OutboxOptions } from "./options.js";
 /** Refused and not ignored: a user who gives one relies on it. */
 const ACP_ONLY = [
   ...["agent", "witness", "connect", "keepAlive", "auth", "mcpServers", "mode", "config"],
-  ...["assume", "fs", "terminal", "onUpdate", "permissions", "token", "protocol"],
+  ...["assume", "fs", "terminal", "onUpdate", "permissions", "token", "protocol", "ask", "deny"],
 ] as (keyof OutboxOptions)[];
 
 /** An agent that speaks another protocol than ACP. Its insides are no part of the interface. */

@@ -2,14 +2,16 @@
 import type { ContentBlock } from "@agentclientprotocol/sdk";
 import type { Warn } from "../base/callbacks.js";
 import { type Clock, seconds, within } from "../base/clock.js";
+import type { Patterns } from "../core/approvals.js";
 import { parseDuration } from "../core/duration.js";
-import { messageOf } from "../core/errors.js";
+import { AcpRetryError, messageOf } from "../core/errors.js";
 import { VERIFY_MS } from "../core/limits.js";
 import type { Verification } from "../core/model.js";
 import { parseRate } from "../core/rate.js";
 import type { Account } from "../core/record.js";
 import type { Policy } from "../delivery/context.js";
 import {
+  DEFAULT_ASK_TIMEOUT,
   DEFAULT_BACKGROUND_SECONDS,
   DEFAULT_IDLE_SECONDS,
   DEFAULT_MAX_ATTEMPTS,
@@ -34,17 +36,38 @@ export function policyOf(options: OutboxOptions, cwd: string, warn: Warn, clock:
     perCwd: options.perCwd,
     verifyFirst: options.verifyFirst,
     maxAttempts: options.maxAttempts ?? DEFAULT_MAX_ATTEMPTS,
-    maxPauseMs: typeof maxPause === "number" ? maxPause * 1_000 : parseDuration(maxPause),
+    maxPauseMs: msOf(maxPause),
     sendGapMs: rate === undefined ? null : parseRate(rate),
     retarget: options.retarget ?? false,
     turnMs: timeout === undefined ? null : timeout * 1_000,
     idleMs: (options.idleTimeout ?? DEFAULT_IDLE_SECONDS) * 1_000,
     backgroundMs: (options.backgroundTimeout ?? DEFAULT_BACKGROUND_SECONDS) * 1_000,
+    patterns: patternsOf(options),
+    askMs: askMsOf(options),
     onSessionLost: options.onSessionLost ?? "hold",
     onInterrupted: options.onInterrupted ?? "auto",
     assume: options.assume ?? [],
     verify: verify === undefined ? null : verifierOf(verify, clock, warn),
   };
+}
+
+function msOf(duration: number | string): number {
+  return typeof duration === "number" ? duration * 1_000 : parseDuration(duration);
+}
+
+/** A command is matched with one space between its words, however the pattern was typed. */
+function patternsOf({ ask = [], deny = [] }: OutboxOptions): Patterns | null {
+  const tidy = (pattern: string): string => pattern.trim().replace(/\s+/g, " ");
+  return ask.length + deny.length === 0 ? null : { ask: ask.map(tidy), deny: deny.map(tidy) };
+}
+
+/** A witnessed agent's hook waits this long for an answer, and then refuses the call by itself. */
+const LONGEST_ASK = "7d";
+
+function askMsOf({ askTimeout = DEFAULT_ASK_TIMEOUT }: OutboxOptions): number {
+  const ms = msOf(askTimeout);
+  if (ms > 0 && ms <= parseDuration(LONGEST_ASK)) return ms;
+  throw new AcpRetryError("bad-input", `the option askTimeout must be above 0, and at most ${LONGEST_ASK}`);
 }
 
 const ANSWERS: readonly unknown[] = ["done", "not-done", "unknown"];

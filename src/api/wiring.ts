@@ -7,7 +7,7 @@ import { guarded, type Warn, warnerOf } from "../base/callbacks.js";
 import { type Clock, systemClock } from "../base/clock.js";
 import type { Target } from "../core/agent-client.js";
 import { AcpRetryError } from "../core/errors.js";
-import type { Processes } from "../core/processes.js";
+import type { Processes, ProcessRecord } from "../core/processes.js";
 import { recordOf } from "../core/record.js";
 import { setOf } from "../delivery/agent-pool.js";
 import { Budget } from "../delivery/budget.js";
@@ -37,6 +37,7 @@ export interface Wiring {
   readonly purpose?: "look" | "decide";
   readonly inbox?: InboxMemory | undefined;
   readonly keepsTrying?: boolean;
+  readonly onAsking?: () => void;
   readonly onPause?: Delivery["onPause"];
 }
 
@@ -71,6 +72,8 @@ export async function wireOutbox(options: OutboxOptions, wiring: Wiring = {}): P
     keepsTrying: wiring.keepsTrying,
     onChange: onChange === undefined ? null : (view) => onChange(recordOf(view)),
     onHeld: options.onHeld as OnHeld | undefined,
+    onAsking: wiring.onAsking,
+    isAgents: async (records) => (await import("../process/caller.js")).isAgents(records as ProcessRecord[]),
   });
 }
 

@@ -4,6 +4,7 @@ import { type PromptRecord, type PromptView, recordOf } from "../core/record.js"
 import { type Cost, type Usage, withCost, withUsage } from "../core/spending.js";
 import { phaseOf, type State } from "../core/states.js";
 import type { Arrival, Outbox } from "../delivery/outbox.js";
+import { ApprovalPrompter } from "./approvals.js";
 import { describeGroups } from "./attention.js";
 import { EXIT, exitCodeOf, worstOf } from "./exit-codes.js";
 import { explainObstacle, explainPause } from "./explain.js";
@@ -20,6 +21,8 @@ export interface Input {
   readonly first?: Iterable<Arrival>;
   /** Of the file that `first` came from. */
   readonly memory?: InboxMemory | undefined;
+  /** Then stdin is not there for answers. */
+  readonly readsStdin?: boolean;
   /** Runs once delivery has begun. It follows the keys to print, and may store more prompts. */
   readonly feed: (batch: Batch) => void | Promise<void>;
 }
@@ -48,15 +51,17 @@ export class Batch {
   static async run(
     flags: DeliveryFlags,
     target: readonly string[],
-    { first, memory, feed }: Input,
+    { first, memory, readsStdin, feed }: Input,
   ): Promise<void> {
     const progress = new Progress(flags.format !== "quiet");
     const onChange =
       progress.isLive || flags.watch ? (record: PromptRecord): void => batch.changed(record) : undefined;
     const outbox = await wireOutbox(
       { ...(await optionsFrom(flags, target)), onChange },
-      { onPause: (pause) => progress.paused(pause), inbox: memory, keepsTrying: flags.watch === true },
+      { onPause: (pause) => progress.paused(pause), onAsking: () => prompter.look(), inbox: memory, keepsTrying: flags.watch === true },
     );
+    const canAsk = process.stdin.isTTY && process.stderr.isTTY && !readsStdin;
+    const prompter: ApprovalPrompter = new ApprovalPrompter(outbox, flags.db, progress, canAsk === true);
     const batch: Batch = new Batch(outbox, flags, progress);
     const unwatch = onStopSignals((how) => batch.interrupt(how));
     try {
@@ -64,11 +69,13 @@ export class Batch {
       memory?.stored();
       void outbox.over.then(() => batch.stopper.abort());
       progress.start();
+      prompter.look();
       await feed(batch);
       await batch.tellOfWait();
       await (flags.watch ? batch.stay() : batch.finish());
       process.exitCode = worstOf(batch.codes);
     } finally {
+      prompter.stop();
       await outbox.close();
       progress.stop();
       unwatch();

@@ -1,7 +1,12 @@
 // The flags that commands share. Every command loads this file, so it imports nothing that is slow to load.
 import { readFileSync } from "node:fs";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { DEFAULT_IDLE_SECONDS, DEFAULT_MAX_ATTEMPTS, DEFAULT_MAX_PAUSE } from "../api/defaults.js";
+import {
+  DEFAULT_ASK_TIMEOUT,
+  DEFAULT_IDLE_SECONDS,
+  DEFAULT_MAX_ATTEMPTS,
+  DEFAULT_MAX_PAUSE,
+} from "../api/defaults.js";
 import { HEADERS_VARIABLE } from "../api/environment.js";
 import type { OutboxOptions } from "../api/options.js";
 import { ASSUMPTION_NAMES, type Assumption } from "../core/assumptions.js";
@@ -48,6 +53,9 @@ export interface DeliveryFlags extends GlobalFlags, TargetFlags {
   readonly approveAll?: boolean;
   readonly approveReads?: boolean;
   readonly denyAll?: boolean;
+  readonly ask?: string[];
+  readonly deny?: string[];
+  readonly askTimeout?: number | string;
   readonly auth?: string;
   readonly mcpConfig?: string;
   readonly mode?: string;
@@ -60,7 +68,7 @@ export interface DeliveryFlags extends GlobalFlags, TargetFlags {
 
 const ACP_ONLY = [
   ...["agent", "connect", "protocol", "keepAlive", "assume", "auth"],
-  ...["mcpConfig", "mode", "config", "approveReads", "denyAll"],
+  ...["mcpConfig", "mode", "config", "approveReads", "denyAll", "ask", "deny"],
 ];
 
 export function a2aOption(): Option {
@@ -87,7 +95,7 @@ export function addTargetFlags(
     .option(
       "--connect <address>",
       "an agent that is running: unix:PATH, ws://… or http://…; may be repeated",
-      (address: string, earlier: string[] = []) => [...earlier, address],
+      repeated,
     )
     .option("--token-file <file>", `the bearer token for an address (default: ${TOKEN_VARIABLE})`);
   if (!protocol) return command;
@@ -140,7 +148,7 @@ export function addDeliveryFlags(command: Command): Command {
       positiveNumber,
     )
     .option("--verify-first", "ask --verify before the first send too, for a job that keeps no disk")
-    .option("--on-held <command>", "gets each newly held prompt as a line of JSON, at least once")
+    .option("--on-held <command>", "gets each prompt that is held or awaits approval, as a line of JSON")
     .option("--cwd <dir>", "folder of conversations that name none (default: the current one)")
     .option("--concurrency <n>", "conversations at once", wholeNumber, 1)
     .option("--per-cwd <n>", "of those, how many in one folder (default: no limit)", wholeNumber)
@@ -165,6 +173,13 @@ export function addDeliveryFlags(command: Command): Command {
       ).conflicts("denyAll"),
     )
     .option("--deny-all", "deny every permission request")
+    .option("--ask <pattern>", "a command or tool that waits for approve or deny; may be repeated", repeated)
+    .option("--deny <pattern>", "a command or tool that is refused; may be repeated", repeated)
+    .option(
+      "--ask-timeout <duration>",
+      `hold a prompt that gets no answer (default: ${DEFAULT_ASK_TIMEOUT})`,
+      secondsOrDuration,
+    )
     .option("--auth <method>", "log in with this method of the agent's, after each start")
     .option("--mcp-config <file>", "JSON file of MCP servers for each session")
     .option("--mode <id>", "session mode")
@@ -223,6 +238,10 @@ export function positiveNumber(text: string): number {
 /** The other limits are in seconds, so a bare number is here too. */
 function secondsOrDuration(text: string): number | string {
   return /^\d*\.?\d+$/.test(text) ? Number(text) : text;
+}
+
+function repeated(text: string, earlier: string[] = []): string[] {
+  return [...earlier, text];
 }
 
 function wholeNumber(text: string): number {

@@ -14,6 +14,7 @@ import { runWith, verifyCommand } from "./user-commands.js";
 const AS_THEY_ARE = [
   ...["db", "cwd", "concurrency", "maxAttempts", "retarget", "auth", "mode", "config"],
   ...["timeout", "idleTimeout", "backgroundTimeout", "onSessionLost", "onInterrupted", "assume", "keepAlive"],
+  ...["ask", "deny", "askTimeout"],
   ...["startAfresh", "acceptRestored", "perCwd", "verifyFirst", "rate", "maxPause", "maxCost"],
 ] as (keyof DeliveryFlags & keyof OutboxOptions)[];
 

@@ -35,6 +35,8 @@ const COMMANDS: Readonly<Record<string, () => Promise<AddCommand>>> = {
   resolve: async () => (await import("./commands/orders.js")).addResolve,
   cancel: async () => (await import("./commands/orders.js")).addCancel,
   resume: async () => (await import("./commands/resume.js")).addResume,
+  approve: async () => (await import("./commands/approve.js")).addApprove,
+  deny: async () => (await import("./commands/approve.js")).addDeny,
   prune: async () => (await import("./commands/prune.js")).addPrune,
   backup: async () => (await import("./commands/backup.js")).addBackup,
   restored: async () => (await import("./commands/backup.js")).addRestored,

@@ -24,6 +24,7 @@ export function printHeadline(record: PromptRecord): void {
   const held = phaseOf(state) === "held";
   const notes = [
     held && "held",
+    record.approvals !== undefined && "waiting for approval",
     blockedBy === null ? cause : `behind ${blockedBy}`,
     denied > 0 && `${denied} denied`,
   ].filter(Boolean);

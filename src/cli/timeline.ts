@@ -1,3 +1,4 @@
+import type { ApprovalEvent } from "../core/approvals.js";
 import type { TimelineEvent } from "../core/model.js";
 import { EVIDENCE } from "../core/verdicts.js";
 import { oneLine, withFlags } from "./terminal.js";
@@ -44,7 +45,16 @@ export function describeEvent(event: TimelineEvent): string {
       return `now ${event.state}`;
     case "resolved":
       return `resolved by the user: ${event.resolution}`;
+    case "approval":
+      return describeApproval(event);
     case "cancel-requested":
       return "cancel requested by the user";
   }
+}
+
+function describeApproval(event: ApprovalEvent): string {
+  const title = oneLine(event.title);
+  if ("by" in event) return `${event.step} by ${oneLine(event.by)}: ${title}`;
+  const what = event.step === "asked" ? `asked for approval ${event.id}` : `approval ${event.id} lapsed`;
+  return `${what}, as ${oneLine(event.why)}: ${title}`;
 }

@@ -132,6 +132,7 @@ export function newPrompt(
     meta: submission.meta ?? null,
     traceparent: submission.traceparent ?? null,
     announced: null,
+    approvals: null,
     pruned: false,
     cost: null,
     settledBy: null,

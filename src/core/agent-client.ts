@@ -1,6 +1,7 @@
 // The port between delivery, which is written once, and the protocol that an agent speaks.
 import type { ActionAnswer, ActionResult, KeptResults, KeptWait, WitnessReport } from "./actions.js";
 import type { TextEdit } from "./answer-text.js";
+import type { Call, Stage, Vetting } from "./approvals.js";
 import type { TurnStatus } from "./attempts.js";
 import type { BackgroundCommands } from "./link.js";
 import type { Action, Block, Session, Settings, TaskLinks, TurnRef, Witness } from "./model.js";
@@ -39,7 +40,16 @@ export type Answer =
     };
 
 /** Something that the agent asks to do. `unattributed`: it may be the work of another open turn. */
-export type Request = Omit<Action, "status"> & { readonly unattributed?: true };
+export type Request = Omit<Action, "status"> & {
+  readonly unattributed?: true;
+  /** The id of the person's answer that a ruling on it uses up. */
+  readonly approval?: string | undefined;
+};
+
+/** Applies the user's `ask` and `deny`, which can mean waiting for a person. */
+export interface Vetter {
+  vet(request: Request, call: Call, stage: Stage, withdrawn?: AbortSignal): Promise<Vetting>;
+}
 
 /** What an `AgentClient` tells delivery about a turn. */
 export type TurnEvent =
@@ -87,6 +97,8 @@ export interface RequestGate {
   readonly closing: AbortSignal;
   /** It is a follow-up, so the guard compares its requests with those of earlier attempts. */
   readonly isGuarded: boolean;
+  /** Null if there is no rule and no stored answer. */
+  readonly approvals: Vetter | null;
   /** Takes in a request before anyone rules on it. True if the guard has denied it, as a repeat. */
   bars(request: Request): Promise<boolean>;
   /** The agent may be told only if this gives true. */
@@ -107,7 +119,7 @@ export interface TurnListener extends RequestGate {
   /** Counts an update of the turn. False for one that the caller got before a rejoin. */
   isNews(): boolean;
   /** Rules on a side effect at the action boundary. */
-  act(request: Request): Promise<ActionAnswer>;
+  act(request: Request, call: Call): Promise<ActionAnswer>;
   /** Resolves once the report is durable. */
   witnessed(report: Omit<WitnessReport, "sessionId">): Promise<void>;
 }

@@ -39,6 +39,7 @@ export function copyOf(prompt: Prompt): Prompt {
     meta: prompt.meta,
     traceparent: prompt.traceparent,
     announced: prompt.announced,
+    approvals: prompt.approvals,
     pruned: prompt.pruned,
     cost: prompt.cost,
     settledBy: prompt.settledBy,
@@ -93,8 +94,9 @@ export function move(
   settledBy: SettledBy | null = SETTLED_BY[step] ?? null,
 ): Change {
   const state = stateAfter(change.prompt.state, step);
+  const approvals = phaseOf(state) === "final" ? null : change.prompt.approvals;
   const moved = changeOf(
-    Object.assign(copyOf(change.prompt), { state, settledBy }),
+    Object.assign(copyOf(change.prompt), { state, settledBy, approvals }),
     change.conversation,
     change.events,
     change.text,

@@ -1,5 +1,6 @@
 // What we tell the model about a turn that was cut short: in the follow-up that is sent in place of the prompt, and
 // in the guard's answer to a repeat.
+import type { Approval } from "./approvals.js";
 import { hasResult, mayHaveActed, type ToolCall, toolCallsIn } from "./journal.js";
 import type { Attempt, Block, Prompt, TimelineEvent } from "./model.js";
 
@@ -20,12 +21,20 @@ export function prefaceFor(prompt: Prompt, timeline: readonly TimelineEvent[]): 
   return [
     `[Attempt ${prompt.attempts.length + 1}] Your work on the request below was cut short.`,
     ...recordOf(prompt, toolCallsIn(timeline)),
+    ...(prompt.approvals ?? []).map(approvalLine),
     ...(partial === null ? [] : [partial.trim()]),
     prompt.unguarded === prompt.attempts.length
       ? "The user's system has been checked since, and the request is not yet carried out. Carry it out."
       : "Finish what is left. Repeat no action that took effect, and where you do not know, check first.",
     "The request:\n",
   ].join("\n");
+}
+
+function approvalLine({ input, title, kind, answer }: Approval): string {
+  const call = `The call ${JSON.stringify(kind === "execute" ? input : title)} did not run: it was waiting for the user's approval.`;
+  if (answer?.verdict === "deny") return `${call} The user has denied it. Do not try it in another way.`;
+  const approved = answer === null ? "" : " The user has approved it.";
+  return `${call}${approved} Make exactly the same call again.`;
 }
 
 function recordOf({ attempts }: Prompt, toolCalls: readonly ToolCall[]): string[] {

@@ -31,6 +31,14 @@ type Line = Extract<TimelineEvent, { type: "action" }>;
 /** Tool kinds that only look. `fetch` is not one, as a request can change a server, nor is `think`, which can be a sub-agent. */
 const READING_KINDS: ReadonlySet<string> = new Set(["read", "search"]);
 
+const GENERIC_TITLE =
+  /^(?:bash|sh|shell|terminal|exec(?:ute)?|run|command|run[ _](?:shell[ _])?command|tool call)?$/i;
+
+/** Whether a title names the tool, and not the command. */
+export function isGenericTitle(title: string): boolean {
+  return GENERIC_TITLE.test(title);
+}
+
 export function isRead(kind: string): boolean {
   return READING_KINDS.has(kind);
 }
@@ -40,8 +48,9 @@ export function hasResult(status: unknown): boolean {
   return status === "completed" || status === "failed";
 }
 
+/** We have not let it run. One that waits for a person may yet be let. */
 export function isRefusal(status: Action["status"] | undefined): boolean {
-  return status === "denied" || status === "withdrawn";
+  return status === "denied" || status === "withdrawn" || status === "waiting";
 }
 
 export function toolCallsIn(timeline: readonly TimelineEvent[]): ToolCall[] {
@@ -75,10 +84,11 @@ export function toolCallsIn(timeline: readonly TimelineEvent[]): ToolCall[] {
 /** An agent may ask for several things under one id. A ledger asks again for the same thing. */
 function isAnother(known: ToolCall, line: Line): boolean {
   if (line.boundary === "asked") {
+    if (known.status === "waiting" && known.input === line.likeness?.exact) return false;
     const isAskedAgain = known.witnessed === "started" && known.input === line.likeness?.exact;
     return known.input !== undefined && !(isAskedAgain && line.status === "in_progress");
   }
-  if (line.status !== "granted" || known.grantedAt === null) return false;
+  if ((line.status !== "granted" && line.status !== "waiting") || known.grantedAt === null) return false;
   return known.signature !== (line.signature ?? null) || known.status === "completed";
 }
 
@@ -93,13 +103,18 @@ function withReport(known: ToolCall, line: Line): ToolCall {
   // The boundary's account is the better one. But it is asked before permission is, and a denial stops the call.
   if (known.input !== undefined) {
     const neverRan = known.witnessed === "started" && call.grantedAt === null && isRefusal(line.status);
-    if (neverRan) return { ...call, witnessed: "refused", status: line.status };
+    const endsWait = known.status === "waiting" && isRefusal(line.status);
+    if (neverRan || endsWait) return { ...call, witnessed: "refused", status: line.status };
     // A request that we withdrew over a dead link is asked again by its ledger.
     const runsNow = known.witnessed === "refused" && line.status === "granted";
     return runsNow ? { ...call, witnessed: "started", status: "in_progress" } : call;
   }
   // An agent reports a denied call as failed, and the denial is the better account of it.
-  const status = isRefusal(known.status) && line.status === "failed" ? known.status : line.status;
+  const isDenied = isRefusal(known.status) && line.status === "failed";
+  // Some agents call it running while it waits for a person.
+  const stillWaits =
+    known.status === "waiting" && (line.status === "pending" || line.status === "in_progress");
+  const status = isDenied || stillWaits ? known.status : line.status;
   return { ...call, kind: line.kind, title: line.title, status, ...(line.unsure && { unsure: true }) };
 }
 

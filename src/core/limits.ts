@@ -38,6 +38,10 @@ export const COMMAND_POLL_MS = 200;
 export const KEPT_COMMAND_MS = 600_000;
 /** How long an open permission request may hold up a worker that is closing. */
 export const CLOSING_ASK_MS = 5_000;
+/** How many turns of a worker may wait for a person without a slot. Each keeps a session open in the agent. */
+export const TURNS_ASIDE = 32;
+/** The most characters of a call's input that a person is shown. */
+export const MAX_SHOWN_INPUT = 16_000;
 /** The most characters of an action's output that are stored. */
 export const MAX_OUTPUT = 8_000;
 

@@ -1,4 +1,5 @@
 // What the outbox stores. These shapes are part of the file format: change them only with a migration.
+import type { Approval, ApprovalEvent } from "./approvals.js";
 import type { LedgerState } from "./ledger.js";
 import type { Cost, Usage } from "./spending.js";
 import type { State } from "./states.js";
@@ -115,6 +116,8 @@ export interface Prompt {
   readonly traceparent: string | null;
   /** The last hold that `onHeld` is known to have heard of. */
   readonly announced: string | null;
+  /** The calls that wait for a person, and the answers that are not yet used. Null if there are none. */
+  readonly approvals: readonly Approval[] | null;
   readonly pruned: boolean;
   /** Over all its attempts. */
   readonly cost: Cost | null;
@@ -190,7 +193,15 @@ export interface Action {
   readonly id: string;
   readonly kind: string;
   readonly title: string;
-  readonly status: "granted" | "denied" | "withdrawn" | "pending" | "in_progress" | "completed" | "failed";
+  readonly status:
+    | "waiting"
+    | "granted"
+    | "denied"
+    | "withdrawn"
+    | "pending"
+    | "in_progress"
+    | "completed"
+    | "failed";
   /** In a grant, a digest of the request. Equal requests have equal ones, and so may different actions. */
   readonly signature?: string;
   readonly likeness?: Likeness;
@@ -236,6 +247,7 @@ export type PromptEvent =
   | { readonly type: "replay"; readonly finding: "present" | "absent" | "unclear" }
   | { readonly type: "state"; readonly state: State }
   | { readonly type: "resolved"; readonly resolution: Resolution }
+  | ApprovalEvent
   | { readonly type: "cancel-requested" };
 
 export type TimelineEvent = PromptEvent & { readonly at: number };

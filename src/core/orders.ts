@@ -1,4 +1,5 @@
 // Decisions that the user orders: resolve and cancel.
+import { lapse, waits } from "./approvals.js";
 import { begin, move, note, withConversation, withPrompt } from "./change.js";
 import { AcpRetryError } from "./errors.js";
 import type { Change, Prompt, PromptState, Resolution } from "./model.js";
@@ -32,7 +33,13 @@ export function resolve(current: PromptState, resolution: Resolution): Change {
   const { prompt } = current;
   const bar = barTo(prompt, resolution);
   if (bar !== null) throw new AcpRetryError("wrong-state", `cannot resolve ${prompt.key}: ${bar}`);
-  let change = move(note(begin(current), { type: "resolved", resolution }), moveFor(prompt, resolution));
+  // Only a follow-up makes the very call that was answered. It asks anew for one that was not.
+  let change = lapse(
+    begin(current),
+    (approval) => resolution !== "continue" || waits(approval),
+    "the prompt was resolved",
+  );
+  change = move(note(change, { type: "resolved", resolution }), moveFor(prompt, resolution));
   const again = { forgiven: prompt.attempts.length, dueAt: 0, advice: null };
   if (resolution === "continue") change = withPrompt(change, { ...again, continuing: true });
   if (resolution === "resend")
@@ -45,7 +52,8 @@ export function resolve(current: PromptState, resolution: Resolution): Change {
 export function cancel(current: PromptState): Change {
   const { state, cancelRequested } = current.prompt;
   if (cancelRequested || state === "completed" || state === "cancelled") return begin(current);
-  const marked = note(withPrompt(begin(current), { cancelRequested: true }), { type: "cancel-requested" });
+  const noted = note(withPrompt(begin(current), { cancelRequested: true }), { type: "cancel-requested" });
+  const marked = lapse(noted, () => true, "the prompt was cancelled");
   const phase = phaseOf(state);
   return phase === "in-flight" || phase === "held" ? marked : move(marked, "cancel");
 }

@@ -1,3 +1,4 @@
+import { type WaitingApproval, waitingIn } from "./approvals.js";
 import { sends } from "./change.js";
 import type { ToolCall } from "./journal.js";
 import type { Action, Block, Meta, PromptState, SettledBy } from "./model.js";
@@ -44,6 +45,8 @@ export interface PromptRecord {
   readonly meta: Meta | null;
   /** Only if there was any: the work that still ran long after the turn's end, and that had to be stopped. */
   readonly stopped?: readonly string[];
+  /** Only if there are any: the calls that wait for `approve` or `deny`. None of them has run. */
+  readonly approvals?: readonly WaitingApproval[];
 }
 
 /** A record with what was asked, and what the agent may have done about it. */
@@ -84,6 +87,7 @@ export function recordOf(view: PromptView): PromptRecord {
   const { prompt, conversation } = view;
   const failure = failureOf(view);
   const stopped = prompt.attempts.at(-1)?.stopped;
+  const approvals = waitingIn(view);
   const queued = prompt.state === "queued";
   const untouched = queued && prompt.attempts.length === 0 && failure === null;
   const reason = untouched ? null : leastSafe(prompt.attempts.map((attempt) => attempt.evidence));
@@ -110,6 +114,7 @@ export function recordOf(view: PromptView): PromptRecord {
     cost: prompt.cost,
     meta: prompt.meta,
     ...(stopped && { stopped }),
+    ...(approvals.length > 0 && { approvals }),
   };
 }
 

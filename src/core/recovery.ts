@@ -1,4 +1,5 @@
 // What becomes of a prompt whose turn has failed, once all the evidence is in.
+import { answerDeadline } from "./approvals.js";
 import type { Assumption } from "./assumptions.js";
 import { hold, proveSafe, type RetryPolicy } from "./attempts.js";
 import { backoffMs } from "./backoff.js";
@@ -149,7 +150,9 @@ function queueFollowUp(change: Change, { now, random }: RetryPolicy): Change {
   });
   // After an outage the agent's pause says when it goes.
   const wait = lastAttempt(change).excused ? 0 : backoff;
-  return withPrompt(move(change, "continue"), { continuing: true, dueAt: now + wait, advice: null });
+  // The model could only ask again and wait, so it is not troubled until the person has answered.
+  const dueAt = answerDeadline(change.prompt) ?? now + wait;
+  return withPrompt(move(change, "continue"), { continuing: true, dueAt, advice: null });
 }
 
 /** The least that would have settled it, found by judging again with more allowed. */

@@ -3,6 +3,7 @@
 import type { ActionAnswer, ActionResult, WitnessReport } from "./actions.js";
 import type { Request } from "./agent-client.js";
 import { afterTool } from "./answer-text.js";
+import { type Approval, notMadeAgain, spend, store } from "./approvals.js";
 import { note, withLastAttempt, withPrompt } from "./change.js";
 import { repeatAnswer } from "./follow-up.js";
 import { afterRecordedAnswer, afterWork, guardAction, guardedCalls, guardRequest } from "./guard.js";
@@ -15,8 +16,8 @@ const RUN: ActionAnswer = { run: true };
 export const TURN_IS_ENDING: ActionAnswer = { run: false, message: "Not run: the turn is ending." };
 const CANCELLED: Failure = { cause: "stopped-early", detail: "it was cancelled with a request open" };
 
-export function isAsking({ calls }: TurnState): boolean {
-  return calls.some(({ status }) => status === "asking");
+export function isAsking({ calls, waits }: TurnState): boolean {
+  return waits !== null || calls.some(({ status }) => status === "asking");
 }
 
 export function recall({ turn }: Draft, prompt: Prompt, toolCalls: readonly ToolCall[]): void {
@@ -24,6 +25,7 @@ export function recall({ turn }: Draft, prompt: Prompt, toolCalls: readonly Tool
   turn.guarded = guardedCalls(prompt, toolCalls);
   turn.spoiled = attempt.spoiled;
   turn.witness = attempt.witness;
+  turn.unmade = notMadeAgain(prompt);
   for (const call of toolCalls.filter(({ attempt }) => attempt === prompt.attempts.length)) {
     const { id, kind, title, status, grantedAt, witnessed, input } = call;
     if (status === "denied" && turn.guarded.some((earlier) => earlier.title === title)) {
@@ -97,6 +99,24 @@ function bar(draft: Draft, request: Request, why: "done" | "unconfirmed"): void 
   const detail = `the agent asked again for "${request.title}", and it is not known whether that took effect`;
   refuse(draft, request, "denied", why === "done" ? null : { cause: "action-unconfirmed", detail });
   draft.turn.barred = stoppedAt(request.title);
+}
+
+/** The journal says that the call waits, so after a crash it is known not to have run. */
+export function wait(draft: Draft, request: Request, approval: Approval): void {
+  const { turn, now } = draft;
+  turn.waits = { count: (turn.waits?.count ?? 0) + 1, since: turn.waits?.since ?? now };
+  turn.unmade = null;
+  turn.worked = true;
+  const journal = unlessCancelled({ ...request, status: "waiting" });
+  save(draft, (change) => store(journal(change), approval));
+}
+
+export function endWait({ turn, now }: Draft): void {
+  if (turn.waits === null) return;
+  const { count, since } = turn.waits;
+  turn.waits = count > 1 ? { count: count - 1, since } : null;
+  if (count === 1) turn.startedAt += now - since;
+  if (turn.phase === "settling") turn.phaseAt = now;
 }
 
 export function grant(draft: Draft, { unattributed, ...request }: Request, always: boolean): void {
@@ -233,7 +253,7 @@ export function takeWitness(draft: Draft, { live, reason, covered }: Omit<Witnes
 }
 
 /** A cancel from another process can reach the store ahead of us. The driver sees it after the save, and allows nothing. */
-function unlessCancelled(action: Action): (change: Change) => Change {
+function unlessCancelled(action: Request & Action): (change: Change) => Change {
   return (change) => (change.prompt.cancelRequested ? change : journalled(change, action));
 }
 
@@ -245,6 +265,7 @@ function stoppedAt(title: string): Failure {
   return { cause: "stopped-early", detail: `the agent stopped when it was denied a repeat of "${title}"` };
 }
 
-function journalled(change: Change, action: Action): Change {
-  return note(change, { type: "action", ...action });
+/** A person's answer is used up in the commit that holds the ruling, so that it can be neither lost nor used twice. */
+function journalled(change: Change, { approval, ...action }: Request & Action): Change {
+  return note(approval === undefined ? change : spend(change, approval), { type: "action", ...action });
 }

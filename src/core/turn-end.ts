@@ -189,7 +189,8 @@ export function endingOf(turn: TurnState): Ending {
   if (answer === null)
     return { type: "cut", failure: turn.spoiled?.cause === "too-large" ? turn.spoiled : cutBy };
   const spoiled = spoilerOf(turn);
-  if (answer.type === "answered") return { ...answer, failure: spoiled ?? turn.barred };
+  const unmade = answer.type === "answered" && answer.stopReason === "end_turn" ? turn.unmade : null;
+  if (answer.type === "answered") return { ...answer, failure: spoiled ?? turn.barred ?? unmade };
   const ours = spoiled?.cause === "stopped-early" ? null : spoiled;
   const failure = ours ?? turn.failure ?? answer.failure;
   // A timeout says that we heard all there was. If the ledger has lost the turn, the agent worked on unheard.

@@ -2,6 +2,7 @@
 import type { ActionAnswer, WitnessReport } from "./actions.js";
 import type { Answer, Request, TurnEvent } from "./agent-client.js";
 import { type AnswerText, NO_TEXT } from "./answer-text.js";
+import type { Approval } from "./approvals.js";
 import type { Assumption } from "./assumptions.js";
 import { NO_REPEATS, type Repeats } from "./guard.js";
 import type { ToolCall } from "./journal.js";
@@ -82,6 +83,10 @@ export interface TurnState {
   readonly sharedDenials: readonly { readonly id: string; readonly failure: Failure }[];
   readonly grants: number;
   readonly policyDenials: number;
+  /** How many calls wait for a person, and since when. The turn's clock stands still meanwhile. */
+  readonly waits: { readonly count: number; readonly since: number } | null;
+  /** Set while a call that waited in an earlier turn, or on an earlier connection, has not been made again. */
+  readonly unmade: Failure | null;
 
   /** It has made a call that can start a command. */
   readonly mayRunCommands: boolean;
@@ -107,6 +112,10 @@ export type TurnInput =
   | { readonly type: "grant"; readonly request: Request; readonly always: boolean }
   | { readonly type: "deny"; readonly request: Request; readonly unwanted: string | null }
   | { readonly type: "witness"; readonly report: Omit<WitnessReport, "sessionId"> }
+  | { readonly type: "wait"; readonly request: Request; readonly approval: Approval }
+  | { readonly type: "waited" }
+  /** The turn cannot go on past a call that waits. */
+  | { readonly type: "give-up"; readonly failure: Failure }
   | { readonly type: "debt"; readonly change: 1 | -1 }
   | { readonly type: "commands"; readonly running: readonly string[] }
   | { readonly type: "cancel" | "leaving" | "deadline" | "lost-write" | "not-inserted" };
@@ -178,6 +187,8 @@ export function newTurn(rules: TurnRules, now: number): TurnState {
     sharedDenials: NONE,
     grants: 0,
     policyDenials: 0,
+    waits: null,
+    unmade: null,
     mayRunCommands: false,
     background: NONE,
     commands: NONE,
@@ -218,6 +229,8 @@ export function copyTurn(turn: TurnState): TurnState {
     sharedDenials: turn.sharedDenials,
     grants: turn.grants,
     policyDenials: turn.policyDenials,
+    waits: turn.waits,
+    unmade: turn.unmade,
     mayRunCommands: turn.mayRunCommands,
     background: turn.background,
     commands: turn.commands,

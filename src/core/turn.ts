@@ -132,6 +132,16 @@ function take(draft: Draft, input: TurnInput): void {
     case "witness":
       actions.takeWitness(draft, input.report);
       break;
+    case "wait":
+      hear(draft, true);
+      actions.wait(draft, input.request, input.approval);
+      break;
+    case "waited":
+      actions.endWait(draft);
+      break;
+    case "give-up":
+      spoil(draft, input.failure);
+      break;
     case "debt":
       turn.debts = turn.debts + input.change;
       turn.heardAt = now;
@@ -262,8 +272,8 @@ function phaseDeadline(turn: TurnState): number {
   }
 }
 
-function turnDeadline({ startedAt, rules }: TurnState): number {
-  return startedAt + (rules.turnMs ?? NEVER);
+function turnDeadline({ startedAt, rules, waits }: TurnState): number {
+  return waits === null ? startedAt + (rules.turnMs ?? NEVER) : NEVER;
 }
 
 function silenceMs({ rules, calls, started }: TurnState): number {

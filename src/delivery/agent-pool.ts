@@ -66,6 +66,11 @@ export class AgentPool {
       .length;
   }
 
+  /** How many prompts wait for their agent's other turns to end. */
+  get waitingForSeat(): number {
+    return this.hosts.reduce((sum, { supervisor }) => sum + (supervisor.agent?.seats.waiters ?? 0), 0);
+  }
+
   private get draining(): Agent[] {
     return this.hosts.flatMap(({ supervisor }) => supervisor.draining);
   }

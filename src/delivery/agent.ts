@@ -126,6 +126,7 @@ export class Agent {
     const running = [...this.turns].filter(({ state }) => state.phase !== "quiet");
     if (running.length === 0) return;
     this.isDraining = true;
+    for (const turn of running) turn.approvals?.giveWay();
     const quiet = Promise.all(running.map((turn) => turn.quiet));
     while (closing?.aborted === false && (await within(clock, DRAIN_MS, quiet, closing)) === undefined);
     await within(clock, DRAIN_MS, quiet, hurry);

@@ -1,6 +1,7 @@
 // What delivery is given. A worker keeps these records in the outbox's store, and the proxy keeps them in memory.
 import type { Clock } from "../base/clock.js";
 import type { Target } from "../core/agent-client.js";
+import type { Patterns } from "../core/approvals.js";
 import type { Assumption } from "../core/assumptions.js";
 import type { Outcome } from "../core/failure-kinds.js";
 import type { Block, Decision, TimelineEvent, Verified } from "../core/model.js";
@@ -30,6 +31,10 @@ export interface Policy {
   readonly idleMs: number;
   /** How long work may go on after its turn has ended. */
   readonly backgroundMs: number;
+  /** Null if the user gave none. */
+  readonly patterns: Patterns | null;
+  /** How long a call may wait for a person. */
+  readonly askMs: number;
   readonly onSessionLost: "hold" | "new";
   readonly onInterrupted: OnInterrupted;
   readonly assume: readonly Assumption[];
@@ -48,6 +53,10 @@ export interface Pacing {
   excuses(conversationId: string): boolean;
   /** An agent has begun or ceased to drain, which changes what can be claimed. */
   wake(): void;
+  /** Frees the slot of a turn that waits for a person. */
+  standAside(conversationId: string): void;
+  /** Resolves once the turn has a slot again, or at once if `closing` aborts. */
+  comeBack(conversationId: string, closing: AbortSignal): Promise<void>;
 }
 
 export interface Context {

@@ -1,6 +1,7 @@
-// Tells the user's `onHeld` of each hold, at least once. A prompt is marked only after the handler has returned, so
+// Tells the user's `onHeld` of each hold and of each call that waits for a person, at least once. A prompt is marked only after the handler has returned, so
 // a crash in between leaves it unmarked, and the next look through the held prompts finds it.
 import { type Clock, seconds, within } from "../base/clock.js";
+import { announce, waits } from "../core/approvals.js";
 import { begin, withPrompt } from "../core/change.js";
 import { messageOf } from "../core/errors.js";
 import { toolCallsIn } from "../core/journal.js";
@@ -36,6 +37,7 @@ export class HoldNotices {
     this.inTurn(async () => {
       if (!this.isEnding) this.callOffLook = this.clock.after(LOOK_MS, () => this.start());
       for await (const { view } of storedPrompts(this.store, { states: statesIn("held") })) this.offer(view);
+      for await (const { view } of storedPrompts(this.store, { only: "asking" })) this.offer(view);
     });
   }
 
@@ -79,7 +81,8 @@ export class HoldNotices {
     const told = (async () => void (await this.onHeld(account, { signal: ender.signal })))().then(() => true);
     const isTold = await within(this.clock, VERIFY_MS, told, this.hurry.signal).finally(() => ender.abort());
     if (isTold) {
-      await store.change(key, (current) => withPrompt(begin(current), { announced: holdOf(view.prompt) }));
+      const told = isUntoldHold(view) ? { announced: holdOf(view.prompt) } : {};
+      await store.change(key, (current) => announce(withPrompt(begin(current), told), view.prompt));
     } else if (!this.hurry.signal.aborted) {
       // A handler that hangs would otherwise keep a run from ending, for a minute a hold.
       if (this.isEnding) this.abort();
@@ -93,8 +96,12 @@ function holdOf({ attempts, forgiven }: Prompt): string {
   return `${attempts.length}/${forgiven}`;
 }
 
+function isUntold(view: PromptView): boolean {
+  return isUntoldHold(view) || view.prompt.approvals?.some((each) => waits(each) && !each.announced) === true;
+}
+
 /** Until its conversation is paused, a prompt is only passing through a held state, and recovery may settle it. */
-function isUntold({ prompt, conversation }: PromptView): boolean {
+function isUntoldHold({ prompt, conversation }: PromptView): boolean {
   return (
     phaseOf(prompt.state) === "held" && conversation.pausedBy !== null && prompt.announced !== holdOf(prompt)
   );

@@ -1,5 +1,13 @@
 import { type Clock, seconds, within } from "../base/clock.js";
 import type { Submission } from "../core/admission.js";
+import {
+  answer,
+  hasTimeLeft,
+  isAsking,
+  type Reply,
+  type WaitingApproval,
+  waitingIn,
+} from "../core/approvals.js";
 import { AcpRetryError, hasCode } from "../core/errors.js";
 import { POLL_MS } from "../core/limits.js";
 import type { Block, Decision, Resolution, TimelineEvent } from "../core/model.js";
@@ -59,6 +67,10 @@ export interface OutboxParts {
   readonly keepsTrying?: boolean | undefined;
   readonly onChange: ((view: PromptView) => void) | null;
   readonly onHeld?: OnHeld | undefined;
+  /** One of our turns may have a new call that waits for a person. */
+  readonly onAsking?: (() => void) | undefined;
+  /** Whether this process is one of an agent's, given the records of those that we know. */
+  readonly isAgents?: (processRecords: readonly unknown[]) => Promise<boolean>;
 }
 
 /**
@@ -179,6 +191,7 @@ export class Outbox {
     if (after.prompt.state === "completed") this.halts = 0;
     this.waiters.offer(after);
     this.notices?.offer(after);
+    if (isAsking(after.prompt) && after.prompt.approvals !== before.prompt.approvals) this.parts.onAsking?.();
     if (isNewlyPaused) void this.waiters.lookBehind(after);
   };
 
@@ -348,6 +361,26 @@ export class Outbox {
 
   cancel(key: string): Promise<PromptView> {
     return this.order(key, cancel);
+  }
+
+  /** The calls that wait for a person, the oldest prompt's first. */
+  async approvals(): Promise<WaitingApproval[]> {
+    const all: WaitingApproval[] = [];
+    for await (const { view } of storedPrompts(this.store, { only: "asking" })) all.push(...waitingIn(view));
+    const now = this.parts.clock.now();
+    return all.filter((approval) => hasTimeLeft(approval, now));
+  }
+
+  /** With a null `id`, it answers the prompt's only waiting call. `by` goes into the timeline. */
+  async answer(key: string, id: string | null, verdict: Reply["verdict"], by: string): Promise<PromptView> {
+    const { clock, isAgents } = this.parts;
+    const agents = verdict === "approve" ? await this.store.agents() : null;
+    if (agents !== null && (await isAgents?.(agents.map(({ processRecord }) => processRecord))))
+      throw new AcpRetryError(
+        "bad-input",
+        `cannot approve ${key}: an agent started this process, and a person must answer`,
+      );
+    return this.order(key, (current) => answer(current, id, { verdict, by }, clock.now()));
   }
 
   async order(key: string, decide: Decision): Promise<PromptView> {

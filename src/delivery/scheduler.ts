@@ -1,7 +1,9 @@
 // Hands out a worker's slots: one prompt at a time in a conversation, by priority and then the oldest first.
-import { within } from "../base/clock.js";
+import { sleep, within } from "../base/clock.js";
 import { folderOf } from "../core/admission.js";
+import { holdIfOverdue, isOverdue } from "../core/approvals.js";
 import { begin, withConversation } from "../core/change.js";
+import { POLL_MS, TURNS_ASIDE } from "../core/limits.js";
 import { phaseOf } from "../core/states.js";
 import type { Claim, Claims } from "../store/store.js";
 import type { AgentPool } from "./agent-pool.js";
@@ -25,6 +27,10 @@ export class Scheduler {
   private readonly slots = new Map<string, Promise<void>>();
   /** The folder of each conversation that is being worked on, if the turns in one folder are limited. */
   private readonly folders = new Map<string, string>();
+  /** The conversations whose turns wait for a person, and so take no slot. */
+  private readonly aside = new Set<string>();
+  /** How many turns have their answer and wait for a slot. They count as busy, and so come before new work. */
+  private returning = 0;
   private readonly holder: LeaseHolder;
   private onIdle: (() => void)[] = [];
   private claiming: Promise<unknown> | null = null;
@@ -85,6 +91,24 @@ export class Scheduler {
     }
   }
 
+  /** Its folder stays taken, since the turn's work in it is half done. */
+  standAside(id: string): void {
+    if (this.aside.size < TURNS_ASIDE) this.aside.add(id);
+    this.ring();
+  }
+
+  async comeBack(id: string, closing: AbortSignal): Promise<void> {
+    const { clock, policy } = this.context;
+    if (!this.aside.delete(id)) return;
+    this.returning++;
+    // A prompt that waits for a seat may be waiting for this very turn, so its slot does not count.
+    const isFull = (): boolean =>
+      this.claiming !== null ||
+      this.busySlots - this.returning - this.pool.waitingForSeat >= policy.concurrency;
+    while (!closing.aborted && isFull()) await sleep(clock, POLL_MS, closing);
+    this.returning--;
+  }
+
   async drained(): Promise<void> {
     while (this.slots.size > 0) await Promise.all(this.slots.values());
   }
@@ -107,7 +131,7 @@ export class Scheduler {
 
   /** The slot of a turn that only waits for its agent to drain is free for new work. */
   private get busySlots(): number {
-    return this.slots.size - this.pool.endedInDrain;
+    return this.slots.size - this.pool.endedInDrain - this.aside.size;
   }
 
   /** In a pause, one conversation is claimed at a time. If it is kept back, we know that there is work to wait for. */
@@ -228,9 +252,12 @@ async function advance(claimed: ClaimedPrompt, supervisor: Supervisor, gate: Pau
   // Only a queued prompt is ever sent. One found in flight was left by a worker that died.
   if (claimed.prompt.state !== "queued") return recover(claimed, supervisor);
   const attempts = claimed.prompt.attempts.length;
-  await gate.pass(claimed.conversation.id, async () => {
-    if (await isClearedToSend(claimed, supervisor.run.hurry)) await deliver(claimed, supervisor);
-  });
+  const now = claimed.context.clock.now();
+  if (isOverdue(claimed.prompt, now)) await claimed.change((current) => holdIfOverdue(current, now));
+  else
+    await gate.pass(claimed.conversation.id, async () => {
+      if (await isClearedToSend(claimed, supervisor.run.hurry)) await deliver(claimed, supervisor);
+    });
   if (claimed.prompt.state !== "queued") gate.forget(claimed.conversation.id);
   if (phaseOf(claimed.prompt.state) !== "held" || claimed.prompt.attempts.length > attempts) return;
   // Its follow-up could not be sent. That uses up no attempt, so recovery would queue it again without end.

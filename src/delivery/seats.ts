@@ -22,6 +22,10 @@ export class Seats {
     };
   }
 
+  get waiters(): number {
+    return this.waiting.length;
+  }
+
   /** The agent takes no more turns. Those who wait go on, and find that out. */
   close(): void {
     this.isClosed = true;

@@ -6,6 +6,7 @@ import type { OpenTurn } from "../core/model.js";
 import type { ProcessState } from "../core/process-state.js";
 import type { Failure } from "../core/verdicts.js";
 import { Agent } from "./agent.js";
+import type { ApprovalGate } from "./approval-gate.js";
 import type { Context } from "./context.js";
 import type { Orphans } from "./orphans.js";
 
@@ -26,6 +27,7 @@ export interface RunControl {
 export interface Cancellable {
   readonly key: string;
   cancel(): void;
+  readonly approvals?: ApprovalGate | null;
 }
 
 /** Keeps one agent up for a run, and halts the run when none will come up. */

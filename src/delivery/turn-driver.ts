@@ -2,6 +2,7 @@
 import type { ActionAnswer, WitnessReport } from "../core/actions.js";
 import type { OpenedTurn, Outgoing, Request, TurnEvent, TurnListener } from "../core/agent-client.js";
 import { textOf } from "../core/answer-text.js";
+import type { Call } from "../core/approvals.js";
 import { newsOfCall } from "../core/call-news.js";
 import { begin } from "../core/change.js";
 import type { ToolCall } from "../core/journal.js";
@@ -12,6 +13,7 @@ import { spoilerOf, TURN_IS_ENDING } from "../core/turn-actions.js";
 import { type Effect, isClosing, newTurn, type TurnInput, type TurnState } from "../core/turn-state.js";
 import type { Failure } from "../core/verdicts.js";
 import type { Agent } from "./agent.js";
+import { ApprovalGate } from "./approval-gate.js";
 import { withdraw } from "./assumed.js";
 import { ClaimedPrompt } from "./claimed-prompt.js";
 import { Transcriber } from "./transcriber.js";
@@ -30,6 +32,7 @@ export interface TurnSetting {
 export class TurnDriver implements TurnListener {
   readonly key: string;
   readonly since: number;
+  readonly approvals: ApprovalGate | null;
   /** Resolves when there is nothing left to wait for. The turn still listens until `detach`. */
   readonly quiet: Promise<void>;
   /** Resolves once the assumptions that this turn has broken are withdrawn. */
@@ -76,6 +79,8 @@ export class TurnDriver implements TurnListener {
     this.key = claimed.prompt.key;
     this.since = setting.since;
     this.state = newTurn(rules, clock.monotonic());
+    const isRuled = policy.patterns !== null || claimed.prompt.approvals !== null;
+    this.approvals = isRuled ? new ApprovalGate(claimed, this) : null;
     this.quiet = new Promise((resolve) => {
       this.goQuiet = resolve;
     });
@@ -85,7 +90,7 @@ export class TurnDriver implements TurnListener {
    * The order here is the guarantee: a step's effects, such as a grant or a cancel, reach the agent only once its
    * save is durable. The other way round, a crash in between would leave an action that the journal lacks.
    */
-  private take(input: TurnInput): Promise<ActionAnswer | null> | null {
+  take(input: TurnInput): Promise<ActionAnswer | null> | null {
     const { client } = this.agent;
     const { shown = 0 } = this.setting;
     const { started } = this.state;
@@ -145,7 +150,7 @@ export class TurnDriver implements TurnListener {
   }
 
   /** Writes are applied in the order made, so these land before the ending does. */
-  private async commit(decide: Decision, deferred?: boolean): Promise<boolean> {
+  async commit(decide: Decision, deferred?: boolean): Promise<boolean> {
     // A handler of the caller's can end long after the turn, when the lease is no longer ours.
     if (this.onDetach === null) return false;
     const add = this.transcriber?.take();
@@ -294,6 +299,7 @@ export class TurnDriver implements TurnListener {
     this.hasUsedTools ||= event.type === "tool-call";
     if (event.type === "heard" && event.active) this.modelRetryAt = null;
     this.take(event);
+    this.approvals?.hear(event);
   }
 
   waitsForModel(at: number): void {
@@ -322,8 +328,17 @@ export class TurnDriver implements TurnListener {
     await this.take({ type: "withdraw", request });
   }
 
-  async act(request: Request): Promise<ActionAnswer> {
-    const answer = await this.take({ type: "act", request });
+  async act(request: Request, call: Call): Promise<ActionAnswer> {
+    const vetting = this.approvals && (await this.approvals.vet(request, call, "boundary"));
+    if (vetting?.type === "denied") {
+      await this.deny(vetting.request, vetting.unwanted);
+      return { run: false, message: vetting.message };
+    }
+    if (vetting?.type === "withdrawn") {
+      await this.withdraw(vetting.request);
+      return TURN_IS_ENDING;
+    }
+    const answer = await this.take({ type: "act", request: vetting?.request ?? request });
     if (answer !== null) return answer;
     // The turn began to end while the request was being saved, so it is on record as started, and will not be.
     await this.take({

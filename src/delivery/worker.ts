@@ -89,6 +89,8 @@ export class Worker implements RunControl {
       began: (id, isAtWork) => gate.began(id, isAtWork),
       ended: (id, agent, outcome) => gate.ended(id, agent, outcome),
       excuses: (id) => gate.excuses(id),
+      standAside: (id) => this.scheduler.standAside(id),
+      comeBack: (id, closing) => this.scheduler.comeBack(id, closing),
       wake: () => this.scheduler.wake(),
     };
   }
@@ -134,17 +136,19 @@ export class Worker implements RunControl {
     return this.context.policy.assume.includes("stops-with-run");
   }
 
-  /** A user has given an order. It may have freed a conversation, or be a cancel for one of our turns. */
+  /** A user has given an order. It may have freed a conversation, or be a cancel or an answer for one of our turns. */
   async takeOrders(): Promise<void> {
     void this.gate.refresh();
     this.scheduler.wake();
     const { turns } = this.pool;
     if (turns.length === 0) return;
     const stored = await this.context.store.list({ keys: turns.map(({ key }) => key) }, turns.length);
-    const cancelled = new Set(
-      stored.flatMap(({ view: { prompt } }) => (prompt.cancelRequested ? [prompt.key] : [])),
-    );
-    for (const turn of turns) if (cancelled.has(turn.key)) turn.cancel();
+    const prompts = new Map(stored.map(({ view: { prompt } }) => [prompt.key, prompt]));
+    for (const turn of turns) {
+      const prompt = prompts.get(turn.key);
+      if (prompt?.cancelRequested) turn.cancel();
+      else if (prompt !== undefined) turn.approvals?.takeAnswers(prompt);
+    }
   }
 
   private async resume(keys: readonly string[]): Promise<void> {

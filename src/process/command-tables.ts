@@ -101,6 +101,7 @@ export function parsePsLine(line: string): ProcessRow | null {
     startedBy: start + PS_ROUNDING_MS,
     zombie: state?.startsWith("Z") === true,
     hasInEnvironment: (entry: string): boolean => `${commandAndEnvironment} `.includes(` ${entry} `),
+    hasVariable: (prefix) => commandAndEnvironment.includes(` ${prefix}`),
     // macOS prints no environment for its own programs, such as /bin/sh and /bin/zsh.
     mayHideTag: !commandAndEnvironment.includes(" PATH=") && !SYSTEM_SERVICE.test(commandAndEnvironment),
   };

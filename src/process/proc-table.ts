@@ -92,6 +92,7 @@ function readRow(pid: number, bootedAt: number): ProcessRow | null {
     zombie: hasExited(stat) && Number(stat[FIELD.threads]) <= 1,
     hasInEnvironment: (entry: string): boolean =>
       `\0${readEntry(pid, "environ") ?? ""}`.includes(`\0${entry}\0`),
+    hasVariable: (prefix) => `\0${readEntry(pid, "environ") ?? ""}`.includes(`\0${prefix}`),
     folder: () => readLink(pid, "cwd"),
     pipes: () => pipesAmong(pid, readFolder(pid, "fd")),
   };

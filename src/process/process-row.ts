@@ -14,6 +14,8 @@ export interface ProcessRow extends KnownProcess {
   readonly zombie: boolean;
   /** Whether `NAME=value` is in the environment that it started with. False if that is hidden from us. */
   hasInEnvironment(entry: string): boolean;
+  /** The same for any variable whose name begins so. */
+  hasVariable?(prefix: string): boolean;
   /** Its working folder, where the system shows that. */
   folder?(): string | undefined;
   /** The names of the pipes that it has open, where the system shows them. */

@@ -1,5 +1,6 @@
 import type { Clock } from "../base/clock.js";
 import { folderOf, type Submission } from "../core/admission.js";
+import { isAsking } from "../core/approvals.js";
 import type { Block, Conversation, Decision, Prompt, TimelineEvent } from "../core/model.js";
 import { wasAllDenied } from "../core/orders.js";
 import { type Cost, withCost } from "../core/spending.js";
@@ -264,6 +265,7 @@ export class MemoryStore implements Store {
         continue;
       if (states?.includes(prompt.state) === false) continue;
       const { head, conversation } = this.conversationOf(prompt);
+      if (only === "asking" && !isAsking(prompt)) continue;
       if (only === "heads" && head?.position !== prompt.position) continue;
       if (only === "not-done" && prompt.state === "completed" && !wasAllDenied(prompt)) continue;
       if (only === "at-rest" && phaseOf(prompt.state) !== "final" && conversation.pausedBy === null) continue;

@@ -23,8 +23,9 @@ export interface Query {
   /**
    * `heads`: the prompt that a conversation is at. `at-rest`: final, or in a paused conversation. `not-done`: not
    * completed, or completed with every request denied. An outbox may have millions of the others.
+   * `asking`: a call of its waits for a person.
    */
-  readonly only?: "heads" | "at-rest" | "not-done";
+  readonly only?: "heads" | "at-rest" | "not-done" | "asking";
   /** A position. */
   readonly after?: number;
   readonly texts?: boolean;

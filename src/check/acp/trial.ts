@@ -19,6 +19,7 @@ export type Stance = "grant" | "deny" | "hold";
 
 /** One send of a drill's prompt, and all that was seen of it. It keeps no journal, and never retries. */
 export class Trial implements TurnListener {
+  readonly approvals = null;
   readonly key: string;
   readonly isSpoiled = false;
   readonly isGuarded = false;

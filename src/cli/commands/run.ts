@@ -84,7 +84,8 @@ async function run(
     });
     return (await import("../dry-run.js")).dryRun(file, flags);
   }
-  if (inbox === "-") return Batch.run(flags, target, { feed: (batch) => streamInbox(batch, options) });
+  if (inbox === "-")
+    return Batch.run(flags, target, { readsStdin: true, feed: (batch) => streamInbox(batch, options) });
   const memory = InboxMemory.of(inbox, flags.db, flags);
   const { keys, entries } = await readInboxFile(inbox, options, warn, { memory });
   return Batch.run(flags, target, { first: entries, memory, feed: (batch) => batch.follow(keys) });

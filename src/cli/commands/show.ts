@@ -4,6 +4,7 @@ import type { Prompt } from "../../core/model.js";
 import { accountOf, failureOf, recordOf } from "../../core/record.js";
 import type { TranscriptEntry } from "../../core/transcript.js";
 import type { Outbox } from "../../delivery/outbox.js";
+import { describeApproval } from "../approvals.js";
 import { clockTime, explain } from "../explain.js";
 import type { GlobalFlags } from "../flags.js";
 import { withOutbox } from "../outbox-from-flags.js";
@@ -74,6 +75,7 @@ async function show(outbox: Outbox, key: string, flags: ShowFlags): Promise<void
     record.meta !== null && `Meta: ${shortened(JSON.stringify(record.meta))}`,
   ];
   print(indent(facts.filter(Boolean).join("\n")));
+  for (const approval of record.approvals ?? []) print(`\n${describeApproval(approval, db)}`);
   const timeline = events.map((event) => `${dayAndTime(event.at)}  ${describeEvent(event)}`);
   section("Prompt", content === null ? "(pruned)" : shortened(textOf(content)));
   if (transcript === null) section("Answer", record.text?.trimEnd() ?? "");

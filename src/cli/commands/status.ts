@@ -3,6 +3,7 @@ import { type Filter, select } from "../../api/selection.js";
 import { type PromptRecord, recordOf } from "../../core/record.js";
 import type { Outbox } from "../../delivery/outbox.js";
 import { hidePasswords } from "../../store/postgres/address.js";
+import { describeApproval } from "../approvals.js";
 import { describeGroups } from "../attention.js";
 import { explainPause } from "../explain.js";
 import { addFilterFlags, filterFrom, hasFilter } from "../filter-flags.js";
@@ -34,6 +35,8 @@ export function addStatus(program: Command): void {
       if (hasFilter(filter) || format !== "text") await list(outbox, filter, format);
       else print(`${describeCounts(await outbox.count()) || `No prompts in ${hidePasswords(db)}`}.`);
       if (format !== "text" || filter.state !== undefined) return;
+      if (!hasFilter(filter))
+        for (const approval of await outbox.approvals()) print(`\n${describeApproval(approval, db)}`);
       const pause = await outbox.pause();
       if (pause !== null && (await outbox.count()).queued) print(`\n${explainPause(pause, db)}`);
       const views = select(outbox, { ...filter, only: "not-done" }, false);

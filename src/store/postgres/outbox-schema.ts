@@ -85,9 +85,11 @@ const FORMAT_2 = `
     ADD created_at   double precision NOT NULL DEFAULT 0,
     ADD priority     integer NOT NULL DEFAULT 0,
     ADD run_at       double precision NOT NULL DEFAULT 0,
+    ADD asking       boolean NOT NULL DEFAULT false,
     ADD cost         double precision,
     ADD currency     text,
     ALTER pruned SET DEFAULT false;
+  CREATE INDEX ON @.prompts (position) WHERE asking;
 
   -- An answer is its pieces in the order of their numbers. Each is a JSON string.
   ALTER TABLE @.answers RENAME TO texts;
@@ -101,9 +103,6 @@ const FORMAT_2 = `
     number   bigint GENERATED ALWAYS AS IDENTITY,
     entry    text NOT NULL,
     PRIMARY KEY (position, number)
-  );
-  CREATE TABLE @.approvals (
-    position bigint, id text COLLATE "C", state text NOT NULL, body text NOT NULL, PRIMARY KEY (position, id)
   );
 
   -- priority is that of the head. paused_by is a worker, or 0. folder is null if it names none.

@@ -1,5 +1,7 @@
 // The statements on prompts and conversations. Whoever writes holds the locks on the conversations' rows.
+
 import { folderOf } from "../../core/admission.js";
+import { isAsking } from "../../core/approvals.js";
 import { MAX_TEXT } from "../../core/limits.js";
 import type { Conversation, Prompt } from "../../core/model.js";
 import { statesIn } from "../../core/states.js";
@@ -31,6 +33,7 @@ export async function listPrompts(sql: Sql, query: Query, limit: number): Promis
     states && `p.state IN ${sqlList(states)}`,
     only === "heads" && "p.position = c.head",
     only === "not-done" && "(p.state <> 'completed' OR p.cause = 'all-denied')",
+    only === "asking" && "p.asking",
     only === "at-rest" && "(p.rank IS NULL OR c.paused_by > 0)",
   ];
   const rows = await sql<ListedColumns & { pieces: string | null }>(
@@ -91,21 +94,25 @@ export async function savePrompts(sql: Sql, writes: readonly PromptWrite[]): Pro
       text !== undefined && "whole" in text,
       prompt.cost?.amount ?? null,
       prompt.cost?.currency ?? null,
+      isAsking(prompt),
     ];
   });
   for (const columns of inColumns(rows)) {
     // All parts of one statement see the same rows, so the new piece is numbered behind those that it replaces.
     await sql(
       `WITH n AS (SELECT * FROM unnest($1::bigint[], $2::smallint[], $3::text[], $4::float8[], $5::float8[],
-           $6::float8[], $7::text[], $8::text[], $9::text[], $10::text[], $11::boolean[], $12::float8[], $13::text[])
-           n (position, rank, state, due_at, updated_at, settled_at, cause, body, events, piece, whole, cost, currency)),
+           $6::float8[], $7::text[], $8::text[], $9::text[], $10::text[], $11::boolean[], $12::float8[], $13::text[],
+           $14::boolean[])
+           n (position, rank, state, due_at, updated_at, settled_at, cause, body, events, piece, whole, cost, currency,
+             asking)),
          noted AS (INSERT INTO @.timeline (position, events) SELECT position, events FROM n WHERE events IS NOT NULL),
          dropped AS (DELETE FROM @.texts WHERE position = ANY(ARRAY(SELECT position FROM n WHERE whole))),
          said AS (INSERT INTO @.texts (position, number, piece)
            SELECT position, (SELECT coalesce(max(number), 0) + 1 FROM @.texts WHERE position = n.position), piece
            FROM n WHERE piece IS NOT NULL)
        UPDATE @.prompts p SET rank = n.rank, state = n.state, due_at = n.due_at, updated_at = n.updated_at,
-         settled_at = n.settled_at, cause = n.cause, body = n.body, cost = n.cost, currency = n.currency
+         settled_at = n.settled_at, cause = n.cause, body = n.body, cost = n.cost, currency = n.currency,
+         asking = n.asking
        FROM n WHERE p.position = n.position AND p.position = ANY($1)`,
       ...columns,
     );
@@ -158,7 +165,7 @@ export async function saveConversations(sql: Sql, writes: readonly ConversationW
 
 /** Drops all that is kept beside these prompts. */
 export async function erase(sql: Sql, positions: readonly number[]): Promise<void> {
-  for (const table of ["contents", "texts", "timeline", "transcripts", "approvals"])
+  for (const table of ["contents", "texts", "timeline", "transcripts"])
     await sql(`DELETE FROM @.${table} WHERE position = ANY($1)`, positions);
 }
 

@@ -81,6 +81,7 @@ const FORMAT_2 = `
     pruned          INTEGER NOT NULL DEFAULT 0,
     priority        INTEGER NOT NULL DEFAULT 0,
     run_at          REAL NOT NULL DEFAULT 0,
+    asking          INTEGER NOT NULL DEFAULT 0,
     cost            REAL,
     currency        TEXT
   ) STRICT;
@@ -88,6 +89,7 @@ const FORMAT_2 = `
   CREATE INDEX prompts_by_conversation ON prompts (conversation_id);
   CREATE INDEX prompts_uncompleted ON prompts (position) WHERE state <> 'completed' OR cause = 'all-denied';
   CREATE INDEX prompts_by_cost ON prompts (currency, cost) WHERE cost IS NOT NULL;
+  CREATE INDEX prompts_asking ON prompts (position) WHERE asking = 1;
 
   -- What is large lives apart, so that a change of state rewrites little.
   CREATE TABLE contents (position INTEGER PRIMARY KEY, blocks TEXT NOT NULL) STRICT;
@@ -96,9 +98,6 @@ const FORMAT_2 = `
   CREATE INDEX texts_by_prompt ON texts (position);
   CREATE TABLE transcripts (number INTEGER PRIMARY KEY, position INTEGER NOT NULL, entry TEXT NOT NULL) STRICT;
   CREATE INDEX transcripts_by_prompt ON transcripts (position);
-  CREATE TABLE approvals (
-    position INTEGER, id TEXT, state TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (position, id)
-  ) STRICT;
 
   -- priority is that of the head. No prompt before queued_from is queued. paused_by is a worker, or 0.
   CREATE TABLE conversations (

@@ -1,5 +1,7 @@
 // The statements on prompts and conversations. Each method runs inside a read or a write of the file.
+
 import type { Submission } from "../../core/admission.js";
+import { isAsking } from "../../core/approvals.js";
 import { MAX_TEXT } from "../../core/limits.js";
 import type { Prompt } from "../../core/model.js";
 import { statesIn } from "../../core/states.js";
@@ -20,7 +22,7 @@ import type { SqliteFile } from "./sqlite-file.js";
 
 /** How many new prompts are in memory at once. */
 const ADD_BATCH = 1_000;
-const BY_POSITION = ["contents", "texts", "timeline", "transcripts", "approvals"];
+const BY_POSITION = ["contents", "texts", "timeline", "transcripts"];
 
 /** For a prompt `p`. */
 export const SHORT_CONTENT = `(SELECT blocks FROM contents
@@ -118,8 +120,8 @@ export class PromptTables {
   private savePrompt({ prompt, events, transcript, text }: PromptWrite, version: number): void {
     const { sql } = this;
     const { position } = prompt;
-    sql(`UPDATE prompts SET state = ?, due_at = ?, updated_at = ?, settled_at = ?, cause = ?, body = ?
-      WHERE position = ?`).run(...promptColumns(prompt), position);
+    sql(`UPDATE prompts SET state = ?, due_at = ?, updated_at = ?, settled_at = ?, cause = ?, body = ?, asking = ?
+      WHERE position = ?`).run(...promptColumns(prompt), Number(isAsking(prompt)), position);
     if (prompt.cost !== null)
       sql(`UPDATE prompts SET cost = :amount, currency = :currency
         WHERE position = :position AND cost IS NOT :amount`).run({ ...prompt.cost, position });
@@ -196,6 +198,7 @@ export class PromptTables {
       states?.includes("completed") === false && "p.state <> 'completed'",
       only === "heads" && (conversationId === undefined ? "p.position = c.head" : IS_HEAD_OF_ONE),
       only === "not-done" && "(p.state <> 'completed' OR p.cause = 'all-denied')",
+      only === "asking" && "p.asking = 1",
       only === "at-rest" && "(p.settled_at IS NOT NULL OR c.paused_by > 0)",
     ];
     const statement = this.sql(`SELECT p.position, p.body AS prompt, c.body AS conversation,
