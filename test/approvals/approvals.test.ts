@@ -96,7 +96,7 @@ describe("a call that waits for approval", { concurrency: 2 }, () => {
 
   it("gives each of two equal calls at once its own question", async (t) => {
     const r = witnessed(t, { a1: [["save", "aside:action:git push", "action:git push", "await:go", "say"]] });
-    const outbox = await r.open(RULES);
+    const outbox = await r.open({ ...RULES, backgroundTimeout: 0.1 });
     await send(outbox, "a1");
     const [first, second] = await waiting(outbox, 2);
     await assert.rejects(outbox.approve("a1"), /several calls wait/);
@@ -114,7 +114,7 @@ describe("a call that waits for approval", { concurrency: 2 }, () => {
   ]) {
     it(`is one question when its ${order} request comes first, and the next call is another`, async (t) => {
       const r = witnessed(t, { a1: [["save", ...steps, action("x", "git push"), "say"]] });
-      const outbox = await r.open({ ask: RULES.ask });
+      const outbox = await r.open({ ask: RULES.ask, backgroundTimeout: 0.1 });
       await send(outbox, "a1");
       await waiting(outbox);
       await outbox.approve("a1");
@@ -170,7 +170,7 @@ describe("an approval across a restart", { concurrency: 2 }, () => {
 
   for (const signal of ["SIGKILL", "SIGTERM"]) {
     it(`after ${signal} keeps the follow-up back until the answer, which then applies once`, async (t) => {
-      const r = witnessed(t, { a1: [["save", ...PUSH, "say"]] });
+      const r = witnessed(t, { a1: [["always", "save", ...PUSH, "say"]] });
       const run = await runToWait(r, ...ASK);
       run.child.kill(signal);
       await run.done;
@@ -233,7 +233,7 @@ describe("an approval across a restart", { concurrency: 2 }, () => {
   });
 
   it("is kept for the follow-up of an agent that is not witnessed, whose prompt is held", async (t) => {
-    const r = rig(t, { a1: [["save", "ask", "act", "say"]] });
+    const r = rig(t, { a1: [["always", "save", "ask", "act", "say"]] });
     const run = await runToWait(r, "--ask", "run a1");
     run.child.kill("SIGKILL");
     await run.done;
