@@ -58,7 +58,12 @@ export class Batch {
       progress.isLive || flags.watch ? (record: PromptRecord): void => batch.changed(record) : undefined;
     const outbox = await wireOutbox(
       { ...(await optionsFrom(flags, target)), onChange },
-      { onPause: (pause) => progress.paused(pause), onAsking: () => prompter.look(), inbox: memory, keepsTrying: flags.watch === true },
+      {
+        onPause: (pause) => progress.paused(pause),
+        onAsking: () => prompter.look(),
+        inbox: memory,
+        keepsTrying: flags.watch === true,
+      },
     );
     const canAsk = process.stdin.isTTY && process.stderr.isTTY && !readsStdin;
     const prompter: ApprovalPrompter = new ApprovalPrompter(outbox, flags.db, progress, canAsk === true);

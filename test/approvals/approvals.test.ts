@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { setTimeout as delay } from "node:timers/promises";
+import { newUrl, skip } from "../postgres/cluster.js";
 import { assertHas, CLI, call, prompts, rig, until } from "../rig/rig.js";
 
 const ASK = ["--approve-all", "--ask", "git push*"];
@@ -125,6 +126,18 @@ describe("a call that waits for approval", { concurrency: 2 }, () => {
       assert.deepEqual(replies(r), [...expected, false]);
     });
   }
+
+  it("is listed and answered through Postgres", { skip }, async (t) => {
+    const r = witnessed(t, { a1: [["save", ...PUSH, "say"]] });
+    const db = await newUrl();
+    const outbox = await r.open({ ...RULES, db });
+    const other = await r.open({ db, agent: undefined });
+    await send(outbox, "a1");
+    const [{ id }] = await waiting(other);
+    await other.approve("a1", { id });
+    assertHas(await outbox.settled("a1"), { state: "completed" });
+    assert.deepEqual([r.effects(), await other.approvals()], [["git push"], []]);
+  });
 
   it("holds its prompt at the deadline, and then takes no answer", async (t) => {
     const r = witnessed(t, { a1: [["save", ...PUSH, "say"]] });
