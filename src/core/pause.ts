@@ -29,19 +29,20 @@ export interface Pause {
 /** One of the failures since the last turn that worked. */
 export interface Strike {
   readonly conversationId: string;
-  /** Tells one start of the agent from another. */
-  readonly agent: unknown;
+  /** When its turn began, and when it failed. */
+  readonly since: number;
+  readonly at: number;
   readonly kind: Failed["kind"];
 }
 
 /**
  * A second failure in one conversation may be the same bad prompt, and so adds nothing, unless it is a rate limit.
- * Nor does a second turn that was cut by the same crash.
+ * Nor does a turn that was open at the time of a crash, which has cut it too.
  */
 export function withStrike(streak: readonly Strike[], strike: Strike): readonly Strike[] {
-  const isRepeat = ({ conversationId, agent, kind }: Strike): boolean =>
+  const isRepeat = ({ conversationId, at, kind }: Strike): boolean =>
     (conversationId === strike.conversationId && strike.kind !== "rate-limit") ||
-    (kind === "crash" && strike.kind === "crash" && agent === strike.agent);
+    (kind === "crash" && strike.kind === "crash" && strike.since < at);
   return streak.length >= FAILURES_TO_PAUSE || streak.some(isRepeat) ? streak : [...streak, strike];
 }
 

@@ -47,8 +47,8 @@ export interface Pacing {
   /** Waits for the rate. False if the agent is paused, or if `isWanted` has turned false. */
   admit(conversationId: string, isWanted: () => boolean): Promise<boolean>;
   began(conversationId: string, isAtWork: () => boolean): void;
-  /** `agent` tells one start of the agent from another. */
-  ended(conversationId: string, agent: unknown, outcome: Outcome): void;
+  /** `since` is when the turn began. */
+  ended(conversationId: string, since: number, outcome: Outcome): void;
   /** Whether its last failure was part of an outage. */
   excuses(conversationId: string): boolean;
   /** An agent has begun or ceased to drain, which changes what can be claimed. */

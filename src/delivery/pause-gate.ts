@@ -108,10 +108,10 @@ export class PauseGate {
     });
   }
 
-  ended(conversationId: string, agent: unknown, outcome: Outcome): void {
+  ended(conversationId: string, since: number, outcome: Outcome): void {
     if (outcome.type === "worked") this.worked(conversationId);
     else if (outcome.type === "failed" && outcome.kind !== "login")
-      this.failed(conversationId, agent, outcome);
+      this.failed(conversationId, since, outcome);
     else if (this.probe?.conversationId === conversationId) this.probe.callOff?.();
   }
 
@@ -140,14 +140,14 @@ export class PauseGate {
     this.streak = [];
   }
 
-  private failed(conversationId: string, agent: unknown, failed: Failed): void {
+  private failed(conversationId: string, since: number, failed: Failed): void {
     const wasProbe = this.probe?.conversationId === conversationId;
     const isOwnFault = isToBlame(this.endedStreaks.get(conversationId) ?? 0, failed);
     if (isOwnFault && this.pause === null) return;
     this.failing.add(conversationId);
-    this.streak = withStrike(this.streak, { conversationId, agent, kind: failed.kind });
-    if (this.pause === null && !shouldPause(this.streak, failed)) return;
     const now = this.context.clock.now();
+    this.streak = withStrike(this.streak, { conversationId, since, at: now, kind: failed.kind });
+    if (this.pause === null && !shouldPause(this.streak, failed)) return;
     const decide = (pause: Pause | null): Pause => afterFailure(pause, failed, wasProbe, now);
     void (wasProbe ? this.endProbe(decide) : this.change(decide));
   }

@@ -85,14 +85,14 @@ export async function runTurn(
 function reportOutcome(
   { context: { pacing, clock }, conversation }: ClaimedPrompt,
   supervisor: Supervisor,
-  { agent, turn: { state, hasUsedTools, modelRetryAt }, rejoining }: TurnParts,
+  { agent, turn: { state, since, hasUsedTools, modelRetryAt }, rejoining }: TurnParts,
 ): Outcome | null {
   if (pacing === undefined) return null;
   const ending = endingOf(state);
   const isHidden = state.answer?.type === "failed" && state.answer.isHidden === true;
   const mayQuoteTool = isHidden && hasUsedTools;
   const outcome = outcomeOf({ ending, worked: state.worked, mayQuoteTool, modelRetryAt }, clock.now());
-  pacing.ended(conversation.id, agent, outcome);
+  pacing.ended(conversation.id, since, outcome);
   const needsLogin = isLogin(outcome) || ending.failure?.cause === "auth-required";
   if (needsLogin && ending.failure !== null && rejoining === null)
     supervisor.loginRefused(asLoginFailure(ending.failure), agent);

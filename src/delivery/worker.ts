@@ -87,7 +87,7 @@ export class Worker implements RunControl {
         return mayGo();
       },
       began: (id, isAtWork) => gate.began(id, isAtWork),
-      ended: (id, agent, outcome) => gate.ended(id, agent, outcome),
+      ended: (id, since, outcome) => gate.ended(id, since, outcome),
       excuses: (id) => gate.excuses(id),
       standAside: (id) => this.scheduler.standAside(id),
       comeBack: (id, closing) => this.scheduler.comeBack(id, closing),

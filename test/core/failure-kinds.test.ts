@@ -54,8 +54,9 @@ test("a wait is read from words", () => {
 });
 
 test("one crash counts once, however many turns it cuts", () => {
-  const crash = (conversationId, agent) => ({ conversationId, agent, kind: "crash" });
-  assert.equal([crash("a", 1), crash("b", 1), crash("c", 1), crash("d", 2)].reduce(withStrike, []).length, 2);
+  const crash = (conversationId, since, at) => ({ conversationId, since, at, kind: "crash" });
+  const crashes = [crash("a", 1, 5), crash("b", 2, 5), crash("c", 3, 6), crash("d", 7, 9)];
+  assert.deepEqual(crashes.reduce(withStrike, []), [crashes[0], crashes[3]]);
 });
 
 test("a pause frees the probe of a worker that is gone, and ends if the clock goes back", () => {
