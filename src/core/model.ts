@@ -48,6 +48,8 @@ export interface Attempt {
   readonly excused?: true;
   /** The agent died during it, perhaps because of it, so the prompt's later turns run alone. */
   readonly crashed?: true;
+  /** Its run ended before it could read the session's history, so the next run does. */
+  readonly isLookOwed?: boolean;
   /** What the session's history showed once the turn was over. */
   readonly replay?: { readonly finding: "present" | "absent"; readonly mayBeLate: boolean };
   /** Missing while its transcript is empty. */

@@ -17,6 +17,8 @@ export interface RecoveryFacts {
   readonly finding: Finding | null;
   /** The replay was empty, as a late one is, and as that of a session which was reset. */
   readonly mayBeLate?: boolean | undefined;
+  /** Set if a replay was wanted: whether the run ended before it could be read. */
+  readonly isLookOwed?: boolean | undefined;
   /** Null if the user's system was not asked. */
   readonly verified: Verified | null;
   /** Those of the last attempt. */
@@ -45,7 +47,8 @@ export function decideRecovery(current: PromptState, facts: RecoveryFacts, polic
   const phase = phaseOf(current.prompt.state);
   if (phase !== "in-flight" && phase !== "held") return begin(current);
   let change = hold(current, facts.finding);
-  const { verified, finding, mayBeLate = false } = facts;
+  const { verified, finding, mayBeLate = false, isLookOwed } = facts;
+  if (isLookOwed !== undefined) change = withLastAttempt(change, { isLookOwed });
   if (facts.over && (finding === "present" || finding === "absent"))
     change = withLastAttempt(change, { replay: { finding, mayBeLate } });
   if (verified !== null) {
@@ -75,7 +78,8 @@ export function isWorthAnotherLook(
   facts: RecoveryFacts,
   policy: RecoveryPolicy,
 ): boolean {
-  const { replay } = lastAttempt(current);
+  const { replay, isLookOwed } = lastAttempt(current);
+  if (isLookOwed) return true;
   const possible =
     replay === undefined ? ([{ finding: "present" }, { finding: "absent" }] as const) : [replay];
   return possible.some(

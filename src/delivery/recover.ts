@@ -29,6 +29,7 @@ import { inSpan } from "./telemetry.js";
 interface Look {
   readonly finding: Finding | null;
   readonly mayBeLate?: boolean;
+  readonly wasMissed?: true;
   /** Undefined if the look could not tell whether the session is still there. */
   readonly pauseReason?: Failure | null;
 }
@@ -103,8 +104,10 @@ async function gatherFacts(
     worthALook &&
     early?.answer !== "done" &&
     (!isOldHold || isWorthAnotherLook(claimed.view, { ...known, verified: early }, policyFor(claimed)));
-  const { finding, mayBeLate, pauseReason }: Look = looks ? await look(claimed, supervisor) : known;
-  const facts = { ...known, finding, mayBeLate };
+  const { finding, mayBeLate, wasMissed, pauseReason }: Look = looks
+    ? await look(claimed, supervisor)
+    : known;
+  const facts = { ...known, finding, mayBeLate, isLookOwed: looks ? wasMissed === true : undefined };
   if (refutesRecording(claimed.view, facts)) {
     await withdraw(
       context,
@@ -120,7 +123,7 @@ async function look(claimed: ClaimedPrompt, supervisor: Supervisor): Promise<Loo
   const { session } = claimed.conversation;
   if (session === null) return { finding: null };
   const reopened = await reopen(claimed, supervisor, session, true);
-  if (reopened.type === "run-ended") return { finding: null };
+  if (reopened.type === "run-ended") return { finding: null, wasMissed: true };
   // With no finished turn there was nothing to lose, and a new session will do.
   if (reopened.type === "lost")
     return { finding: null, pauseReason: session.finished ? reopened.failure : null };
