@@ -1,4 +1,4 @@
-// What one peer may send us, on any link. docs/guarantees.md says what happens past each.
+// What one peer may send us, on any link. docs/limits.md says what happens past each.
 export const MAX_LINE_MIB = 64;
 /** Twice what the SDK takes, and a bound on what an agent that never ends its line can cost us. */
 export const MAX_LINE_BYTES = MAX_LINE_MIB * 1024 * 1024;

@@ -1,7 +1,7 @@
-// Runs every code block of docs/scaling.md as it stands, in a project of its own.
+// Runs every sample on Postgres and Temporal in docs/production.md as it stands, in a project of its own.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { test } from "node:test";
@@ -10,6 +10,7 @@ import { promisify } from "node:util";
 import { Client, Connection } from "@temporalio/client";
 import { launch } from "../../examples/cluster/processes.mjs";
 import { openOutbox } from "../../src/index.js";
+import { clusterSamples } from "../docs/pages.js";
 import { query } from "../postgres/cluster.js";
 import { until } from "../rig/rig.js";
 import { NO_POSTGRES, postgresBin, startPostgres } from "../servers/postgres.mjs";
@@ -29,9 +30,8 @@ function makeProject(folder) {
   for (const name of ["agent.mjs", "inbox.jsonl"]) cpSync(join(ROOT, "examples", name), join(folder, name));
 }
 
-test("the samples of docs/scaling.md work together", { skip, timeout: 600_000 }, async (t) => {
-  const page = readFileSync(join(ROOT, "docs/scaling.md"), "utf8");
-  const blocks = new Set([...page.matchAll(/^```\w*\n(.*?)^```/gms)].map(([, code]) => code));
+test("the samples on Postgres and Temporal work together", { skip, timeout: 600_000 }, async (t) => {
+  const blocks = new Set(clusterSamples().map(({ code }) => code));
   const take = (start) => {
     const block = [...blocks].find((code) => code.startsWith(start));
     assert.ok(blocks.delete(block), `no block starts with ${start}`);
@@ -54,6 +54,7 @@ test("the samples of docs/scaling.md work together", { skip, timeout: 600_000 },
     TEMPORAL_ADDRESS: temporal.address,
     ACP_RETRY_TOKEN: "the token of this test",
     PORT: "0",
+    XDG_STATE_HOME: join(cwd, "state"),
   };
   writeFileSync(env.PGPASSFILE, `*:*:*:*:${postgres.password}\n`, { mode: 0o600 });
   const run = (line) => promisify(execFile)("sh", ["-c", line], { cwd, env });
@@ -68,34 +69,37 @@ test("the samples of docs/scaling.md work together", { skip, timeout: 600_000 },
   const closing = "await Promise.all([outbox.close(), client.connection.close()]);";
   writeFileSync(join(cwd, "app.mjs"), app);
   for (const name of ["workflows.mjs", "worker.mjs"]) writeFileSync(join(cwd, name), take(`// ${name}`));
-  for (const name of ["sweep.mjs", "resolve.mjs"])
-    writeFileSync(join(cwd, name), opening + take(`// ${name}`) + closing);
+  writeFileSync(join(cwd, "resolve.mjs"), opening + take("// resolve.mjs") + closing);
 
-  await run(take("acp-retry run"));
-  assert.deepEqual(await query(postgres.url, "SELECT DISTINCT state FROM trial.prompts"), [
+  await run(take("ACP_RETRY_DB="));
+  assert.deepEqual(await query(postgres.url, "SELECT DISTINCT state FROM acp_retry.prompts"), [
     { state: "completed" },
   ]);
+  // An outbox belongs to one agent, so the samples on Temporal get a new one, and no memory of the first.
+  await query(postgres.url, "DROP SCHEMA acp_retry CASCADE");
+  env.XDG_STATE_HOME = process.env.XDG_STATE_HOME;
 
   const host = start(take("acp-retry serve"));
   const address = () => /ws:\/\/[\d.]+:\d+/.exec(host.stderr())?.[0];
   await until("the host", address);
   env.AGENT_HOSTS = address();
+  const outbox = await openOutbox({ db: postgres.url });
+  closers.push(() => outbox.close());
+  // Nothing dispatches these two, so the worker must find them when it starts.
+  await outbox.send({ key: "ticket-4712", conversation: "bob", prompt: "crash" });
+  await outbox.send({ key: "ticket-4713", conversation: "bob", prompt: "Write to Bob" });
   const worker = start("node worker.mjs");
+  assert.equal((await outbox.settled("ticket-4712")).state, "interrupted");
+
   await query(postgres.url, "CREATE TABLE refunds (id integer PRIMARY KEY)");
   assert.equal((await run("node app.mjs")).stdout, "completed Done: Refund order 4711\n");
 
-  const outbox = await openOutbox({ db: postgres.url });
-  closers.push(() => outbox.close());
   const connection = await Connection.connect({ address: temporal.address });
   closers.push(() => connection.close());
   await outbox.send({ key: "step", prompt: "Refund order 4720" });
   const own = { taskQueue: "agents", workflowId: "refund", args: ["step"] };
   assert.equal(await new Client({ connection }).workflow.execute("refundWorkflow", own), "refunded");
 
-  await outbox.send({ key: "ticket-4712", conversation: "ada", prompt: "crash" });
-  await outbox.send({ key: "ticket-4713", conversation: "ada", prompt: "Write to Ada" });
-  await run("node sweep.mjs");
-  assert.equal((await outbox.settled("ticket-4712")).state, "interrupted");
   await run("node resolve.mjs");
   await until("the next prompt", async () => (await outbox.get("ticket-4713")).state === "completed");
   assert.equal((await outbox.get("ticket-4712")).state, "cancelled");

@@ -5,13 +5,19 @@ import { fileURLToPath } from "node:url";
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const read = (path) => readFileSync(join(ROOT, path), "utf8");
 
-export const PAGES = ["README.md"].concat(
-  ["docs", "spec"].flatMap((folder) =>
-    readdirSync(join(ROOT, folder))
-      .filter((name) => name.endsWith(".md"))
-      .map((name) => `${folder}/${name}`),
-  ),
-);
+const pagesIn = (folder) =>
+  readdirSync(join(ROOT, folder))
+    .filter((name) => name.endsWith(".md"))
+    .map((name) => join(folder, name));
 
-export const samplesIn = (page) =>
-  [...read(page).matchAll(/^```(\S*)\n(.*?)^```/gms)].map(([, language, code]) => ({ language, code }));
+export const MANUAL = ["README.md", ...pagesIn("docs")];
+export const PAGES = [".", "bench", "docs", "spec"].flatMap(pagesIn);
+
+const blocksIn = (text) =>
+  [...text.matchAll(/^```(.*?)\n(.*?)^```/gms)].map(([, language, code]) => ({ language, code }));
+
+/** The samples from this heading on need Postgres and Temporal. */
+const CLUSTER = "\n## Postgres\n";
+
+export const samplesIn = (page) => blocksIn(read(page).split(CLUSTER)[0]);
+export const clusterSamples = () => blocksIn(read("docs/production.md").split(CLUSTER)[1]);

@@ -1,8 +1,8 @@
 // Runs each page's samples in order, in a scratch folder, where a small agent stands in for the real ones.
 import assert from "node:assert/strict";
-import { execFileSync, spawn } from "node:child_process";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Readable, Writable } from "node:stream";
 import { describe, it } from "node:test";
@@ -12,12 +12,12 @@ import { rawClient } from "../rig/raw-client.js";
 import { CLI, rig, until } from "../rig/rig.js";
 import { PAGES, ROOT, read, samplesIn } from "./pages.js";
 
-/** These have tests of their own: in test/a2a, test/cluster, test/spec and tls.test.ts. */
-const ELSEWHERE = ["docs/a2a.md", "docs/scaling.md", "spec/examples.md", "nginx", "mermaid"];
+/** These have tests of their own: in test/a2a, test/spec and tls.test.ts. */
+const ELSEWHERE = ["docs/a2a.md", "spec/examples.md", "nginx", "mermaid"];
 const SCRIPTS = Object.keys(JSON.parse(read("package.json")).scripts);
 const AGENTS = ["gemini", "opencode", "codex-acp", "claude-agent-acp"];
 
-function stage(t, page) {
+function stage(t) {
   const { folder, books } = rig(t);
   const put = (name, text) => writeFileSync(books.path(name), text, { mode: 0o755 });
   for (const name of ["bin", "node_modules"]) mkdirSync(books.path(name));
@@ -26,51 +26,71 @@ function stage(t, page) {
   symlinkSync(join(ROOT, "examples/agent.mjs"), books.path("agent.mjs"));
   symlinkSync(CLI, books.path("bin/acp-retry"));
   put("bin/npx", '#!/bin/sh\nexec "$@"\n');
-  const standIn = join(ROOT, page === "docs/check.md" ? "test/check/agent.mjs" : "examples/agent.mjs");
-  for (const name of AGENTS) put(`bin/${name}`, `#!/bin/sh\nexec node "${standIn}" "${folder}"\n`);
+  const starter = (agent) => `#!/bin/sh\nexec node "${join(ROOT, agent)}" "${folder}"\n`;
+  for (const name of AGENTS) put(`bin/${name}`, starter("examples/agent.mjs"));
+  put("my-agent", starter("test/check/agent.mjs"));
+  put("is-done", "#!/bin/sh\necho not-done\n");
   books.add("marks", "go on");
   put("inbox.jsonl", read("examples/inbox.jsonl"));
   const options = { cwd: folder, env: { PATH: `${books.path("bin")}:${process.env.PATH}`, HOME: folder } };
+  const children = [];
   const start = (line) => {
     const child = spawn("sh", ["-c", `exec env ${line}`], options);
+    children.push({ child, exited: once(child, "exit") });
     t.after(() => child.kill());
     return child;
   };
-  const run = async (line, input = "") => {
+  const run = async (line, input = "", code = 0) => {
     const child = start(line);
     child.stdin.on("error", () => {}).end(input);
     const [stdout, stderr] = await Promise.all(
       [child.stdout, child.stderr].map((output) => output.toArray()),
     );
-    assert.equal(child.exitCode ?? (await once(child, "exit"))[0], 0, `${line}\n${stderr.join("")}`);
+    assert.equal(child.exitCode ?? (await once(child, "exit"))[0], code, `${line}\n${stderr.join("")}`);
     return stdout.join("");
   };
-  return { books, put, start, run };
+  /** An outbox belongs to one agent, so each sample starts with none, and with no memory of one. */
+  const clear = async () => {
+    for (const { child, exited } of children.splice(0)) {
+      child.kill();
+      await exited;
+    }
+    for (const name of [".acp-retry", ".local"]) rmSync(books.path(name), { recursive: true, force: true });
+  };
+  return { books, put, start, run, clear };
 }
 
+/** Gives what the line printed. */
 async function runLine(line, { books, start, run }) {
-  const script = /^(?:\w+=\S+ )*npm (?:run (?:-s )?)?(?!install)(\S+)/.exec(line)?.[1];
+  const script = /^npm (?:run (?:-s )?)?(?!install)(\S+)/.exec(line)?.[1];
   // The project's own scripts are run by CI. The lines that install an agent and log in to it need the network.
-  if (script !== undefined) return assert.ok(SCRIPTS.includes(script), line);
-  if (/^(npm install|export |\S+ (auth )?login)/.test(line)) return;
-  if (line.includes("unix:agent.sock") && !existsSync(books.path("agent.sock"))) {
-    start(line.includes(" serve ") ? line : "acp-retry serve --listen unix:agent.sock -- gemini");
-    await until("the server", () => existsSync(books.path("agent.sock")));
-  }
-  // Each line stands alone, and an outbox belongs to one agent.
-  execFileSync("rm", ["-f", books.path(".acp-retry/outbox.db"), books.path(".acp-retry/outbox.db.ledger")]);
-  if (!line.includes(" serve ")) await run(line);
+  if (script !== undefined) assert.ok(SCRIPTS.includes(script), line);
+  if (/^(npm|export) /.test(line)) return "";
+  if (!line.endsWith(" &")) return run(line, "", Number(/# exits (\d+)$/.exec(line)?.[1] ?? 0));
+  start(line.slice(0, -2));
+  const made = line.includes(" serve ") ? "agent.sock" : ".acp-retry/outbox.db";
+  await until(made, () => existsSync(books.path(made)));
+  return "";
 }
+
+/** A duration, a time of day and "…" each stand for any text. */
+const patternOf = (output) =>
+  output.replace(/[.*+?^${}()|[\]\\]/g, "\\$&").replace(/\d+\\\.\d s|\d\d:\d\d:\d\d|…/g, ".+");
 
 const RUNNERS = {
-  /** Output, which the tests of each command compare. */
+  /** Output that the tests of its own command compare. */
   text() {},
+  "text output"(code, _stage, printed) {
+    assert.match(printed, new RegExp(patternOf(code)));
+  },
   async sh(code, stage) {
+    let printed = "";
     for (const line of code
       .replaceAll("\\\n", "")
       .trim()
       .split(/\n| && /))
-      await runLine(line, stage);
+      printed += await runLine(line, stage);
+    return printed;
   },
   async jsonl(code, { books, put, run }) {
     mkdirSync(books.path("reports"));
@@ -114,8 +134,12 @@ describe("the samples run", { concurrency: 2 }, () => {
     const samples = samplesIn(page).filter(({ language }) => !ELSEWHERE.includes(language));
     if (samples.every(({ language }) => language === "text")) continue;
     it(`in ${page}`, async (t) => {
-      const scratch = stage(t, page);
-      for (const { language, code } of samples) await RUNNERS[language](code, scratch);
+      const scratch = stage(t);
+      let printed = "";
+      for (const { language, code } of samples) {
+        printed = await RUNNERS[language](code, scratch, printed);
+        await scratch.clear();
+      }
     });
   }
 });

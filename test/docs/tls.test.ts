@@ -20,7 +20,7 @@ it("the docs' nginx settings put TLS in front of serve", { skip }, async (t) => 
   execFileSync("openssl", request.split(" "), { cwd: r.folder, stdio: "ignore" });
   const { address } = await serve(r, { listen: "ws://127.0.0.1:0", env });
   const front = `127.0.0.1:${await freePort()}`;
-  const site = samplesIn("docs/ledger.md")
+  const site = samplesIn("docs/production.md")
     .find(({ language }) => language === "nginx")
     .code.replace("443", front)
     .replace("127.0.0.1:8731", new URL(address).host)

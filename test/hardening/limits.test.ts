@@ -1,4 +1,4 @@
-// Each limit in docs/guarantees.md, from just inside it and from past it. The commands run under a cap on the heap.
+// Each limit in docs/limits.md, from just inside it and from past it. The commands run under a cap on the heap.
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
