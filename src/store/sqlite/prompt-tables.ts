@@ -201,6 +201,7 @@ export class PromptTables {
       only === "asking" && "p.asking = 1",
       only === "at-rest" && "(p.settled_at IS NOT NULL OR c.paused_by > 0)",
     ];
+    // With a bare parameter as its limit, SQLite would compile the statement anew each time that it is run.
     const statement = this.sql(`SELECT p.position, p.body AS prompt, c.body AS conversation,
         c.paused_by, c.owner, c.version, c.head,
         (SELECT body FROM prompts WHERE position = c.head AND state IN ${sqlList(statesIn("held"))}) AS held,
@@ -208,7 +209,7 @@ export class PromptTables {
         ${contents ? SHORT_CONTENT : "NULL"} AS content,
         ${texts ? "(SELECT sum(octet_length(piece)) FROM texts WHERE position = p.position)" : "NULL"} AS text_bytes
       FROM prompts p CROSS JOIN conversations c ON c.id = p.conversation_id
-      WHERE ${conditions.filter(Boolean).join(" AND ")} ORDER BY ${keys ? "+" : ""}p.position LIMIT :limit`);
+      WHERE ${conditions.filter(Boolean).join(" AND ")} ORDER BY ${keys ? "+" : ""}p.position LIMIT +:limit`);
     const rows = statement.all({ keys: JSON.stringify(keys ?? []), conversationId, after, limit });
     return (rows as (ListedColumns & { position: number })[]).map((row) =>
       storedFrom(row, (row.text_bytes ?? Infinity) <= SHORT_BYTES ? this.text(row.position) : null),
