@@ -137,7 +137,7 @@ export class Oracle {
       world.violate("safe is true", `attempt ${run.attempt} of ${key} runs after it was called safe`);
     if (run.isFollowUp) {
       world.count("event:follow-up");
-      if (words.continue === 0 && !this.#mayGoOnUnasked(prompt))
+      if (words.continue === 0 && !this.#mayGoOnUnasked(run))
         world.violate("nothing twice", `${key} got a follow-up that nobody allowed`);
     } else {
       const earlier = prompt.runs.find((each) => each.resends === run.resends && each.weight !== null);
@@ -160,13 +160,13 @@ export class Oracle {
     return run;
   }
 
-  #mayGoOnUnasked({ runs }) {
+  #mayGoOnUnasked({ prompt, resends }) {
     const { options, traits } = this.world.scenario;
     if (options.onInterrupted === "continue") return true;
     if (options.onInterrupted === "hold") return false;
     this.world.count("event:follow-up-by-default");
     // The follow-up itself may be sent again, after an attempt that was proven to have done nothing.
-    const last = runs.findLast(({ weight }) => weight !== null);
+    const last = prompt.runs.findLast((run) => run.resends === resends && run.weight !== null);
     return traits.witness !== "none" && (last === undefined || last.witnessed.length === last.effects.length);
   }
 

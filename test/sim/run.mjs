@@ -42,6 +42,8 @@ async function replay(seed, focus) {
 /** Prints a line for each part as it ends, so a run that is stopped can go on from the next seed. */
 async function search(from, seeds, part, focus) {
   const bug = chosenBug();
+  // Every abort makes an error with a stack, which is slow. A replay has the stacks.
+  Error.stackTraceLimit = 0;
   let isClean = true;
   for (let done = 0; done < seeds; done += part) {
     const result = await playBatch(from + done, Math.min(part, seeds - done), { focus, bug });

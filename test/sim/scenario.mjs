@@ -52,7 +52,7 @@ export const TRAITS = {
   /** `embedded` is a child process with the ledger inside it. `socket` is out of sight, and has no ledger. */
   route: ["child", "child", "child", "socket", "serve", "serve", "embedded"],
   /** How the agent answers while its model is down. */
-  outage: [...Array(21).fill("none"), "bare-errors", "safe-refusals", "retry-after"],
+  outage: [...Array(47).fill("none"), "bare-errors", "safe-refusals", "retry-after"],
   protocol: [1, 1, 2],
   saves: ["first", "first", "after-speaking", "at-the-end"],
   /** What it does before a side effect. */
@@ -75,7 +75,7 @@ export const TRAITS = {
   inserts: ["first", "late"],
 };
 
-/** `focus` fixes some of it: `{ traits, options, faults, rates, budget, prompts, ... }`. */
+/** `focus` fixes some of it: `{ traits, options, faults, rates, budget, prompts, ... }`. `boost` multiplies the rates. */
 export function drawScenario(world, focus = {}) {
   const traits = {};
   for (const name in TRAITS) traits[name] = focus.traits?.[name] ?? world.pick(...TRAITS[name]);
@@ -100,7 +100,8 @@ export function drawScenario(world, focus = {}) {
   };
   const breadth = world.pick(0.15, 0.3, 0.6);
   const faults = focus.faults ?? Object.keys(FAULTS).filter(() => world.chance(breadth));
-  for (const name of faults) world.rates.set(name, FAULTS[name] / (2 * breadth));
+  for (const name of faults)
+    world.rates.set(name, Math.min(((focus.boost ?? 1) * FAULTS[name]) / (2 * breadth), 0.8));
   for (const [name, rate] of Object.entries(focus.rates ?? {})) world.rates.set(name, rate);
   world.budget =
     focus.budget ?? (traits.outage !== "none" && world.chance(0.5) ? 0 : world.pick(1, 2, 3, 4, 6));
