@@ -80,7 +80,8 @@ class SocketEnd {
     );
     const close = () => {
       if (owner.alive) this.output.end();
-      return DONE;
+      // While a real socket closes, commits that were under way come back.
+      return world.chance(0.5) ? DONE : world.sleep(owner, world.below(20));
     };
     const send = (message) => {
       if (owner.alive) write(message);
@@ -116,13 +117,16 @@ class SocketEnd {
 
 /** Connects the current process to `server`, and gives a stream for each. */
 export function socketTo(world, server) {
+  // A focus may keep link faults to the moments at which an action is asked for or allowed.
+  const aimed = ({ method, result }) =>
+    Number(!world.scenario.aimsAtActions || method === "_acp-retry/action" || result?.run === true);
   const near = new SocketEnd(world, world.current, (message) => {
-    const afterwards = disrupt(world, near.output, near.input, weightOf(message));
+    const afterwards = disrupt(world, near.output, near.input, aimed(message) * weightOf(message));
     writeAsClient(world, near.output, message);
     afterwards?.();
   });
   const far = new SocketEnd(world, server, (message) => {
-    const afterwards = disrupt(world, far.output, far.input, 0.7);
+    const afterwards = disrupt(world, far.output, far.input, aimed(message) * 0.7);
     world.log("<-", message);
     far.output.write(message);
     afterwards?.();
