@@ -329,17 +329,25 @@ export class TurnDriver implements TurnListener {
   }
 
   async act(request: Request, call: Call): Promise<ActionAnswer> {
+    // A ledger asks again after a lost link, but obeys the first answer that reaches it, which may yet be our
+    // earlier one. So a refusal now gets a line of its own, and the action stays on record as started.
+    const isAskedAgain = this.state.started.some(({ id }) => id === request.id);
+    const refused = (what: Request): Request => (isAskedAgain ? { ...what, boundary: "asked" } : what);
     const vetting = this.approvals && (await this.approvals.vet(request, call, "boundary"));
     if (vetting?.type === "denied") {
-      await this.deny(vetting.request, vetting.unwanted);
+      await this.deny(refused(vetting.request), vetting.unwanted);
       return { run: false, message: vetting.message };
     }
     if (vetting?.type === "withdrawn") {
-      await this.withdraw(vetting.request);
+      await this.withdraw(refused(vetting.request));
       return TURN_IS_ENDING;
     }
     const answer = await this.take({ type: "act", request: vetting?.request ?? request });
     if (answer !== null) return answer;
+    if (isAskedAgain) {
+      if (this.agent.client.open) await this.withdraw(refused(request));
+      return TURN_IS_ENDING;
+    }
     // The turn began to end while the request was being saved, so it is on record as started, and will not be.
     await this.take({
       type: "action-result",

@@ -106,4 +106,16 @@ export const REGRESSIONS = {
     budget: 3,
     rates: { "command-will-not-die": 1, "agent-dies": 0.15, "session-is-lost": 0.5 },
   },
+  "an action that a ledger asks about again is not called not-run, as the first answer may still arrive": {
+    ...plain,
+    prompts: refund("refund"),
+    traits: {
+      ...{ client: "outbox", outage: "none", route: "serve", protocol: 1, reopens: "load" },
+      ...{ witness: "always", tells: "nothing", speaks: "last", onFollowUp: "repeats" },
+    },
+    options: { onInterrupted: "auto", idleTimeout: 30, timeout: 600, maxAttempts: 5 },
+    aimsAtActions: true,
+    budget: 5,
+    rates: { "link-is-cut-and-delivers-late": 0.9, "agent-errs": 0.15 },
+  },
 };
