@@ -167,12 +167,14 @@ const METHODS = {
     await pass(session, session.plan.prompts[0].key, "opening");
     fs.writeFileSync(session.history, "");
     sessions.set(session.sessionId, session);
+    await session.tools.opened();
     answer({ sessionId: session.sessionId, modes: modesOf(session) });
   },
-  "session/load"({ sessionId, ...params }, answer) {
+  async "session/load"({ sessionId, ...params }, answer) {
     const session = sessionOf(sessionId, params);
     if (!fs.existsSync(session.history)) throw { code: -32002, message: "No such session" };
     sessions.set(sessionId, session);
+    await session.tools.opened();
     for (const update of linesOf(session.history)) session.update(update);
     answer({ modes: modesOf(session) });
   },

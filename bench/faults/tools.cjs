@@ -29,6 +29,8 @@ class PlainTools {
     return `refund ${key}`;
   }
 
+  async opened() {}
+
   async prompted() {}
 
   async allows() {
@@ -45,20 +47,27 @@ class PlainTools {
 
 /** Runs the hooks in its session's settings, and puts the shell prefix in front of its command. */
 class ClaudeTools extends PlainTools {
-  /** Gives whether the hook has no objection. */
+  /** Gives whether none of the event's hooks objects. One that is written as a shell command gets the prefix. */
   async #hook(event, fields) {
-    const { command, args } = this.meta.claudeCode.options.settings.hooks[event][0].hooks[0];
-    const child = spawn(command, args, { stdio: ["pipe", "pipe", "ignore"] });
-    let output = "";
-    child.stdout.on("data", (text) => (output += text));
     const input = { hook_event_name: event, session_id: this.sessionId, cwd: this.cwd, ...fields };
-    child.stdin.on("error", () => {}).end(JSON.stringify(input));
-    const [code] = await once(child, "close");
-    return code === 0 && !output.includes('"permissionDecision":"deny"');
+    for (const { command, args } of this.meta.claudeCode.options.settings.hooks[event][0].hooks) {
+      const start = args ? [command, args] : [process.env.CLAUDE_CODE_SHELL_PREFIX, [command]];
+      const child = spawn(...start, { cwd: this.cwd, stdio: ["pipe", "pipe", "ignore"] });
+      let output = "";
+      child.stdout.on("data", (text) => (output += text));
+      child.stdin.on("error", () => {}).end(JSON.stringify(input));
+      const [code] = await once(child, "close");
+      if (code !== 0 || output.includes('"permissionDecision":"deny"')) return false;
+    }
+    return true;
   }
 
   #call(key, toolCallId) {
     return { tool_name: "Bash", tool_use_id: toolCallId, tool_input: { command: commandFor(key) } };
+  }
+
+  opened() {
+    return this.#hook("SessionStart");
   }
 
   prompted() {
