@@ -120,7 +120,7 @@ export function endWait({ turn, now }: Draft): void {
 }
 
 export function grant(draft: Draft, { unattributed, ...request }: Request, always: boolean): void {
-  const { turn, now, linkOpen } = draft;
+  const { turn, linkOpen } = draft;
   if (always) stopsAsking(draft, `"${request.title}" was allowed for always`);
   // A caller's grant reaches the agent whatever we say, so the guard must know of it even after our timeout.
   if (isClosing(turn) && !(turn.rules.interactive && linkOpen)) return;
@@ -131,8 +131,14 @@ export function grant(draft: Draft, { unattributed, ...request }: Request, alway
   }
   track(draft, request, "granted");
   turn.grants++;
-  if (turn.phase === "settling") turn.phaseAt = now;
+  waitAnew(draft);
   save(draft, unlessCancelled({ ...request, status: "granted", ...(always && { always }) }));
+}
+
+/** Work that begins after the turn's end gets a whole wait of its own, for as long as the turn has time left. */
+function waitAnew({ turn, now }: Draft): void {
+  const hasTimeLeft = turn.rules.turnMs === null || now < turn.startedAt + turn.rules.turnMs;
+  if (turn.phase === "settling" && hasTimeLeft) turn.phaseAt = now;
 }
 
 export function deny(draft: Draft, request: Request, unwanted: string | null): void {
@@ -214,6 +220,9 @@ export function act(draft: Draft, asked: Request): void {
   turn.started = [...turn.started.filter(({ id }) => id !== request.id), request];
   turn.worked = true;
   turn.mayRunCommands = turn.rules.seesCommands;
+  // Without an open call the turn could go quiet while this is being saved, and the action would then be refused.
+  if (turn.phase === "settling") track(draft, request, "granted");
+  waitAnew(draft);
   save(draft, unlessCancelled({ ...request, status: "in_progress" }));
   draft.effects.push({ type: "reply", answer: RUN });
 }
@@ -227,9 +236,18 @@ export function takeResult(draft: Draft, result: ActionResult): void {
   if (result.status !== "not-run")
     turn.repeats = afterWork(turn.guarded, turn.repeats, request.likeness?.exact ?? "");
   // Our own cancel or stop makes a command fail midway, which is no result.
-  const wasStopped = result.status === "failed" && (turn.phase === "cancelling" || draft.inputClosed);
+  const wasStopped = result.status === "failed" && (wasCutShort(turn) || draft.inputClosed);
+  if (wasStopped) track(draft, request, "ended");
+  else if (turn.phase === "settling" && turn.calls.some(({ id }) => id === request.id))
+    track(draft, request, null);
   const line = resultLine(request, result);
   save(draft, (change) => journalled(change, wasStopped ? { ...line, status: "in_progress" } : line));
+}
+
+/** An agent may confirm a cancel before the commands that it is stopping have ended. */
+function wasCutShort({ phase, failure, answer }: TurnState): boolean {
+  const isCancelled = answer?.type === "answered" && answer.stopReason === "cancelled";
+  return phase === "cancelling" || failure !== null || isCancelled;
 }
 
 export function takeWitness(draft: Draft, { live, reason, covered }: Omit<WitnessReport, "sessionId">): void {

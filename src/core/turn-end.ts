@@ -59,7 +59,9 @@ export function takeAnswer(draft: Draft, answer: Answer): void {
   }
   if (turn.phase !== "open") {
     // Some agents answer a cancel with `end_turn`. A replay may show results from before the cancel.
-    const hasOpenCall = turn.calls.some(({ status }) => status !== "ended" || !rules.rejoins);
+    const hasOpenCall =
+      turn.calls.some(({ status }) => status !== "ended" || !rules.rejoins) ||
+      awaitedActions(turn).length > 0;
     if (turn.phase === "cancelling" && (hasOpenCall || !turn.worked)) turn.answer = CANCELLED;
     else if (turn.phase === "quiet" && hasOpenCall) turn.spoiled ??= turn.failure;
     finish(draft);
@@ -94,9 +96,14 @@ function liveCalls({ calls }: TurnState): OpenCall[] {
   );
 }
 
+/** The actions whose results the agent has promised, and not yet given. */
+export function awaitedActions({ rules, started }: TurnState): TurnState["started"] {
+  return rules.givesResults ? started : [];
+}
+
 /** What the agent itself still has under way. */
 export function openWork(turn: TurnState): string[] {
-  const calls = [...liveCalls(turn), ...(turn.rules.givesResults ? turn.started : [])];
+  const calls = [...liveCalls(turn), ...awaitedActions(turn)];
   return [...new Set(calls.map(({ title }) => title)), ...turn.background];
 }
 

@@ -5,7 +5,7 @@ import { withConversation } from "./change.js";
 import { doubtAbout, type ToolCall } from "./journal.js";
 import type { Attempt, Change, PromptState } from "./model.js";
 import type { ProcessState } from "./process-state.js";
-import { openWork } from "./turn-end.js";
+import { awaitedActions, openWork } from "./turn-end.js";
 import type { TurnState } from "./turn-state.js";
 import { isSafe } from "./verdicts.js";
 
@@ -46,7 +46,8 @@ export function closureOf(facts: EndFacts): Closure {
     return rejoining === "stopped" || !answer.mayGoOn ? "stopped" : "unknown";
 
   const isEnd = answer.type === "answered" && answer.stopReason === "end_turn";
-  const hasOpenWork = isEnd ? openWork(turn).length > 0 : turn.calls.length + turn.background.length > 0;
+  const open = isEnd ? openWork(turn) : [...turn.calls, ...awaitedActions(turn), ...turn.background];
+  const hasOpenWork = open.length > 0;
   // A caller who is present sees the answer, and would not thank us for a restart after every error.
   if (turn.rules.interactive && !(answer.type === "failed" && facts.goesOnUnasked && canReopen))
     return answer.type === "failed" && hasOpenWork ? "unknown" : "stopped";

@@ -192,6 +192,9 @@ function hear(draft: Draft, isActive: boolean): void {
 
 function takeText(draft: Draft, edit: TextEdit): void {
   const { turn, now } = draft;
+  const hasEnded = turn.phase === "quiet" && turn.answer?.type === "answered";
+  // What an agent says about being stopped is no part of its answer.
+  if (hasEnded && draft.inputClosed) return;
   const text = edited(turn.text, edit);
   if (text.length <= MAX_TEXT) {
     turn.text = text;
@@ -200,7 +203,8 @@ function takeText(draft: Draft, edit: TextEdit): void {
     spoil(draft, { cause: "too-large", detail: `the answer was longer than ${MAX_TEXT} characters` });
   }
   turn.checkpointAt ??= now + CHECKPOINT_MS;
-  if (edit.type === "reset" || !/\S/.test(edit.text)) return;
+  // The end has been judged by now, and a late word must not turn it into a normal one.
+  if (hasEnded || edit.type === "reset" || !/\S/.test(edit.text)) return;
   turn.worked = true;
   turn.barred = null;
   if (turn.calls.some(({ isPassed }) => !isPassed))

@@ -20,6 +20,7 @@ export const tool = (status, id = "t", kind = "execute") => ({
 export function liveTurn(rules = {}, current = sending(), toolCalls = []) {
   const self = {
     now: 0,
+    inputClosed: false,
     state: newTurn({ ...RULES, ...rules }, 0),
     stored: begin(current),
     ending: () => endingOf(self.state),
@@ -27,7 +28,8 @@ export function liveTurn(rules = {}, current = sending(), toolCalls = []) {
     take(...inputs) {
       let last = null;
       for (const input of inputs) {
-        last = step(self.state, input, { now: self.now, linkOpen: true, inputClosed: false, isNews: true });
+        const { now, inputClosed } = self;
+        last = step(self.state, input, { now, linkOpen: true, inputClosed, isNews: true });
         self.state = last.turn;
         self.stored = last.save.reduce((change, part) => part(change), self.stored);
       }
