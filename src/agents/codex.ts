@@ -22,6 +22,8 @@ const PASSIVE = new Set([
   ],
 ]);
 
+/** What the model is told of a call that never started. No hook follows it, and ACP does not show it. */
+const REFUSED = /^(?:exec_command failed\b.*\bRejected\(|apply_patch verification failed)/s;
 const LOG_TAIL_BYTES = 256 * 1024;
 
 function commandLine({ hook }: Kit, mode: string): string {
@@ -97,8 +99,9 @@ function reportInLog(path: string, callId: string): Report | null {
   const line = tail
     .toString()
     .split("\n")
-    .findLast((each) => each.includes(callId) && each.includes('"function_call_output"'));
+    .findLast((each) => each.includes(callId) && each.includes('_call_output"'));
   const { call_id: id, output: text } = fields(fields(JSON.parse(line ?? "{}")).payload);
+  if (id === callId && REFUSED.test(textOf(text))) return { failed: true, output: textOf(text) };
   const [, code, output = ""] =
     /^(?:.+\n){0,3}Process exited with code (-?\d+)\n(?:.+\n)?Output:\n([\s\S]*)/.exec(textOf(text)) ?? [];
   return id !== callId || code === undefined
@@ -140,14 +143,15 @@ export const codex: Profile = {
       const { hook_event_name: name, tool_name: tool, tool_response: response } = event;
       if (name === "UserPromptSubmit")
         return { type: "prompt", sessionId: ids.sessionId, subAgent: event.agent_id as string | undefined };
+      const lookUp = (): Report | null => reportInLog(String(event.transcript_path), ids.toolCallId);
       if (name === "PreToolUse")
-        return { type: "before", ...ids, use: useOf(String(tool), event.tool_input, String(event.cwd)) };
-      if (tool === "Bash")
         return {
-          type: "ended",
+          type: "before",
           ...ids,
-          lookUp: () => reportInLog(String(event.transcript_path), ids.toolCallId),
+          use: useOf(String(tool), event.tool_input, String(event.cwd)),
+          lookUp,
         };
+      if (tool === "Bash") return { type: "ended", ...ids, lookUp };
       const report = { failed: fields(response).isError === true, output: textOf(response) };
       return { type: "after", ...ids, report };
     },

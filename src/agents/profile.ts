@@ -93,7 +93,12 @@ type SessionNews =
   /** A sub-agent may give its own id, by which its shell then names the session. */
   | { readonly type: "prompt"; readonly subAgent?: string | undefined }
   /** `use` is null for a tool that is no action: it reads, keeps a to-do list, or starts a sub-agent. */
-  | { readonly type: "before"; readonly toolCallId: string; readonly use: ToolUse | null }
+  | {
+      readonly type: "before";
+      readonly toolCallId: string;
+      readonly use: ToolUse | null;
+      readonly lookUp?: () => Report | null;
+    }
   | { readonly type: "after"; readonly toolCallId: string; readonly report: Report }
   /** A command is over, and the agent will soon have written down how it ended. */
   | { readonly type: "ended"; readonly toolCallId: string; lookUp(): Report | null }

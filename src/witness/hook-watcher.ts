@@ -11,7 +11,7 @@ import { OUTPUT_BYTES } from "./spool.js";
 import { isHarmless, type McpStart, type ShellStart, UNKEPT, type Watcher } from "./watcher.js";
 
 /** The pauses before each look at the agent's log. */
-const LOOK_UP_MS = [20, 50, 200, 1000, 5000];
+const LOOK_UP_MS = [20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000];
 
 /** What each side has shown of a tool call. One that ends over ACP with no hook shows that the hooks are off. */
 interface Sighting {
@@ -97,7 +97,9 @@ export class HookWatcher implements Watcher {
       }
       case "ended": {
         const call = session.turn.calls.get(event.toolCallId);
-        if (call !== undefined) void this.#lookUp(call, event.lookUp);
+        if (call === undefined) return "";
+        call.reported = true;
+        void this.#lookUp(call, event.lookUp);
         return "";
       }
       case "before": {
@@ -107,6 +109,7 @@ export class HookWatcher implements Watcher {
         if (event.use === null) return "";
         const call = this.calls.begin(session, event.toolCallId, event.use);
         const refusal = await this.calls.release(call, { gated: this.#mustPassShell(session, event.use) });
+        if (refusal === null && event.lookUp) void this.#lookUp(call, event.lookUp);
         return refusal === null ? "" : this.hooks.refusal(refusal);
       }
     }
@@ -136,10 +139,10 @@ export class HookWatcher implements Watcher {
   }
 
   async #lookUp(call: Call, lookUp: () => Report | null): Promise<void> {
-    call.reported = true;
     for (const ms of LOOK_UP_MS) {
       await sleep(ms, undefined, { ref: false });
-      if (call.record.outcome !== undefined || call.record.keeper !== undefined) return;
+      if (!this.client.agentIsWell || call.record.outcome !== undefined || call.record.keeper !== undefined)
+        return;
       const report = attempt(lookUp);
       if (report) return this.calls.report(call, report);
     }
