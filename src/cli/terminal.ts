@@ -13,7 +13,8 @@ export function colorsFor(stream: NodeJS.WriteStream): Colors {
 }
 
 const STDOUT = 1;
-const stdoutIsFile = fstatSync(STDOUT).isFile();
+// After a plain stat of a pipe, Node resolves no symlink in its next import, which breaks an install by pnpm.
+const stdoutIsFile = fstatSync(STDOUT, { bigint: true }).isFile();
 
 /** A failure is an `error` event of `process.stdout`. */
 export function writeStdout(text: string): void {

@@ -4,15 +4,8 @@
 export const ACTION = "_acp-retry/action";
 export const ACTION_RESULT = "_acp-retry/action_result";
 export const WITNESS = "_acp-retry/witness";
+/** A notification that the turn is silent because the agent will ask its model again `at` a time, in epoch ms. */
 export const MODEL_RETRY = "_acp-retry/model_retry";
-
-/** What an agent adds to its `_meta["acp-retry"]` capability. */
-export interface ActionsCapability {
-  /** It asks before each side effect. */
-  readonly actions?: boolean;
-  /** It asks through hooks that can be silently off, so it is trusted only in a turn for which it says `live`. */
-  readonly provesActions?: boolean;
-}
 
 /** The request `_acp-retry/action`, which comes before the side effect. */
 export interface ActionRequest {
@@ -50,14 +43,6 @@ export interface WitnessReport {
   readonly reason?: string;
   /** A tool call that cannot act except through action requests, and so needs no record of its own. */
   readonly covered?: string;
-}
-
-/** The notification `_acp-retry/model_retry`: the turn is silent because the agent waits to ask its model again. */
-export interface ModelRetry {
-  readonly sessionId: string;
-  /** When it will, in epoch ms. */
-  readonly at: number;
-  readonly message: string;
 }
 
 /** What the keepers of a dead agent recorded for one session. A keeper runs a command, and outlives the agent. */

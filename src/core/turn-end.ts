@@ -34,7 +34,7 @@ export function isErrorLine(message: string): boolean {
 }
 
 /** How long to wait for another chunk after a turn of this length. */
-export function lateTextMs(turnMs: number): number {
+function lateTextMs(turnMs: number): number {
   return Math.min(Math.max((turnMs - INSTANT_MS) / 3, 0), LATE_TEXT_MS);
 }
 

@@ -68,10 +68,10 @@ describe("errors prove nothing", { concurrency: 3 }, () => {
 
   it("case 12: holds a turn that reports a failure as text, and one that is empty", async (t) => {
     const r = rig(t, { text: [["say:API error 500"]], empty: [["usage"]] });
-    const { text, empty, code, stderr } = await r.run(prompts("text", "empty"));
+    const { text, empty, code } = await r.run(prompts("text", "empty"));
     assertHas(text, { state: "interrupted", cause: "agent-error", text: "API error 500" });
     assertHas(empty, { state: "interrupted", cause: "agent-error", text: null });
-    assert.match(stderr, /the agent ended the turn with no output/);
+    assert.match((await r.cli("show", "empty")).stdout, /the agent ended the turn with no output/);
     assert.equal(code, 6);
     assert.deepEqual(r.sent(), ["text", "empty"]);
   });

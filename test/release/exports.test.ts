@@ -18,7 +18,7 @@ const entries = Object.values(JSON.parse(read("package.json")).exports).map(({ d
 it("every export of the source is used by another file, or is in an entry", () => {
   const words = files.map(({ code }) => new Set(code.match(/[\w$]+/g)));
   const exported = files.flatMap(({ path, code }, at) =>
-    path.startsWith("src") && !entries.includes(path) && path !== SCHEMAS
+    path.startsWith("src") && path.endsWith(".ts") && !entries.includes(path) && path !== SCHEMAS
       ? [
           ...code.matchAll(
             /^export (?:async )?(?:abstract )?(const|function\*?|class|interface|type) (\w+)/gm,

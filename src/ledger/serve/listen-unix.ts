@@ -61,7 +61,8 @@ async function bind(server: Server, path: string): Promise<void> {
 }
 
 async function removeIfDead(path: string): Promise<void> {
-  if (!lstatSync(path).isSocket()) throw new AcpRetryError("bad-input", `${path} exists, and is no socket`);
+  if (!lstatSync(path, { bigint: true }).isSocket())
+    throw new AcpRetryError("bad-input", `${path} exists, and is no socket`);
   const live = await connectTo(path).catch((error) =>
     errnoOf(error) === "ECONNREFUSED" ? null : Promise.reject(error),
   );
