@@ -99,7 +99,8 @@ export function lastWords(
 ): TranscriptEntry[] {
   const from = attempts.at(-1)?.transcribed?.answer ?? 0;
   if (answer === null || answer.length <= from) return [];
-  const at = new Date(settledAt ?? updatedAt).toISOString();
+  const time = settledAt ?? updatedAt;
+  const at = new Date(time).toISOString();
   return [{ type: "message", from, text: answer.slice(from), attempt: attempts.length, at }];
 }
 
