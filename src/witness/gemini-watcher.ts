@@ -17,6 +17,7 @@ import { attempt } from "./call-record.js";
 import type { Call, Calls, Session, Turn } from "./calls.js";
 import { changeOf, isInside, realPathInside, replaceFile } from "./file-writes.js";
 import type { Sessions } from "./sessions.js";
+import { readIfThere } from "./spool.js";
 import { type McpStart, type Objection, type ShellStart, UNKEPT, type Watcher } from "./watcher.js";
 
 const ASKING_MODES = ["default", "plan"];
@@ -201,13 +202,16 @@ export class GeminiWatcher implements Watcher {
     const call = isAnnounced ? announced : this.calls.begin(session, id, changeOf(path, content));
     const refusal = await this.calls.release(call);
     if (refusal !== null) throw new Error(refusal);
+    // A file that a follow-up writes again looks like a new edit. As new work, it would release the guarded calls.
+    const changesNothing = attempt(() => readIfThere(real)) === content;
     try {
       await (forward === null ? replaceFile(real, content) : forward());
     } catch (error) {
       this.calls.report(call, { failed: true, output: messageOf(error) });
       throw error;
     }
-    this.calls.report(call, { failed: false, output: "" });
+    if (changesNothing) this.calls.withdraw(call);
+    else this.calls.report(call, { failed: false, output: "" });
   }
 
   /** Null for a sub-agent's call, which ACP does not show. */
