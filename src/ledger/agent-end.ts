@@ -34,6 +34,8 @@ export interface SessionView {
   /** On v2, whether it has foreground work, and what it has in the background. */
   busy: boolean;
   background: readonly string[];
+  /** The params of its last list of slash commands. */
+  commandList: unknown;
   /** Loads and resumes that the agent has yet to answer. */
   readonly openLoads: Set<Message>;
   /** Until this monotonic time, the replay of its last load may go on. Some agents replay after their response. */
@@ -113,6 +115,7 @@ export class AgentEnd {
       unkeyedPrompts: 0,
       busy: false,
       background: [],
+      commandList: null,
       openLoads: new Set(),
       replaysUntil: 0,
     };
@@ -148,6 +151,7 @@ export class AgentEnd {
     if (view !== undefined) {
       view.busy = isBusyAfter(update, view.busy);
       if (update.sessionUpdate === "state_update") view.background = backgroundIn(update) ?? view.background;
+      if (update.sessionUpdate === "available_commands_update") view.commandList = params;
       if (this.mayReplayLate(view) && roleOf(String(update.sessionUpdate)) !== null) this.expectReplay(view);
     }
     const child = update.sessionUpdate === "subagent_update" ? sessionIdIn(update) : undefined;

@@ -82,6 +82,9 @@ export function answerReopen(agent: AgentEnd, client: ClientEnd, params: unknown
   const view = agent.find(params);
   if (view?.opened && isAttach(params)) {
     view.client = client;
+    // An agent lists these at each load. Without them, a command that works in silence looks like a failed turn.
+    if (view.commandList !== null)
+      client.send({ jsonrpc: "2.0", method: "session/update", params: view.commandList });
     return { result: withMeta(view.opened, { attached: true }) };
   }
   // Its replay could not be told from the turn's own output.

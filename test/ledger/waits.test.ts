@@ -61,6 +61,7 @@ async function stage(t) {
       const update = { sessionUpdate: "agent_message_chunk", content: { type: "text", text } };
       gateway.fromAgent({ method: "session/update", params: { sessionId: "s", update } });
     },
+    update: (update) => gateway.fromAgent({ method: "session/update", params: { sessionId: "s", update } }),
     connect() {
       const seen = [];
       const end = new ClientEnd(
@@ -73,6 +74,7 @@ async function stage(t) {
       return {
         asks: () => seen.filter(({ method }) => method === "session/request_permission").length,
         leave: () => end.leave(),
+        updates: () => seen.flatMap(({ params }) => params?.update ?? []),
         text: () => seen.map(({ params }) => params?.update?.content.text ?? "").join(""),
         async request(method, params) {
           const id = ++lastId;
@@ -114,6 +116,15 @@ for (const [method, params] of [
     assert.deepEqual([loader.text(), s.client.text()], ["old history", ""]);
   });
 }
+
+test("a client that attaches is told the session's slash commands", async (t) => {
+  const s = await withSession(t);
+  const listing = { sessionUpdate: "available_commands_update", availableCommands: [{ name: "compact" }] };
+  s.update(listing);
+  const next = s.connect();
+  await next.request("session/load", { sessionId: "s", ...meta({ attach: true }) });
+  assert.deepEqual(next.updates(), [listing]);
+});
 
 test("a load that is never answered keeps no other client waiting for good", async (t) => {
   const s = await withSession(t);
