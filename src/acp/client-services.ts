@@ -178,7 +178,8 @@ export async function answerAtBoundary(
     if (turn === undefined) return NO_TURN;
     const request = parse(schemas.actionRequest, params);
     turn.listener.report(detailsOf(request.toolCallId, { rawInput: request.input }));
-    return turn.listener.act(actionAtBoundary(request), request);
+    // A turn that has ended would otherwise go quiet while the rules are being asked about the action.
+    return turn.listener.owing(turn.listener.act(actionAtBoundary(request), request));
   }
   await turn?.listener.witnessed(parse(schemas.witnessReport, params));
   return {};

@@ -163,7 +163,7 @@ export class LiveTurn {
   private takeOutput(update: Update, raw: Fields): void {
     const { sessionUpdate: type, content, messageId } = update;
     const text = type.startsWith("agent_message") ? textOf(content) : "";
-    if (text === "" && showsWork(update)) this.listener.report({ type: "worked" });
+    if (text === "" && showsWork(update, raw)) this.listener.report({ type: "worked" });
     if (type === "agent_message_chunk" && text !== "" && !isAside(raw, text))
       this.listener.report({ type: "text", edit: { type: "append", text, messageId } });
     else if (type === "agent_message" && raw.content !== undefined)
@@ -181,9 +181,7 @@ export class LiveTurn {
   /** A slash command may do its work without a word. */
   private get isListedCommand(): boolean {
     const name = /^\s*\/(\S+)/.exec(this.outgoing.content[0]?.text ?? "")?.[1];
-    return (
-      name !== undefined && this.setting.session.commands.some((listed) => listed.replace(/^\//, "") === name)
-    );
+    return name !== undefined && this.setting.session.commands.has(name);
   }
 
   reply(reply: Reply): void {

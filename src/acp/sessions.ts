@@ -20,8 +20,8 @@ export interface OpenSession {
   /** On v2, whether it has foreground work, and what it has in the background. */
   busy: boolean;
   background: readonly string[];
-  /** The slash commands that the agent has listed. */
-  commands: readonly string[];
+  /** The slash commands that the agent has listed, in this session or another. */
+  readonly commands: ReadonlySet<string>;
 }
 
 /** The sessions of one connection. It takes each of the agent's messages to the one that it is about. */
@@ -35,6 +35,8 @@ export class Sessions {
   private readonly past = new Map<string, LateListener | undefined>();
   /** By tool call, the turns that have been charged with a request which is only one's. */
   private readonly shared = new Map<string, readonly LiveTurn[]>();
+  /** A session's list can come before we know its id, with the response that opens it or ahead of that. */
+  private readonly commands = new Set<string>();
 
   constructor(private readonly lateTurn: (sessionId: string, listener: TurnListener) => LiveTurn) {}
 
@@ -55,7 +57,7 @@ export class Sessions {
       turn: null,
       busy: false,
       background: [],
-      commands: [],
+      commands: this.commands,
     };
     this.open.set(id, session);
     this.parents.delete(id);
@@ -105,8 +107,10 @@ export class Sessions {
     const session = this.find(sessionId);
     if (type === "agent_message_chunk" && !session?.turn && !session?.replay && !this.past.has(sessionId))
       this.hasSpokenUnasked = true;
-    if (session === undefined) return;
     const raw = fieldsOf(fieldsOf(params).update);
+    if (type === "available_commands_update")
+      for (const name of commandsIn(raw.availableCommands)) this.commands.add(name);
+    if (session === undefined) return;
     const isOwn = !this.parents.has(sessionId);
     const child = type === "subagent_update" ? sessionIdIn(raw) : undefined;
     if (child !== undefined && !this.open.has(child))
@@ -115,7 +119,6 @@ export class Sessions {
       session.busy = isBusyAfter(raw, session.busy);
       session.background = backgroundIn(raw) ?? session.background;
     }
-    if (isOwn && type === "available_commands_update") session.commands = commandsIn(raw.availableCommands);
     if (session.replay !== null) {
       if (isOwn) session.replay.take(update);
       return;
@@ -170,5 +173,5 @@ export class Sessions {
 
 function commandsIn(listed: unknown): string[] {
   const names = Array.isArray(listed) ? listed.map((command) => fieldsOf(command).name) : [];
-  return names.filter((name) => typeof name === "string");
+  return names.filter((name) => typeof name === "string").map((name) => name.replace(/^\//, ""));
 }

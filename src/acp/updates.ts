@@ -1,4 +1,5 @@
 // What each kind of session update says about a turn, in v1 and v2.
+import type { Fields } from "../core/fields.js";
 import type { Chunk } from "../core/replay.js";
 import type { Update } from "./schemas.js";
 
@@ -25,8 +26,9 @@ export function isActivity(type: unknown): boolean {
   return ACTIVITY.has(type);
 }
 
-/** Thinking is activity, but a turn of thoughts alone has done nothing. */
-export function showsWork({ sessionUpdate: type, content }: Update): boolean {
+/** Thinking is activity, but a turn of thoughts alone has done nothing. Nor has one that only clears its plan. */
+export function showsWork({ sessionUpdate: type, content }: Update, { entries }: Fields): boolean {
+  if (type === "plan") return Array.isArray(entries) && entries.length > 0;
   if (!type.startsWith("agent_message")) return ACTIVITY.has(type) && !type.startsWith("agent_thought");
   return [content ?? []].flat().some(({ type, text }) => type !== "text" || /\S/.test(text ?? ""));
 }

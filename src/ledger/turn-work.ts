@@ -77,7 +77,7 @@ export class TurnWork {
       const work = (backgroundIn(raw) ?? []).filter((name) => !this.olderWork.includes(name));
       if (this.isSettling && isBusyAfter(raw, false)) work.push("work that the agent began after the turn");
       this.take({ type: "background", work });
-    } else if (isOwn && showsWork(update)) {
+    } else if (isOwn && showsWork(update, raw)) {
       this.take(type.startsWith("agent_message") ? SPOKE : { type: "worked" });
     }
   }

@@ -33,6 +33,19 @@ describe("the end of a turn", { concurrency: 4 }, () => {
     assert.deepEqual([records["/compact now"].state, records["/other"].state], ["completed", "interrupted"]);
   });
 
+  it("knows a slash command that was listed ahead of the session's id", async (t) => {
+    const earlyUpdate = { sessionUpdate: "available_commands_update", availableCommands: [{ name: "init" }] };
+    const r = rig(t, { earlyUpdate, turn: [] });
+    assertHas((await deliver(await r.open(), prompts("/init")))["/init"], { state: "completed" });
+  });
+
+  it("does not take an empty plan for work", async (t) => {
+    const plan = (...entries) => [[update("plan", { entries })]];
+    const r = rig(t, { empty: plan(), full: plan({ content: "Ship", priority: "high", status: "pending" }) });
+    const { empty, full } = await deliver(await r.open(), prompts("empty", "full"));
+    assert.deepEqual([empty.state, full.state], ["interrupted", "completed"]);
+  });
+
   it("tells a retry that gave up from one that worked, and a reported error from none", async (t) => {
     const r = rig(t, {
       worked: [["say:12", RETRY, anew("1250"), "usage"]],
@@ -88,6 +101,18 @@ describe("the end of a turn", { concurrency: 4 }, () => {
     assertHas((await settled).b1, { state: "completed", denied: 0 });
     assertHas(await outbox.settled("a1"), { state: "completed", denied: 1 });
   });
+
+  for (const [name, rules] of Object.entries({ "no rules": {}, rules: { ask: ["git push*"] } }))
+    it(`lets an action run that comes after its turn, with ${name}`, async (t) => {
+      const r = rig(t, { actions: true, a1: [["say", "after:completed:action:./ship"]] });
+      const outbox = await r.open({ ...ALL, ...rules });
+      await outbox.send(prompts("a1")[0]);
+      await outbox.settled("a1");
+      r.mark("completed");
+      await until("the ruling", () => r.books.lines("rulings").length === 1);
+      assert.deepEqual(r.books.lines("rulings"), [{ command: "./ship", run: true }]);
+      await outbox.close({ timeout: 0 });
+    });
 
   it("grants a sub-agent's request, and an always where nothing else is offered", async (t) => {
     const only = { options: [option("allow_always"), option("reject_once")] };

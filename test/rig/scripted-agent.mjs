@@ -93,6 +93,7 @@ const methods = {
     const session = openSession(randomUUID());
     const banner = { sessionUpdate: "agent_message_chunk", content: { type: "text", text: script().banner } };
     if (script().banner) setImmediate(session.update, banner);
+    if (script().earlyUpdate) session.update(script().earlyUpdate);
     if (!script().savesSessionLate) books.add(session.sessionId, { role: "none" });
     return { sessionId: session.sessionId, ...stateOf(session) };
   },
