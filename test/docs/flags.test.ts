@@ -3,8 +3,8 @@ import { it } from "node:test";
 import { buildProgram } from "../../src/cli/program.js";
 import { MANUAL, read } from "./pages.js";
 
-/** Flags of agents and of npm, which the pages also name. */
-const OF_OTHERS = ["--acp", "--model", "--pure", "--ignore-scripts"];
+/** Flags of agents, npm and git, which the pages also name. */
+const OF_OTHERS = ["--acp", "--model", "--pure", "--ignore-scripts", "--force"];
 
 const { program } = await buildProgram([]);
 const manual = MANUAL.map(read).join("\n");

@@ -66,10 +66,13 @@ async function runLine(line, { books, start, run }) {
   // The project's own scripts are run by CI. The lines that install an agent and log in to it need the network.
   if (script !== undefined) assert.ok(SCRIPTS.includes(script), line);
   if (/^(npm|export) /.test(line)) return "";
-  if (!line.endsWith(" &")) return run(line, "", Number(/# exits (\d+)$/.exec(line)?.[1] ?? 0));
-  start(line.slice(0, -2));
+  if (!line.endsWith("# in another terminal"))
+    return run(line, "", Number(/# exits (\d+)$/.exec(line)?.[1] ?? 0));
+  start(line);
   const made = line.includes(" serve ") ? "agent.sock" : ".acp-retry/outbox.db";
   await until(made, () => existsSync(books.path(made)));
+  if (line.includes(" --ask "))
+    await until("the question", async () => (await run("acp-retry status")).includes("waiting for approval"));
   return "";
 }
 
