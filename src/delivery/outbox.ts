@@ -80,7 +80,7 @@ export interface OutboxParts {
 export class Outbox {
   /** Why there is no worker, if there is none and none is coming. */
   stopped: WorkerEnd | null = null;
-  private readonly store: Store;
+  readonly store: Store;
   private readonly waiters: Waiters;
   private readonly watches: Updates;
   private stopGauges: () => void = () => {};

@@ -8,6 +8,7 @@ import { phaseOf, type State } from "../core/states.js";
 import type { TranscriptEntry } from "../core/transcript.js";
 import type { Failure } from "../core/verdicts.js";
 import { Batch } from "./batch.js";
+import { type Browsing, browseRows } from "./browse.js";
 import type { Identity } from "./identity.js";
 import { firstOf } from "./rows.js";
 import {
@@ -264,6 +265,7 @@ export class MemoryStore implements Store {
       if (prompt.position <= after || (conversationId ?? prompt.conversationId) !== prompt.conversationId)
         continue;
       if (states?.includes(prompt.state) === false) continue;
+      if (query.positions?.includes(prompt.position) === false) continue;
       const { head, conversation } = this.conversationOf(prompt);
       if (only === "asking" && !isAsking(prompt)) continue;
       if (only === "heads" && head?.position !== prompt.position) continue;
@@ -309,6 +311,12 @@ export class MemoryStore implements Store {
       cost = withCost(cost, prompt.cost);
     }
     return { waitingSince, cost };
+  }
+
+  browse(): Browsing {
+    return browseRows(() =>
+      this.prompts.map((row) => ({ ...this.stored(row, { contents: true }), timeline: row.timeline })),
+    );
   }
 
   async content(position: number): Promise<Block[] | null> {

@@ -7,6 +7,7 @@ import type { PromptView } from "../core/record.js";
 import type { Cost } from "../core/spending.js";
 import type { State } from "../core/states.js";
 import type { TranscriptEntry } from "../core/transcript.js";
+import type { Browsing } from "./browse.js";
 import type { Identity } from "./identity.js";
 
 /** The keys that a batch stored for the first time, and those whose unsent prompts it replaced. */
@@ -18,6 +19,7 @@ export interface Added {
 /** Each field narrows the result, which is in the order stored. */
 export interface Query {
   readonly keys?: readonly string[];
+  readonly positions?: readonly number[];
   readonly conversationId?: string;
   readonly states?: readonly State[] | null;
   /**
@@ -160,6 +162,7 @@ export interface Store {
   list(query: Query, limit: number): Promise<StoredPrompt[]>;
   count(): Promise<Partial<Record<State, number>>>;
   totals(now: number): Promise<Totals>;
+  browse(): Browsing;
   /** These four go by a prompt's position. */
   content(position: number): Promise<Block[] | null>;
   text(position: number): Promise<string | null>;

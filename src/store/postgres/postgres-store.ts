@@ -2,6 +2,7 @@ import AsyncLock from "async-lock";
 import type { Submission } from "../../core/admission.js";
 import type { Block, Decision, TimelineEvent } from "../../core/model.js";
 import type { State } from "../../core/states.js";
+import type { Browsing } from "../browse.js";
 import type { Identity, StoreContext } from "../identity.js";
 import { contentFrom, timelineFrom, transcriptFrom } from "../rows.js";
 import { appendFor, evicted, settingsOnJoin, unknownKey } from "../rules.js";
@@ -21,6 +22,7 @@ import type {
   WorkerProcess,
   WorkerRow,
 } from "../store.js";
+import { browseSchema } from "./browse.js";
 import type { Database } from "./database.js";
 import { addPrompts, place } from "./intake.js";
 import { OUTBOX_SCHEMA } from "./migrations.js";
@@ -170,6 +172,10 @@ export class PostgresStore implements Store {
       "SELECT sum(cost) AS amount, currency FROM @.prompts WHERE cost IS NOT NULL GROUP BY 2 ORDER BY 2",
     );
     return { waitingSince: oldest?.since ?? null, cost };
+  }
+
+  browse(): Browsing {
+    return browseSchema(this.db.read);
   }
 
   async content(position: number): Promise<Block[] | null> {

@@ -23,12 +23,13 @@ export function rankOf({ state }: Prompt): number | null {
 }
 
 export async function listPrompts(sql: Sql, query: Query, limit: number): Promise<StoredPrompt[]> {
-  const { keys, conversationId, states, only, after = 0, texts, contents } = query;
+  const { keys, positions, conversationId, states, only, after = 0, texts, contents } = query;
   const values: unknown[] = [];
   const given = (value: unknown): string => `$${values.push(value)}`;
   const conditions = [
     `p.position > ${given(after)}`,
     keys && `p.key = ANY(${given(keys.map((key) => digest(key)))})`,
+    positions && `p.position = ANY(${given(positions)})`,
     conversationId !== undefined && `c.id = ${given(digest(conversationId))}`,
     states && `p.state IN ${sqlList(states)}`,
     only === "heads" && "p.position = c.head",

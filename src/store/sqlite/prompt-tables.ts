@@ -186,12 +186,13 @@ export class PromptTables {
   }
 
   list(
-    { keys, conversationId, states, only, after = 0, texts, contents }: Query,
+    { keys, positions, conversationId, states, only, after = 0, texts, contents }: Query,
     limit: number,
   ): StoredPrompt[] {
     const conditions = [
       // The plus keeps the planner from walking through all positions for the sake of their order.
       keys ? "p.key IN (SELECT value FROM json_each(:keys)) AND +p.position > :after" : "p.position > :after",
+      positions && "p.position IN (SELECT value FROM json_each(:positions))",
       conversationId !== undefined && "p.conversation_id = :conversationId",
       states && `p.state IN ${sqlList(states)}`,
       // Word for word the condition of an index.
@@ -210,7 +211,7 @@ export class PromptTables {
         ${texts ? "(SELECT sum(octet_length(piece)) FROM texts WHERE position = p.position)" : "NULL"} AS text_bytes
       FROM prompts p CROSS JOIN conversations c ON c.id = p.conversation_id
       WHERE ${conditions.filter(Boolean).join(" AND ")} ORDER BY ${keys ? "+" : ""}p.position LIMIT +:limit`);
-    const rows = statement.all({ keys: JSON.stringify(keys ?? []), conversationId, after, limit });
+    const rows = statement.all({ keys: JSON.stringify(keys ?? []), positions: JSON.stringify(positions ?? []), conversationId, after, limit });
     return (rows as (ListedColumns & { position: number })[]).map((row) =>
       storedFrom(row, (row.text_bytes ?? Infinity) <= SHORT_BYTES ? this.text(row.position) : null),
     );

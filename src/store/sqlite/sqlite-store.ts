@@ -2,6 +2,7 @@ import type { Submission } from "../../core/admission.js";
 import { POLL_MS } from "../../core/limits.js";
 import type { Block, Decision, TimelineEvent } from "../../core/model.js";
 import type { State } from "../../core/states.js";
+import type { Browsing } from "../browse.js";
 import type { Identity, StoreContext } from "../identity.js";
 import {
   type Candidate,
@@ -31,6 +32,7 @@ import type {
   WorkerProcess,
   WorkerRow,
 } from "../store.js";
+import { browseFile } from "./browse.js";
 import { OUTBOX } from "./migrations.js";
 import { type Place, PromptTables, SHORT_CONTENT } from "./prompt-tables.js";
 import { SqliteFile } from "./sqlite-file.js";
@@ -195,6 +197,10 @@ export class SqliteStore implements Store {
         WHERE cost IS NOT NULL GROUP BY currency ORDER BY currency`);
       return { waitingSince, cost: cost.all() as Totals["cost"] };
     });
+  }
+
+  browse(): Browsing {
+    return browseFile(this.file);
   }
 
   content(position: number): Promise<Block[] | null> {
