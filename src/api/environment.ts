@@ -5,6 +5,7 @@ import { hidePasswords, isUrl } from "../store/postgres/address.js";
 import { DEFAULT_DB } from "./defaults.js";
 
 export const DB_VARIABLE = "ACP_RETRY_DB";
+export const UI_TOKEN_VARIABLE = "ACP_RETRY_UI_TOKEN";
 export const HEADERS_VARIABLE = "ACP_RETRY_A2A_HEADERS";
 
 /** The store to use when none is named. */
@@ -20,7 +21,7 @@ export function withPassword(db: string): string {
 
 /** Our own secrets, each set to undefined, which removes it from a child's environment. */
 export function withheldVariables(db: string | undefined): Record<string, undefined> {
-  const names = [DB_VARIABLE, TOKEN_VARIABLE, HEADERS_VARIABLE, ...postgresSecrets(db)];
+  const names = [DB_VARIABLE, TOKEN_VARIABLE, UI_TOKEN_VARIABLE, HEADERS_VARIABLE, ...postgresSecrets(db)];
   return Object.fromEntries(names.map((name) => [name, undefined]));
 }
 
@@ -32,7 +33,9 @@ function postgresSecrets(db: string | undefined): string[] {
 
 /** Hides the secret in a word of an agent's command line, such as `PGPASSWORD=…` after `env`. */
 export function withoutSecrets(word: string): string {
-  const name = ["PGPASSWORD", TOKEN_VARIABLE, HEADERS_VARIABLE].find((each) => word.startsWith(`${each}=`));
+  const name = ["PGPASSWORD", TOKEN_VARIABLE, UI_TOKEN_VARIABLE, HEADERS_VARIABLE].find((each) =>
+    word.startsWith(`${each}=`),
+  );
   return name === undefined ? hidePasswords(word) : `${name}=hidden`;
 }
 

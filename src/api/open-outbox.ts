@@ -5,6 +5,7 @@ import { check } from "../base/check.js";
 import { systemClock } from "../base/clock.js";
 import type { Reply, WaitingApproval } from "../core/approvals.js";
 import { parseDuration } from "../core/duration.js";
+import { AcpRetryError } from "../core/errors.js";
 import type { Meta, Resolution } from "../core/model.js";
 import { RESOLUTIONS } from "../core/orders.js";
 import { type PromptRecord, type PromptView, recordOf } from "../core/record.js";
@@ -162,7 +163,7 @@ export function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
       const { id = null, by = currentUser() } = check(answerOptions, options, "options");
       return recordOf(await outbox.answer(keyOf(key), id, verdict, by));
     });
-  return {
+  const outer: Outbox = {
     send: (input) =>
       outbox.serve(async () => {
         const entry = parseEntry(input, warn);
@@ -250,6 +251,18 @@ export function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
       await outbox.close(timeout === undefined ? undefined : timeout * 1_000);
     },
   };
+  inners.set(outer, outbox);
+  return outer;
+}
+
+const inners = new WeakMap<Outbox, InnerOutbox>();
+
+/** @internal */
+export function innerOf(outbox: Outbox): InnerOutbox {
+  const inner = inners.get(outbox);
+  if (inner === undefined)
+    throw new AcpRetryError("bad-input", "outbox: expected what `await openOutbox()` gives");
+  return inner;
 }
 
 async function recordsOf(views: AsyncIterable<PromptView>, limit?: number): Promise<PromptRecord[]> {

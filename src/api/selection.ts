@@ -50,7 +50,7 @@ export const listSchema: z.ZodType<ListOptions> = z.strictObject({
 /** Orders that are given at once, and so share a commit. */
 const ORDERS_AT_ONCE = 256;
 
-function causeOf(view: PromptView): Trouble | null {
+export function causeOf(view: PromptView): Trouble | null {
   return wasAllDenied(view.prompt) ? "all-denied" : (failureOf(view)?.cause ?? null);
 }
 
@@ -71,7 +71,7 @@ export async function* select(
   }
 }
 
-function startOf(since: Filter["since"]): number {
+export function startOf(since: Filter["since"]): number {
   if (typeof since !== "string") return since?.getTime() ?? Number.NEGATIVE_INFINITY;
   try {
     return parseTime(since) ?? Date.now() - parseDuration(since);

@@ -5,11 +5,13 @@ import { type Cost, type Usage, withCost, withUsage } from "../core/spending.js"
 import { phaseOf, type State } from "../core/states.js";
 import type { Arrival, Outbox } from "../delivery/outbox.js";
 import { ApprovalPrompter } from "./approvals.js";
+import type { Served } from "../ui/listen.js";
 import { describeGroups } from "./attention.js";
 import { EXIT, exitCodeOf, worstOf } from "./exit-codes.js";
 import { explainObstacle, explainPause } from "./explain.js";
 import type { DeliveryFlags } from "./flags.js";
 import { optionsFrom } from "./outbox-from-flags.js";
+import { openPage, type PageFlags } from "./page.js";
 import { Progress } from "./progress.js";
 import { describeCounts, describeSpending, printResult } from "./results.js";
 import { printSheet } from "./sheet.js";
@@ -37,19 +39,21 @@ export class Batch {
   private usage: Usage | null = null;
   private printed = 0;
   private onAllPrinted: () => void = () => {};
+  /** Set while only the web page keeps the run going. Ctrl-C is then its normal end. */
+  private onStop: (() => void) | null = null;
   private readonly codes = new Set<number>();
   private readonly stopper = new AbortController();
   private readonly hurrier = new AbortController();
 
   private constructor(
     readonly outbox: Outbox,
-    private readonly flags: DeliveryFlags,
+    private readonly flags: DeliveryFlags & PageFlags,
     private readonly progress: Progress,
   ) {}
 
   /** Delivers, and sets the exit code when all is over. */
   static async run(
-    flags: DeliveryFlags,
+    flags: DeliveryFlags & PageFlags,
     target: readonly string[],
     { first, memory, readsStdin, feed }: Input,
   ): Promise<void> {
@@ -69,7 +73,10 @@ export class Batch {
     const prompter: ApprovalPrompter = new ApprovalPrompter(outbox, flags.db, progress, canAsk === true);
     const batch: Batch = new Batch(outbox, flags, progress);
     const unwatch = onStopSignals((how) => batch.interrupt(how));
+    let page: Served | undefined;
     try {
+      page = flags.ui ? await openPage(outbox, flags) : undefined;
+      if (page) log(`The web page is at ${page.url}`);
       await outbox.start(first);
       memory?.stored();
       void outbox.over.then(() => batch.stopper.abort());
@@ -81,6 +88,7 @@ export class Batch {
       process.exitCode = worstOf(batch.codes);
     } finally {
       prompter.stop();
+      await page?.close();
       await outbox.close();
       progress.stop();
       unwatch();
@@ -146,7 +154,8 @@ export class Batch {
   }
 
   private interrupt(how: "gently" | "now"): void {
-    this.codes.add(EXIT.interrupted);
+    if (this.onStop === null) this.codes.add(EXIT.interrupted);
+    this.onStop?.();
     this.stopper.abort();
     if (how === "now") this.hurrier.abort();
     else log("Stopping when the running turns have ended. Press Ctrl-C again to stop now, and hold them.");
@@ -198,11 +207,29 @@ export class Batch {
       if (this.printed === this.keys.size) resolve();
     });
     await outbox.idle();
+    if (this.flags.ui) await this.stayForPage();
     await outbox.leave("gently");
     this.progress.stop();
     if (outbox.stopped?.type === "failed") throw outbox.stopped.error;
     if (this.flags.format === "csv") await printSheet(() => this.records());
     await this.sumUp();
+  }
+
+  /** The worker stays too, and delivers what a person queues again. */
+  private async stayForPage(): Promise<void> {
+    const { outbox, flags } = this;
+    if (this.codes.has(EXIT.interrupted) || outbox.stopped?.type === "failed") return;
+    this.progress.stop();
+    const stopped = new Promise<void>((resolve) => {
+      this.onStop = resolve;
+    });
+    if (flags.format !== "quiet")
+      log("Nothing more can go by itself. The web page stays until you press Ctrl-C.");
+    await stopped;
+    await outbox.leave("gently");
+    // The last line about a key must tell how it ended.
+    for await (const view of this.readOpen(() => {}))
+      if (exitCodeOf(view) === EXIT.ok) printResult(recordOf(view), flags.format);
   }
 
   /** In the inbox's order, so that a sheet of results lines up with it. */

@@ -32,6 +32,7 @@ const COMMANDS: Readonly<Record<string, () => Promise<AddCommand>>> = {
   check: async () => (await import("./commands/check.js")).addCheck,
   status: async () => (await import("./commands/status.js")).addStatus,
   show: async () => (await import("./commands/show.js")).addShow,
+  ui: async () => (await import("./commands/ui.js")).addUi,
   resolve: async () => (await import("./commands/orders.js")).addResolve,
   cancel: async () => (await import("./commands/orders.js")).addCancel,
   resume: async () => (await import("./commands/resume.js")).addResume,

@@ -76,7 +76,7 @@ export async function runDemo(): Promise<DemoResult> {
   };
 }
 
-async function inScratch<T>(work: (folder: string) => Promise<T>): Promise<T> {
+export async function inScratch<T>(work: (folder: string) => Promise<T>): Promise<T> {
   const folder = mkdtempSync(join(tmpdir(), "acp-retry-demo-"));
   try {
     return await work(folder);

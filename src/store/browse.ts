@@ -103,7 +103,10 @@ export function browseRows(rows: () => BrowsedRow[]): Browsing {
   };
 }
 
-function fits({ view, content }: BrowsedRow, { words, states, cause, conversationId, since }: Search): boolean {
+function fits(
+  { view, content }: BrowsedRow,
+  { words, states, cause, conversationId, since }: Search,
+): boolean {
   const { prompt, conversation } = view;
   const texts = [prompt.key, conversation.name, ...(content ?? []).map(({ text }) => text)];
   return (

@@ -1,9 +1,11 @@
 // The package as users get it, installed outside the checkout. `npm run test:package` runs this.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
 import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import { createInterface } from "node:readline";
 import { after, before, it } from "node:test";
 import { pathToFileURL } from "node:url";
 
@@ -63,15 +65,35 @@ it("passes publint and are-the-types-wrong", () => {
   assert.match(run(ROOT, tool("attw"), "--profile", "esm-only", sources["a tarball"]), /🟢/);
 });
 
+/** None of the view's libraries is installed there, so the page works only if it came built. */
+async function checkPage(t, app) {
+  const command = join(app, "node_modules/.bin/acp-retry");
+  const demo = spawn(command, ["demo", "--ui", "--port", "0"], { cwd: app, env, stdio: ["ignore", "pipe", "inherit"] });
+  t.after(() => demo.kill("SIGKILL"));
+  const exited = once(demo, "exit");
+  const { value: address } = await createInterface(demo.stdout)[Symbol.asyncIterator]().next();
+  const { origin, search } = new URL(address);
+  const files = [...(await (await fetch(address)).text()).matchAll(/"(\/assets\/[^"]+)"/g)];
+  const statuses = files.map(async ([, path]) => (await fetch(origin + path)).status);
+  assert.deepEqual(await Promise.all(statuses), [200, 200, 200]);
+  const { counts } = await (await fetch(`${origin}/api/overview${search}`)).json();
+  assert.ok(counts.completed > 100 && counts.interrupted === 3, JSON.stringify(counts));
+  demo.kill("SIGINT");
+  assert.deepEqual(await exited, [0, null]);
+  const exported = 'console.log(typeof (await import("acp-retry/ui")).createUiHandler)';
+  assert.equal(run(app, process.execPath, "--input-type=module", "-e", exported), "function\n");
+}
+
 // An install from git first installs every tool that the build has, which takes a minute.
 for (const source of process.env.FULL_INSTALL === undefined ? ["a tarball"] : ["a tarball", "a git URL"]) {
-  it(`installed from ${source}, runs the demo and the README's example, and has strict types`, () => {
+  it(`installed from ${source}, runs the demos and the README's example, and has strict types`, async (t) => {
     const app = join(scratch, source.replaceAll(" ", "-"));
     mkdirSync(app);
     writeFileSync(join(app, "package.json"), '{"type": "module", "private": true}');
     run(app, "npm", "install", "--no-audit", "--prefer-offline", sources[source]);
 
     assert.match(run(app, "npx", "--no-install", "acp-retry", "demo"), /8 of 8 refunded once, 0 twice/);
+    await checkPage(t, app);
 
     const [, example] = /```js\n(import [^\n]*"acp-retry";.*?)```/s.exec(
       readFileSync(join(ROOT, "README.md"), "utf8"),

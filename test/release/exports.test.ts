@@ -8,7 +8,7 @@ const ROOT = new URL("../../", import.meta.url);
 const read = (path) => readFileSync(new URL(path, ROOT), "utf8");
 const files = ["src", "test", "scripts", "bench"].flatMap((folder) =>
   readdirSync(new URL(folder, ROOT), { recursive: true })
-    .filter((name) => /\.(ts|mjs)$/.test(name))
+    .filter((name) => /\.(tsx?|mjs)$/.test(name))
     .map((name) => ({ path: `${folder}/${name}`, code: read(`${folder}/${name}`) })),
 );
 const entries = Object.values(JSON.parse(read("package.json")).exports).map(({ default: built }) =>

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, before, describe, it } from "node:test";
 import { parse } from "csv-parse/sync";
-import { chromium } from "playwright-core";
+import { type Browser, chromium } from "playwright-core";
 import which from "which";
 import { openOutbox } from "../../dist/index.js";
 import { rig } from "../rig/rig.js";
@@ -13,7 +13,7 @@ import { MID_ACTION, runWithPage, serve } from "./stage.js";
 const executablePath = ["chromium", "chromium-browser", "google-chrome"]
   .map((name) => which.sync(name, { nothrow: true }))
   .find(Boolean);
-let browser;
+let browser: Browser;
 
 /** The test fails if the page throws, breaks its content policy, or asks anyone but its own server. */
 async function visit(t, url, options = {}) {
@@ -37,6 +37,12 @@ async function visit(t, url, options = {}) {
   return page;
 }
 
+const edit = (oldText, newText) => {
+  const content = [{ type: "diff", path: "site.conf", oldText, newText }];
+  // A read, since an edit that the agent did not ask about would hold the turn.
+  const call = { toolCallId: "edit", kind: "read", title: "Preview", status: "completed", content };
+  return `update:${JSON.stringify({ sessionUpdate: "tool_call", ...call })}`;
+};
 const button = (within, name) => within.getByRole("button", { name, exact: true });
 const sees = (within, text) => within.getByText(text).first().waitFor();
 
@@ -86,18 +92,31 @@ describe("the page", { skip: skipUnless(executablePath, "Chromium is not install
   });
 
   it("follows a live turn through a crash, at an address of its own", async (t) => {
-    const steps = ["save", "say:Deploying now", "action:deploy", "await:ran", "result", "await:seen", "die"];
+    const steps = [
+      "save",
+      "say:Deploying now",
+      edit("port = 80\n", "port = 443\n"),
+      "action:deploy",
+      "await:ran",
+      "result",
+      "await:seen",
+      "die",
+    ];
     const { stage, origin, token } = await runWithPage(t, { solo: [steps, ["say:All is out"]] }, ["solo"]);
     const page = await visit(t, `${origin}/prompt?key=solo&token=${token}`);
     const timeline = page.getByRole("region", { name: "Timeline" });
     await sees(timeline, "Running");
+    await sees(timeline, "Deploying now");
     stage.mark("ran");
     await sees(timeline, "output of deploy");
     stage.mark("seen");
     await sees(page, "Done. The agent finished its turn.");
     await page.reload();
     await sees(timeline, "Attempt 2");
-    assert.match(await timeline.innerText(), /Attempt 1.*deploy.*Ran, exit 0.*The agent crashed.*Attempt 2/s);
+    assert.match(
+      await timeline.innerText(),
+      /Attempt 1.*Deploying now.*-port = 80\n\+port = 443.*deploy.*Ran, exit 0.*The agent crashed.*Attempt 2.*All is out/s,
+    );
     assert.deepEqual(stage.effects(), ["deploy"]);
   });
 
@@ -107,6 +126,7 @@ describe("the page", { skip: skipUnless(executablePath, "Chromium is not install
     const steps = [
       "save",
       `say:${markup}`,
+      edit(markup, `${markup}!`),
       `log:${markup}`,
       `action:rm \u202e${markup}${"x".repeat(300)}`,
       "die",

@@ -1,13 +1,15 @@
 import type { Command } from "commander";
 import type { Crash, DemoResult, Tally } from "../../demo/demo.js";
 import type { GlobalFlags } from "../flags.js";
+import { addUiFlag, type PageFlags } from "../page.js";
 import { print, printJson } from "../terminal.js";
 
 const HELP = `
 It needs no key and no network, and leaves nothing behind.
 
-Example:
-  acp-retry demo`;
+Examples:
+  acp-retry demo
+  acp-retry demo --ui`;
 
 const COLUMNS = ["client", "refunded once", "refunded twice", "lost", "held"];
 
@@ -16,8 +18,10 @@ export function addDemo(program: Command): void {
     .command("demo")
     .description("crash an agent in mid-command, and count what it did")
     .addHelpText("after", HELP);
-  command.action(async () => {
-    const { format } = command.optsWithGlobals<GlobalFlags>();
+  addUiFlag(command, "serve the web page on a filled outbox, until Ctrl-C").action(async () => {
+    const flags = command.optsWithGlobals<GlobalFlags & PageFlags>();
+    const { format } = flags;
+    if (flags.ui) return (await import("../demo-page.js")).serveDemo(flags);
     // Imported here, so that no other command pays for loading the SDK.
     const { runCrash, runDemo } = await import("../../demo/demo.js");
     if (format !== "json") print(describeCrash(await runCrash()));

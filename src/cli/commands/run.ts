@@ -9,6 +9,7 @@ import { Template } from "../../inbox/template.js";
 import { Batch } from "../batch.js";
 import { addDeliveryFlags, type DeliveryFlags, requireTarget } from "../flags.js";
 import { streamInbox } from "../inbox-stream.js";
+import { addUiFlag } from "../page.js";
 import { warn } from "../terminal.js";
 
 interface RunFlags extends DeliveryFlags, Omit<InboxOptions, "cwd"> {
@@ -51,6 +52,7 @@ export function addRun(program: Command, target: readonly string[]): void {
       ),
     )
     .option("--dry-run", "print what would be sent and what is done; store and start nothing");
+  addUiFlag(command, "also serve the web page, and stay until Ctrl-C");
   addDeliveryFlags(command)
     .addHelpText("after", HELP)
     .action(() => run(command.args, command.optsWithGlobals<RunFlags>(), target));

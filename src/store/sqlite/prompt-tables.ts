@@ -211,7 +211,13 @@ export class PromptTables {
         ${texts ? "(SELECT sum(octet_length(piece)) FROM texts WHERE position = p.position)" : "NULL"} AS text_bytes
       FROM prompts p CROSS JOIN conversations c ON c.id = p.conversation_id
       WHERE ${conditions.filter(Boolean).join(" AND ")} ORDER BY ${keys ? "+" : ""}p.position LIMIT +:limit`);
-    const rows = statement.all({ keys: JSON.stringify(keys ?? []), positions: JSON.stringify(positions ?? []), conversationId, after, limit });
+    const rows = statement.all({
+      keys: JSON.stringify(keys ?? []),
+      positions: JSON.stringify(positions ?? []),
+      conversationId,
+      after,
+      limit,
+    });
     return (rows as (ListedColumns & { position: number })[]).map((row) =>
       storedFrom(row, (row.text_bytes ?? Infinity) <= SHORT_BYTES ? this.text(row.position) : null),
     );
