@@ -4,8 +4,8 @@ import { type PromptRecord, type PromptView, recordOf } from "../core/record.js"
 import { type Cost, type Usage, withCost, withUsage } from "../core/spending.js";
 import { phaseOf, type State } from "../core/states.js";
 import type { Arrival, Outbox } from "../delivery/outbox.js";
-import { ApprovalPrompter } from "./approvals.js";
 import type { Served } from "../ui/listen.js";
+import { ApprovalPrompter } from "./approvals.js";
 import { describeGroups } from "./attention.js";
 import { EXIT, exitCodeOf, worstOf } from "./exit-codes.js";
 import { explainObstacle, explainPause } from "./explain.js";

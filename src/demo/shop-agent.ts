@@ -30,19 +30,20 @@ class Turn {
     private readonly sessionId: string,
   ) {}
 
-  async run(job: Job): Promise<void> {
+  async run(job: Job, isFollowUp: boolean): Promise<void> {
     const isAgain = read(folder, "begun").includes(job.key);
     write(folder, "begun", job.key);
-    await this.say(isAgain ? "I was cut short. I will see what is left to do. " : job.opening);
-    for (const call of isAgain ? [] : job.calls) {
-      const fault = call === job.calls.at(-1) ? job.fault : undefined;
-      await this.perform(call, fault);
+    await this.say(isFollowUp ? "I was cut short. I will see what is left to do. " : job.opening);
+    for (const call of isFollowUp ? [] : job.calls) {
+      const fault = call === job.calls.at(-1) && !isAgain ? job.fault : undefined;
+      if (!(await this.perform(call, fault))) return this.say("That was not allowed, so I have stopped.");
       if (fault === "dies-after") await this.die();
     }
     await this.say(job.closing);
   }
 
-  private async perform(call: ShopCall, fault: Job["fault"]): Promise<void> {
+  /** Gives false if the client does not let it run. */
+  private async perform(call: ShopCall, fault: Job["fault"]): Promise<boolean> {
     const { sessionId, client } = this;
     const { kind, title, output, diff, exitCode = kind === "execute" ? 0 : undefined } = call;
     const toolCallId = randomUUID();
@@ -57,8 +58,10 @@ class Turn {
     });
     const asked = { sessionId, toolCallId, kind, title, input: input ?? title };
     const hasEffect = kind !== "read";
-    if (hasEffect && !((await client.request(ACTION, asked)) as ActionAnswer).run)
-      return this.tell({ sessionUpdate: "tool_call_update", toolCallId, status: "failed" });
+    if (hasEffect && !((await client.request(ACTION, asked)) as ActionAnswer).run) {
+      await this.tell({ sessionUpdate: "tool_call_update", toolCallId, status: "failed" });
+      return false;
+    }
     await delay(stepMs);
     if (fault === "dies-in") await this.die();
     if (fault === "fails-in") throw new RequestError(-32603, "The connection to the tool was reset");
@@ -68,12 +71,13 @@ class Turn {
       diff ? { type: "diff", ...diff } : { type: "content", content: { type: "text", text: output ?? "" } },
     ];
     await this.tell({ sessionUpdate: "tool_call_update", toolCallId, status, content });
+    return true;
   }
 
   private async say(text: string): Promise<void> {
     for (const word of stepMs === 0 ? [text] : text.split(/(?<= )/)) {
       await this.tell({ sessionUpdate: "agent_message_chunk", content: { type: "text", text: word } });
-      await delay(stepMs / 10);
+      await delay(stepMs / 20);
     }
   }
 
@@ -96,7 +100,8 @@ agent({ name: "shop-agent" })
   .onRequest("session/prompt", async ({ params: { sessionId, prompt }, client }) => {
     const job = jobAskedIn(JSON.stringify(prompt));
     const turn = new Turn(client, sessionId);
-    await turn.run(job);
+    // A follow-up has a preface in front of the prompt.
+    await turn.run(job, prompt.length > 1);
     const cost = { amount: 0.02 * job.calls.length, currency: "USD" };
     await turn.tell({ sessionUpdate: "usage_update", used: 9_000, size: 200_000, cost });
     return { stopReason: "end_turn" as const };

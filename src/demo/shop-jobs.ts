@@ -32,7 +32,25 @@ export function jobNumbered(number: number): Job {
   return { ...(number % 5 === 0 ? fix(number) : refund(number)), fault: FAULTS[number] };
 }
 
+/** Its last command waits for approval. */
+export const RELEASE: Job = {
+  key: "release-2.4",
+  prompt: "Release version 2.4 to production, if the tests pass.",
+  opening: "I will run the tests, and then deploy.",
+  calls: [
+    { kind: "execute", title: "npm test", output: "48 passed" },
+    {
+      kind: "execute",
+      title: "shop deploy --env production --version 2.4",
+      output: "2.4 is live on 3 hosts.",
+    },
+  ],
+  closing: "Version 2.4 is in production.",
+  fault: undefined,
+};
+
 export function jobAskedIn(text: string): Job {
+  if (text.includes(RELEASE.prompt)) return RELEASE;
   const [, order, bug] = /Refund order (\d+)|Fix bug (\d+)/.exec(text) ?? [];
   return jobNumbered(order === undefined ? Number(bug) - 200 : Number(order) - 4700);
 }

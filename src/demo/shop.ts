@@ -6,12 +6,12 @@ import { type Clock, sleep, systemClock } from "../base/clock.js";
 import type { Outbox } from "../delivery/outbox.js";
 import { parseEntry } from "../inbox/entry.js";
 import { openStore } from "../store/open-store.js";
-import { jobNumbered } from "./shop-jobs.js";
+import { type Job, jobNumbered, RELEASE } from "./shop-jobs.js";
 
 const MINUTE_MS = 60_000;
 /** How many prompts came in each minute of that hour. */
 const PAST = [..."1121223323432332122123345443233221211223344543232212232"].map(Number);
-const LIVE_STEP_MS = 2_000;
+const LIVE_STEP_MS = 1_500;
 const BETWEEN_LIVE_MS = 4_000;
 
 export class Shop {
@@ -39,6 +39,7 @@ export class Shop {
   }
 
   async keepBusy(outbox: Outbox, signal: AbortSignal): Promise<void> {
+    await send(outbox, RELEASE);
     while (!signal.aborted) {
       await this.deliverNext(outbox);
       await sleep(systemClock, BETWEEN_LIVE_MS, signal);
@@ -46,9 +47,9 @@ export class Shop {
   }
 
   private async deliverNext(outbox: Outbox): Promise<void> {
-    const { key, prompt } = jobNumbered(++this.jobs);
-    await outbox.add([{ entry: parseEntry({ key, prompt }, () => {}), origin: "" }]);
-    await outbox.settled(key);
+    const job = jobNumbered(++this.jobs);
+    await send(outbox, job);
+    await outbox.settled(job.key);
   }
 
   /** The store is opened here, so that nothing about it is remembered outside the folder. */
@@ -58,6 +59,13 @@ export class Shop {
     const store = await openStore(join(folder, "outbox.db"), { clock, warn });
     const args = [fileURLToPath(new URL("shop-agent.js", import.meta.url)), folder, String(stepMs)];
     const agent = { command: process.execPath, args };
-    return wireOutbox({ agent, cwd: folder, retarget: true, onWarning: warn }, { clock, store });
+    return wireOutbox(
+      { agent, cwd: folder, ask: ["shop deploy*"], retarget: true, onWarning: warn },
+      { clock, store },
+    );
   }
+}
+
+function send(outbox: Outbox, { key, prompt }: Job): Promise<void> {
+  return outbox.add([{ entry: parseEntry({ key, prompt }, () => {}), origin: "" }]);
 }

@@ -30,6 +30,7 @@ const pageSchema = z.coerce.number().int().min(1).max(1e9).default(1);
 const rangeSchema = z.enum(Object.keys(RANGES) as Range[]);
 const order = z.enum([...RESOLUTIONS, "cancel"]);
 const orderSchema = z.object({ key: z.string(), order, stamp: z.string() });
+const answerSchema = z.object({ key: z.string(), id: z.string(), verdict: z.enum(["approve", "deny"]) });
 const bulkSchema = z.object({ filter: filterSchema, order });
 
 export function apiOver(outbox: Outbox): Hono<Caller> {
@@ -55,6 +56,11 @@ export function apiOver(outbox: Outbox): Hono<Caller> {
     .post("/order", async (c) => {
       const { key, order, stamp } = await bodyOf(c, orderSchema);
       await giveOrder(outbox, key, order, stamp);
+      return c.json({ changed: 1 });
+    })
+    .post("/answer", async (c) => {
+      const { key, id, verdict } = await bodyOf(c, answerSchema);
+      await outbox.answer(key, id, verdict, c.get("user"));
       return c.json({ changed: 1 });
     })
     .post("/resume", async (c) => c.json({ wasPaused: await outbox.tryNow() }))

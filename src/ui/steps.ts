@@ -1,6 +1,7 @@
 // Lays a prompt's timeline out by attempt, with each action once, where it began, and with its result.
 // The transcript adds the agent's words between them.
 import { describeEvent } from "../cli/timeline.js";
+import { isAsking } from "../core/approvals.js";
 import { isRefusal, type ToolCall, toolCallsIn } from "../core/journal.js";
 import type { Prompt, TimelineEvent } from "../core/model.js";
 import { phaseOf } from "../core/states.js";
@@ -17,6 +18,7 @@ function outcomeOf(
   { status, unsure, attempt }: Pick<ToolCall, "status" | "unsure" | "attempt">,
   prompt: Prompt,
 ): ActionStep["outcome"] {
+  if (status === "waiting") return isAsking(prompt) ? "waiting" : "refused";
   if (isRefusal(status)) return "refused";
   if (status === "failed") return "failed";
   // Some agents say `completed` whether a call worked or not, which matters only if the turn did not finish.

@@ -1,8 +1,10 @@
 // Answers "is it safe to go on?" in plain words.
+import { isAsking } from "../core/approvals.js";
 import { oneLine } from "../core/harmless.js";
 import type { TimelineEvent } from "../core/model.js";
 import { wasAllDenied } from "../core/orders.js";
 import { failureOf, type PromptView } from "../core/record.js";
+import { phaseOf } from "../core/states.js";
 import type { ActionStep, Tone, Verdict } from "./wire.js";
 
 /** `actions`: those that may have had an effect. */
@@ -14,6 +16,8 @@ export function verdictOf(
   const { prompt, conversation, heldKey } = view;
   const failure = failureOf(view);
   const fault = failure && sentence(failure.detail);
+  if (isAsking(prompt) && phaseOf(prompt.state) !== "held")
+    return say("warn", "It waits for your answer.", fault);
   switch (prompt.state) {
     case "queued":
       if (heldKey !== null) return say("warn", "It waits behind a held prompt of its conversation.");

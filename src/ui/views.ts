@@ -1,6 +1,7 @@
 // Reads from the outbox what each view of the page shows.
 import { setImmediate } from "node:timers/promises";
 import { causeOf, groupsOf } from "../api/selection.js";
+import { hasTimeLeft, isAsking, waitingIn } from "../core/approvals.js";
 import { mayHaveActed, toolCallsIn } from "../core/journal.js";
 import { PAGE_SIZE } from "../core/limits.js";
 import type { Block, TimelineEvent } from "../core/model.js";
@@ -97,7 +98,20 @@ export async function needsYou(outbox: Outbox): Promise<NeedsYou> {
     );
     return { state, cause, count, blocked, cases: await Promise.all(cases) };
   });
-  return { groups: await Promise.all(groups) };
+  const [grouped, asked] = await Promise.all([Promise.all(groups), approvalsIn(outbox)]);
+  return { ...asked, groups: grouped };
+}
+
+async function approvalsIn(outbox: Outbox): Promise<Omit<NeedsYou, "groups">> {
+  const all = await outbox.approvals();
+  const shown = all.slice(0, ROWS_IN_PAGE);
+  const found = await outbox.store.list({ keys: shown.map(({ key }) => key), contents: true }, ROWS_IN_PAGE);
+  const approvals = found.flatMap(({ view, content }) =>
+    shown
+      .filter(({ key }) => key === view.prompt.key)
+      .map((approval) => ({ row: rowOf(view, content), approval })),
+  );
+  return { approvalCount: all.length, approvals };
 }
 
 /** Leaves out the many that are completed, or only wait for their turn. */
@@ -125,6 +139,7 @@ export async function detail(outbox: Outbox, key: string): Promise<Detail> {
     runAt,
     sessionId,
     meta,
+    approvals: waitingIn(view).filter((approval) => hasTimeLeft(approval, Date.now())),
     timeline: attemptsOf(prompt, events, transcript),
   };
 }
@@ -132,7 +147,17 @@ export async function detail(outbox: Outbox, key: string): Promise<Detail> {
 function rowOf(view: PromptView, content: readonly Block[] | null): Row {
   const { key, conversation, state, cause, blockedBy, attempts } = recordOf(view);
   const excerpt = content && textOf(content).slice(0, EXCERPT_LENGTH);
-  return { key, conversation, state, cause, blockedBy, attempts, updatedAt: view.prompt.updatedAt, excerpt };
+  return {
+    key,
+    conversation,
+    state,
+    cause,
+    blockedBy,
+    isAsking: isAsking(view.prompt),
+    attempts,
+    updatedAt: view.prompt.updatedAt,
+    excerpt,
+  };
 }
 
 function caseOf(view: PromptView, content: readonly Block[] | null, events: readonly TimelineEvent[]): Case {

@@ -1,9 +1,11 @@
 // What the server sends to the page. Times are epoch milliseconds.
+import type { WaitingApproval } from "../core/approvals.js";
 import type { Meta, Resolution } from "../core/model.js";
 import type { Cost } from "../core/spending.js";
 import type { State } from "../core/states.js";
 import type { CallDetails } from "../core/transcript.js";
 
+export type Approval = WaitingApproval;
 export type Order = Resolution | "cancel";
 export type Tone = "good" | "busy" | "warn" | "bad" | "plain";
 
@@ -32,6 +34,8 @@ export interface Row {
   readonly state: State;
   readonly cause: string | null;
   readonly blockedBy: string | null;
+  /** A call of its waits for approval. */
+  readonly isAsking: boolean;
   readonly attempts: number;
   readonly updatedAt: number;
   /** The start of the prompt. Null for one that is pruned or very long. */
@@ -51,7 +55,7 @@ export interface ActionStep extends CallDetails {
   readonly kind: string;
   readonly title: string;
   /** `unknown`: it may have run, and its turn ended with no sure result. */
-  readonly outcome: "running" | "completed" | "failed" | "refused" | "unknown";
+  readonly outcome: "waiting" | "running" | "completed" | "failed" | "refused" | "unknown";
 }
 
 export type Step =
@@ -103,6 +107,9 @@ export interface CaseGroup {
 }
 
 export interface NeedsYou {
+  readonly approvalCount: number;
+  /** The oldest few. */
+  readonly approvals: readonly { readonly row: Row; readonly approval: Approval }[];
   readonly groups: readonly CaseGroup[];
 }
 
@@ -122,6 +129,7 @@ export interface Detail extends Case {
   readonly answer: string | null;
   readonly cwd: string | null;
   readonly sessionId: string | null;
+  readonly approvals: readonly Approval[];
   readonly meta: Meta | null;
   readonly cost: Cost | null;
   readonly tokens: number | null;

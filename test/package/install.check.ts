@@ -68,7 +68,11 @@ it("passes publint and are-the-types-wrong", () => {
 /** None of the view's libraries is installed there, so the page works only if it came built. */
 async function checkPage(t, app) {
   const command = join(app, "node_modules/.bin/acp-retry");
-  const demo = spawn(command, ["demo", "--ui", "--port", "0"], { cwd: app, env, stdio: ["ignore", "pipe", "inherit"] });
+  const demo = spawn(command, ["demo", "--ui", "--port", "0"], {
+    cwd: app,
+    env,
+    stdio: ["ignore", "pipe", "inherit"],
+  });
   t.after(() => demo.kill("SIGKILL"));
   const exited = once(demo, "exit");
   const { value: address } = await createInterface(demo.stdout)[Symbol.asyncIterator]().next();

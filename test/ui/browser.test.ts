@@ -91,6 +91,36 @@ describe("the page", { skip: skipUnless(executablePath, "Chromium is not install
     await sees(page.getByRole("alert"), "The server does not answer.");
   });
 
+  it("approves one call and denies another, and sees the turn finish", async (t) => {
+    const steps = [
+      "save",
+      "action:git push origin",
+      "result",
+      "action:git push --force",
+      "result",
+      "say:Pushed",
+    ];
+    const flags = ["--approve-all", "--ask", "git push*"];
+    const { stage, url, api } = await runWithPage(t, { solo: [steps] }, ["solo"], ...flags);
+    const page = await visit(t, url);
+    await page.getByRole("link", { name: "Needs you 1" }).first().click();
+    const dialog = page.getByRole("dialog");
+    await button(page, "Approve and run").click();
+    await sees(dialog, "git push origin");
+    const { id } = (await api("needs-you")).json.approvals[0].approval;
+    assert.deepEqual(stage.effects(), []);
+    await button(dialog, "Approve and run").click();
+
+    await sees(page, "git push --force");
+    assert.equal((await api("answer", { key: "solo", id, verdict: "approve" })).status, 409);
+    await page.getByRole("link", { name: "solo" }).click();
+    await button(page.getByRole("region", { name: "Approval", exact: true }), "Deny").click();
+    await button(dialog, "Deny").click();
+    await sees(page, "Done. The agent finished its turn.");
+    await sees(page.getByRole("region", { name: "Timeline" }), /approved by the web page/i);
+    assert.deepEqual(stage.effects(), ["git push origin"]);
+  });
+
   it("follows a live turn through a crash, at an address of its own", async (t) => {
     const steps = [
       "save",

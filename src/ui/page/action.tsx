@@ -15,6 +15,7 @@ const ICONS: Readonly<Record<string, LucideIcon>> = {
 };
 
 const OUTCOMES: Readonly<Record<ActionStep["outcome"], readonly [string, Tone]>> = {
+  waiting: ["Needs approval", "warn"],
   running: ["Running", "busy"],
   completed: ["Ran", "good"],
   failed: ["Failed", "bad"],

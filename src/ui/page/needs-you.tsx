@@ -2,7 +2,8 @@ import type { UseQueryResult } from "@tanstack/preact-query";
 import { CircleCheck } from "lucide-preact";
 import type { VNode } from "preact";
 import { Link } from "wouter-preact";
-import type { Bulk, CaseGroup, NeedsYou, Order } from "../wire.js";
+import type { Bulk, CaseGroup, NeedsYou, Order, Row } from "../wire.js";
+import { Answer } from "./approval.js";
 import { useDialogs } from "./confirm.js";
 import { Caution, Decide } from "./decide.js";
 import { Empty, Loaded, Pill, PromptLink, Text, When } from "./parts.js";
@@ -16,8 +17,8 @@ const BULK_ORDERS: Readonly<Record<CaseGroup["state"], readonly Order[]>> = {
   completed: [],
 };
 
-export function needing({ groups }: NeedsYou): number {
-  return groups.reduce((sum, group) => sum + group.count, 0);
+export function needing({ groups, approvalCount }: NeedsYou): number {
+  return groups.reduce((sum, group) => sum + group.count, approvalCount);
 }
 
 export function NeedsYouView({ query }: { query: UseQueryResult<NeedsYou> }): VNode {
@@ -36,11 +37,48 @@ export function NeedsYouView({ query }: { query: UseQueryResult<NeedsYou> }): VN
               </Empty>
             </div>
           ) : (
-            needs.groups.map((group) => <Group key={`${group.state} ${group.cause}`} group={group} />)
+            <>
+              {needs.approvalCount > 0 && <Approvals {...needs} />}
+              {needs.groups.map((group) => (
+                <Group key={`${group.state} ${group.cause}`} group={group} />
+              ))}
+            </>
           )
         }
       </Loaded>
     </>
+  );
+}
+
+function Approvals({ approvals, approvalCount }: NeedsYou): VNode {
+  return (
+    <section class="card" aria-label="Approvals">
+      <header>
+        <h2>The agent asks for approval</h2>
+        <Pill tone="warn">{number(approvalCount)} waiting</Pill>
+      </header>
+      {approvals.map(({ row, approval }) => (
+        <article class="case" key={`${row.key} ${approval.id}`} aria-label={row.key}>
+          <Subject row={row} since={Date.parse(approval.askedAt)} />
+          <Answer of={approval} />
+        </article>
+      ))}
+      {approvalCount > approvals.length && (
+        <footer class="muted">The others show as these are answered.</footer>
+      )}
+    </section>
+  );
+}
+
+function Subject({ row, since }: { row: Row; since: number }): VNode {
+  return (
+    <div class="subject">
+      <PromptLink of={row.key} />
+      <p class="clamp">
+        <Text of={row.excerpt ?? ""} />
+      </p>
+      <When at={since} />
+    </div>
   );
 }
 
@@ -96,13 +134,7 @@ function Group({ group }: { group: CaseGroup }): VNode {
       </header>
       {cases.map((each) => (
         <article class="case" key={each.key} aria-label={each.key}>
-          <div class="subject">
-            <PromptLink of={each.key} />
-            <p class="clamp">
-              <Text of={each.excerpt ?? ""} />
-            </p>
-            <When at={each.updatedAt} />
-          </div>
+          <Subject row={each} since={each.updatedAt} />
           <Decide of={each} />
         </article>
       ))}

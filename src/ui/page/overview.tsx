@@ -93,13 +93,13 @@ function Latest(): VNode {
             <NoPrompts />
           ) : (
             <ul class="lines">
-              {prompts.slice(0, LATEST_SHOWN).map(({ key, excerpt, state }) => (
-                <li key={key}>
-                  <PromptLink of={key} />
+              {prompts.slice(0, LATEST_SHOWN).map((row) => (
+                <li key={row.key}>
+                  <PromptLink of={row.key} />
                   <span class="muted one-line">
-                    <Text of={excerpt ?? ""} />
+                    <Text of={row.excerpt ?? ""} />
                   </span>
-                  <StatePill state={state} />
+                  <StatePill of={row} />
                 </li>
               ))}
             </ul>
@@ -130,6 +130,12 @@ function Waiting({ needs }: { needs: NeedsYou }): VNode {
         </Link>
       </header>
       <ul class="lines">
+        {needs.approvalCount > 0 && (
+          <li>
+            <span class="one-line">The agent asks for approval</span>
+            <Pill tone="warn">{number(needs.approvalCount)} waiting</Pill>
+          </li>
+        )}
         {needs.groups.map((group) => (
           <li key={`${group.state} ${group.cause}`}>
             <span class="one-line">{causeLabel(group.cause)}</span>

@@ -5,8 +5,7 @@ import type { ComponentChildren, VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { Link } from "wouter-preact";
 import { harmless } from "../../core/harmless.js";
-import type { State } from "../../core/states.js";
-import type { Tone } from "../wire.js";
+import type { Row, Tone } from "../wire.js";
 import { useFailure } from "./server.js";
 import { STATE_LABELS, span } from "./words.js";
 
@@ -19,7 +18,8 @@ export function Pill({ tone, children }: { tone: Tone; children: ComponentChildr
   return <span class={`pill ${tone}`}>{children}</span>;
 }
 
-export function StatePill({ state }: { state: State }): VNode {
+export function StatePill({ of: { state, isAsking } }: { of: Row }): VNode {
+  if (isAsking) return <Pill tone="warn">Needs approval</Pill>;
   const [label, tone] = STATE_LABELS[state];
   return <Pill tone={tone}>{label}</Pill>;
 }

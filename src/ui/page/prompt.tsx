@@ -3,6 +3,7 @@ import type { ComponentChildren, VNode } from "preact";
 import { Link, useSearchParams } from "wouter-preact";
 import type { AttemptSteps, Detail, Step } from "../wire.js";
 import { Action } from "./action.js";
+import { Answer } from "./approval.js";
 import { Decide } from "./decide.js";
 import { Loaded, StatePill, Text, When } from "./parts.js";
 import { useLive } from "./server.js";
@@ -21,12 +22,17 @@ export function PromptView(): VNode {
         <h1>
           <Text of={key} />
         </h1>
-        {query.data && <StatePill state={query.data.state} />}
+        {query.data && <StatePill of={query.data} />}
       </header>
       <Loaded query={query}>
         {(detail) => (
           <div class="columns">
             <div class="stack">
+              {detail.approvals.map((approval) => (
+                <section key={approval.id} class="card verdict warn" aria-label="Approval">
+                  <Answer of={approval} />
+                </section>
+              ))}
               <section class={`card verdict ${detail.verdict.tone}`} aria-label="Verdict">
                 <Decide of={detail} />
               </section>

@@ -178,7 +178,7 @@ function Table({ listing, params }: { listing: Listing; params: URLSearchParams 
 }
 
 function TableRow({ row }: { row: Row }): VNode {
-  const { key, conversation, excerpt, state, cause, blockedBy, attempts, updatedAt } = row;
+  const { key, conversation, excerpt, cause, blockedBy, attempts, updatedAt } = row;
   const why = blockedBy === null ? cause && causeLabel(cause) : `Behind ${blockedBy}`;
   return (
     <tr>
@@ -194,7 +194,7 @@ function TableRow({ row }: { row: Row }): VNode {
         {excerpt === null ? <span class="muted">Very long, or pruned</span> : <Text of={excerpt} />}
       </td>
       <td class="one-line">
-        <StatePill state={state} /> <span class="muted why">{why && <Text of={why} />}</span>
+        <StatePill of={row} /> <span class="muted why">{why && <Text of={why} />}</span>
       </td>
       <td class="muted">{attempts}</td>
       <td class="muted">
