@@ -140,7 +140,7 @@ export class HostedTurn {
     }
     this.asks.set(this.log.length, id);
     if (request.method === PERMISSION) this.work.asked(this.log.length, request.params);
-    else this.work.acted(request.params);
+    else this.work.acted(this.log.length, request.params);
     // Durable first, so that the log has all that led up to any action which is granted.
     this.log.add({ ask: request }, "first");
   }

@@ -30,6 +30,8 @@ export class TurnWork {
   private readonly tools = new ToolCalls();
   /** By the line of their permission request. */
   private readonly asks = new Map<number, { request: Request; refusals: readonly string[] }>();
+  /** The ids of the actions that have no answer yet, by the line of their request. */
+  private readonly actions = new Map<number, string>();
   /** On v2, the background work that an earlier turn left. */
   private olderWork: readonly string[] = [];
   private callOff: (() => void) | null = null;
@@ -91,9 +93,11 @@ export class TurnWork {
   }
 
   /** A sub-agent's action may show no tool call, and can still leave a command running. */
-  acted(params: unknown): void {
+  acted(line: number, params: unknown): void {
     const request = actionRequest.safeParse(params).data;
-    if (request !== undefined) this.take({ type: "act", request: actionAtBoundary(request) });
+    if (request === undefined) return;
+    this.actions.set(line, request.toolCallId);
+    this.take({ type: "act", request: actionAtBoundary(request) });
   }
 
   gotResult(params: unknown): void {
@@ -103,6 +107,10 @@ export class TurnWork {
 
   /** An answer that is not plainly a refusal may be a grant. */
   answered(line: number, { result }: Message): void {
+    const toolCallId = this.actions.get(line);
+    this.actions.delete(line);
+    if (toolCallId !== undefined && fieldsOf(result).run === false)
+      this.take({ type: "action-result", result: { sessionId: "", toolCallId, status: "not-run" } });
     const ask = this.asks.get(line);
     if (ask === undefined) return;
     this.asks.delete(line);
