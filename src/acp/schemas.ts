@@ -140,6 +140,7 @@ export const actionRequest = z.object({
   kind: z.string().catch("other"),
   title: z.string().catch("a tool call"),
   input: z.unknown().default(null),
+  cwdIsImplied: z.boolean().optional().catch(undefined),
 });
 export const actionResult = z
   .object({

@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { exitCodeIn, folderIn } from "../agents/signals.js";
 import { fingerprint } from "../base/fingerprint.js";
 import type { ActionRequest } from "../core/actions.js";
@@ -10,6 +11,8 @@ import { createTerminalRequest, type ToolFields, writeRequest } from "./schemas.
 
 /** Enough to know an action by. The guard goes by digests. */
 const TITLE_LENGTH = 500;
+/** Only with a folder that the shell does not expand. */
+const LEADING_CD = /^\s*cd +('[^']+'|"[^"$`\\]+"|[\w./][\w./@+-]*) *&&\s*/;
 
 interface Call extends ToolFields {
   readonly folder: string | undefined;
@@ -133,9 +136,24 @@ export function actionOfService(method: unknown, params: unknown, tools: ToolCal
 }
 
 /** At the action boundary the input is whole, so it alone tells calls apart. Without one, the title has to. */
-export function actionAtBoundary({ toolCallId: id, kind, title, input }: ActionRequest): Request {
-  const exact = fingerprint([kind, isEmpty(input) ? title : input]);
-  return { id, kind, title: titleOf({ title, rawInput: input }), likeness: { exact } };
+export function actionAtBoundary(request: ActionRequest): Request {
+  const { toolCallId: id, kind, title, input } = request;
+  const likeness = commandLikeness(request) ?? { exact: fingerprint([kind, isEmpty(input) ? title : input]) };
+  return { id, kind, title: titleOf({ title, rawInput: input }), likeness };
+}
+
+/** `cd FOLDER && COMMAND` is the same action as that command in that folder. Null for any call but a command. */
+function commandLikeness({ kind, input, cwdIsImplied }: ActionRequest): Likeness | null {
+  const { command: line, cwd: start } = fieldsOf(input);
+  if (kind !== "execute" || typeof line !== "string" || typeof start !== "string") return null;
+  const [change = "", folder = "."] = LEADING_CD.exec(line) ?? [];
+  const command = line.slice(change.length);
+  const cwd = resolve(start, folder.replace(/^["']|["']$/g, ""));
+  return {
+    exact: fingerprint([kind, { ...fieldsOf(input), command, cwd }]),
+    outline: fingerprint([kind, command]),
+    ...(cwdIsImplied && change === "" && { isLoose: true }),
+  };
 }
 
 /** Signatures are stored, so this can never change. A model words a description anew each time, so that is left out. */

@@ -195,6 +195,7 @@ export const claude: Profile = {
     provesShell: "by-probe",
     maySandbox,
     typesUnseen: false,
+    keepsFolder: true,
     whyOff: "Claude Code did not run our hooks, as when its settings have disableAllHooks",
   },
 };

@@ -73,6 +73,8 @@ export interface Hooks {
   maySandbox?(cwd: string, env: Environment): boolean;
   /** The model can type into a command that is still running, and no hook reports that. */
   readonly typesUnseen: boolean;
+  /** Its shell stays in the folder of the last `cd`, which a new process has forgotten. */
+  readonly keepsFolder?: boolean;
   /** The likely reason, if its hooks do not fire. */
   readonly whyOff: string;
 }
@@ -111,6 +113,8 @@ export interface ToolUse {
   readonly input: unknown;
   /** For a shell command, its text. */
   readonly command?: string;
+  /** As in the action's request. */
+  readonly cwdIsImplied?: boolean;
   /** It runs by the agent's usual shell, unless a sandbox comes between. */
   readonly byShell?: boolean;
   /** For a tool that may be an MCP server's, the agent's name for it and its arguments. */

@@ -18,6 +18,8 @@ export interface ActionRequest {
   readonly title: string;
   /** All that decides the effect, and nothing else, so that equal calls have equal inputs. */
   readonly input: unknown;
+  /** The model did not name the command's folder, and may think that its shell is still where an earlier one was. */
+  readonly cwdIsImplied?: boolean | undefined;
 }
 
 /** The client commits the request before it answers. No answer means that the action must not run. */

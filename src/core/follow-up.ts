@@ -76,9 +76,11 @@ function resultOf({ status, unsure, result }: ToolCall, outputLength: number): s
 }
 
 /** The guard's answer to a call that an earlier attempt has made. */
-export function repeatAnswer(earlier: ToolCall): string {
+export function repeatAnswer(earlier: ToolCall, wasElsewhere: boolean = false): string {
   if (earlier.witnessed !== "ended")
     return "Not run: an earlier attempt began this same call, and its result is not known. Do not try it in another way.";
+  if (wasElsewhere)
+    return `Not run: this same command already ran in an earlier attempt, in another folder ${resultOf(earlier, OUTPUT_QUOTED)}. Your shell has been restarted since, in its first folder. If you mean that command, use its result. If you mean it for another folder, begin it with "cd FOLDER && ". ${AS_DATA}`;
   return `Not run again: this same call already ran in an earlier attempt ${resultOf(earlier, OUTPUT_QUOTED)}. Use that result, and go on. ${AS_DATA}`;
 }
 

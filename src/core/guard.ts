@@ -1,7 +1,7 @@
 // The guard, which keeps a follow-up from repeating what an earlier attempt did. It works at the action boundary
 // where the agent has one, and otherwise on permission requests.
 import { isRead, type ToolCall } from "./journal.js";
-import type { Action, Prompt } from "./model.js";
+import type { Action, Likeness, Prompt } from "./model.js";
 
 /** `done`: an equal call has its result. `unconfirmed`: a call that may be the same may have taken effect. */
 export type GuardRuling =
@@ -16,6 +16,8 @@ export interface Repeats {
 }
 
 export const NO_REPEATS: Repeats = { answered: [], released: [] };
+/** Its effect ended with its shell. To refuse it would leave the next commands in the wrong folder. */
+const ONLY_CD = /^cd [^;&|<>$`\n…]+$/;
 const FREE: GuardRuling = { type: "free" };
 
 /** The calls of earlier attempts that a follow-up must not make again. */
@@ -50,12 +52,19 @@ export function guardRequest(guarded: readonly ToolCall[], request: Omit<Action,
  * The boundary shows whole inputs and true results. Real turns run their tests many times, so a command that
  * failed may run again, and so may any call that is asked for anew after its recorded result and some other work.
  */
-export function guardAction(guarded: readonly ToolCall[], repeats: Repeats, input: string): GuardRuling {
-  const equal = guarded.filter((call) => call.input === input);
+export function guardAction(
+  guarded: readonly ToolCall[],
+  repeats: Repeats,
+  likeness: Likeness = {},
+): GuardRuling {
+  const { exact: input = "", outline, isLoose } = likeness;
+  const here = guarded.filter((call) => call.input === input);
+  // A restart takes a shell back to its first folder, and the model does not know that.
+  const equal = here.length === 0 && isLoose ? guarded.filter(({ command }) => command === outline) : here;
   const unknown = equal.find(({ witnessed }) => witnessed === "started");
   if (unknown !== undefined) return { type: "unconfirmed", earlier: unknown };
   const last = equal.at(-1);
-  const mayRetry = last?.status === "failed" && last.kind === "execute";
+  const mayRetry = last?.kind === "execute" && (last.status === "failed" || ONLY_CD.test(last.title));
   return last !== undefined && !mayRetry && !repeats.released.includes(input)
     ? { type: "done", earlier: last }
     : FREE;

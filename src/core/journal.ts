@@ -23,6 +23,8 @@ export interface ToolCall {
   readonly witnessed?: "started" | "ended" | "refused" | "covered" | undefined;
   /** The digest of its whole input, as the boundary saw it. */
   readonly input?: string | undefined;
+  /** For a command at the boundary, the digest of its text without its folder. */
+  readonly command?: string | undefined;
   readonly result?: Pick<Action, "exitCode" | "output"> | undefined;
 }
 
@@ -125,7 +127,8 @@ function withBoundary(
   if (boundary === "covered") return { ...known, witnessed: known.witnessed ?? "covered" };
   if (boundary === "asked") {
     const witnessed = isRefusal(status) ? "refused" : "started";
-    return { ...known, kind, title, status, witnessed, input: likeness?.exact, unsure: false };
+    const digests = { input: likeness?.exact, ...(likeness?.outline && { command: likeness.outline }) };
+    return { ...known, kind, title, status, witnessed, ...digests, unsure: false };
   }
   // A result with no request before it is no record of the action, and the first result is the one that counts.
   if (known.witnessed !== "started") return known;

@@ -208,14 +208,12 @@ export function act(draft: Draft, asked: Request): void {
     withdraw(draft, request);
     return void draft.effects.push({ type: "reply", answer: TURN_IS_ENDING });
   }
-  const ruling = guardAction(turn.guarded, turn.repeats, input);
+  const ruling = guardAction(turn.guarded, turn.repeats, request.likeness);
   if (ruling.type !== "free") {
     bar(draft, request, ruling.type);
     if (ruling.type === "done") turn.repeats = afterRecordedAnswer(turn.repeats, input);
-    return void draft.effects.push({
-      type: "reply",
-      answer: { run: false, message: repeatAnswer(ruling.earlier) },
-    });
+    const message = repeatAnswer(ruling.earlier, ruling.earlier.input !== input);
+    return void draft.effects.push({ type: "reply", answer: { run: false, message } });
   }
   turn.started = [...turn.started.filter(({ id }) => id !== request.id), request];
   turn.worked = true;

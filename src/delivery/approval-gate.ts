@@ -126,7 +126,7 @@ export class ApprovalGate implements Vetter {
   /** Nobody is asked about a repeat that the guard refuses, or about a call that we let run and a ledger asks again. */
   private isSettledAtBoundary({ id, likeness }: Request, match: Match | null): boolean {
     const { guarded, repeats, started, rules } = this.turn.state;
-    if (guardAction(guarded, repeats, likeness?.exact ?? "").type !== "free") {
+    if (guardAction(guarded, repeats, likeness).type !== "free") {
       this.decided.push({ callId: id, parts: match?.parts ?? [], verdict: "free", stages: ["boundary"] });
       return true;
     }

@@ -149,11 +149,18 @@ export class Calls {
     return call;
   }
 
-  async #ask(record: CallRecord, { kind, title, input }: ToolUse): Promise<ActionAnswer> {
+  async #ask(record: CallRecord, { kind, title, input, cwdIsImplied }: ToolUse): Promise<ActionAnswer> {
     // Saved first: if we die with the request committed, a later run must find that the call never started.
     if (!this.#save(record)) return { run: false, message: NOT_RECORDED };
     const { sessionId, toolCallId } = record;
-    const request = { sessionId, toolCallId, kind, title: title.slice(0, TITLE_LENGTH), input };
+    const request = {
+      sessionId,
+      toolCallId,
+      kind,
+      title: title.slice(0, TITLE_LENGTH),
+      input,
+      ...(cwdIsImplied && { cwdIsImplied }),
+    };
     const { run, message } = fields(await this.#client.request(ACTION, request));
     if (run === true) return { run };
     return { run: false, message: typeof message === "string" ? message : NOT_RECORDED };

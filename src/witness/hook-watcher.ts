@@ -1,7 +1,8 @@
 // Follows an agent that has hooks. Its hook before each tool call is the action request.
+import { realpathSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Environment, Fields, Hooks, Report, SessionEvent, ToolUse } from "../agents/profile.js";
-import { textOf } from "../agents/tool-uses.js";
+import { fields, textOf } from "../agents/tool-uses.js";
 import { MODEL_RETRY } from "../core/actions.js";
 import { canonicalJson } from "../core/canonical-json.js";
 import { attempt } from "./call-record.js";
@@ -107,12 +108,21 @@ export class HookWatcher implements Watcher {
         this.#sighting(session, event.toolCallId).hooked = true;
         if (event.use === null) this.calls.cover(session, event.toolCallId);
         if (event.use === null) return "";
-        const call = this.calls.begin(session, event.toolCallId, event.use);
+        const call = this.calls.begin(session, event.toolCallId, this.#placed(session, event.use));
         const refusal = await this.calls.release(call, { gated: this.#mustPassShell(session, event.use) });
         if (refusal === null && event.lookUp) void this.#lookUp(call, event.lookUp);
         return refusal === null ? "" : this.hooks.refusal(refusal);
       }
     }
+  }
+
+  /** A shell that has left its first folder was moved by the model, which therefore knows where it is. */
+  #placed({ cwd }: Session, use: ToolUse): ToolUse {
+    if (!this.hooks.keepsFolder || use.command === undefined) return use;
+    return {
+      ...use,
+      cwdIsImplied: [cwd, attempt(() => realpathSync(cwd))].includes(String(fields(use.input).cwd)),
+    };
   }
 
   /** The agent's own check comes after the hook, and can take seconds. A crash then would leave the call in doubt. */

@@ -45,6 +45,7 @@ test("a command that is called completed is done only if its exit code can be tr
 
 test("at the boundary a failed command may run again, and any other failed call gets its recorded result", () => {
   const after = (kind) =>
-    guardAction([{ kind, input: "i", witnessed: "ended", status: "failed" }], NO_REPEATS, "i").type;
+    guardAction([{ kind, input: "i", witnessed: "ended", status: "failed" }], NO_REPEATS, { exact: "i" })
+      .type;
   assert.deepEqual([after("execute"), after("other")], ["free", "done"]);
 });
