@@ -140,7 +140,7 @@ export class AgentTurn {
     const command = tree.startCommand(run, () => world.oracle.acted(run, effect, isWitnessed), onExit);
     this.#command = command;
     if (isWitnessed) tree.keeper?.keep(toolCallId, command);
-    if (world.fault("agent-dies")) world.kill(tree.process);
+    if (world.fault("agent-dies", command.isKept ? 8 : 1)) world.kill(tree.process);
     if (traits.tells !== "nothing" && !run.staysInSight && world.fault("agent-errs-and-works-on")) {
       run.isHidden ||= traits.route === "serve";
       throw { error: INTERNAL };

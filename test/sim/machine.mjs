@@ -194,6 +194,7 @@ export class Machine {
       stopCommands: async (commands) =>
         tree.killCommands([...tree.commands].filter(({ pid }) => commands.some((each) => each.pid === pid))),
       send(message) {
+        if (message.method === "session/prompt" && world.fault("agent-dies", 0.5)) world.kill(agent);
         // Only on Linux is a death noticed before the write.
         if (!agent.alive && world.chance(0.5)) link.open = false;
         if (!link.open) return false;

@@ -38,7 +38,7 @@ export const FAULTS = {
   "command-is-killed": 0.2,
   "hooks-are-off": 0.3,
   "hooks-stop": 0.2,
-  "keeper-loses-the-result": 0.3,
+  "keeper-loses-the-result": 0.5,
   "load-fails": 0.2,
   "session-is-lost": 0.15,
   "session-is-reset": 0.15,
