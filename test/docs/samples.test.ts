@@ -66,7 +66,7 @@ async function runLine(line, { books, start, run }) {
   // The project's own scripts are run by CI. The lines that install an agent and log in to it need the network.
   if (script !== undefined) assert.ok(SCRIPTS.includes(script), line);
   if (/^(npm|export) /.test(line)) return "";
-  if (!line.endsWith("# in another terminal"))
+  if (!/# (stays up|in another terminal)$/.test(line))
     return run(line, "", Number(/# exits (\d+)$/.exec(line)?.[1] ?? 0));
   start(line);
   const made = line.includes(" serve ") ? "agent.sock" : ".acp-retry/outbox.db";
