@@ -79,9 +79,10 @@ export function a2aOption(): Option {
 export function addAgentFlags(command: Command): Command {
   return command
     .addOption(
-      new Option("--agent <name>", "start this agent, or say that the command after -- does").choices(
-        AGENT_NAMES,
-      ),
+      new Option(
+        "--agent <name>",
+        "the agent to start; with a command after --, the agent that it wraps",
+      ).choices(AGENT_NAMES),
     )
     .option("--no-witness", "start a known agent as it is, without recording its actions first");
 }
@@ -109,7 +110,7 @@ export function addTargetFlags(
 export function addRecoveryFlags(command: Command): Command {
   return command
     .option("--assume <facts>", `what you vouch for: ${ASSUMPTION_NAMES.join(", ")}`, assumptions)
-    .option("--verify <command>", "gets a held prompt as JSON, and prints done, not-done or unknown")
+    .option("--verify <command>", "gets a held prompt as JSON; prints done, not-done, partial or unknown")
     .option(
       "--max-attempts <n>",
       "sends of one prompt, follow-ups included",
@@ -119,12 +120,15 @@ export function addRecoveryFlags(command: Command): Command {
     .option("--timeout <seconds>", "limit on a turn (default: none)", positiveNumber)
     .option(
       "--idle-timeout <seconds>",
-      "limit on silence; six times it in a tool call",
+      "limit on silence in a turn; six times as long during a tool call",
       positiveNumber,
       DEFAULT_IDLE_SECONDS,
     )
     .addOption(
-      new Option("--on-session-lost <what>", "when a session will not load")
+      new Option(
+        "--on-session-lost <what>",
+        "if a session will not load: keep its prompts back, or go on in a new one",
+      )
         .choices(["hold", "new"])
         .default("hold"),
     );
@@ -136,7 +140,7 @@ export function addDeliveryFlags(command: Command): Command {
     .addOption(
       new Option(
         "--on-interrupted <what>",
-        "send a follow-up if each result is known (auto), never, or wherever safe",
+        "when a broken turn gets a follow-up: if each action's result is known (auto), never (hold), or wherever that is safe (continue)",
       )
         .choices(["auto", "hold", "continue"])
         .default("auto"),
@@ -151,7 +155,7 @@ export function addDeliveryFlags(command: Command): Command {
     .option("--on-held <command>", "gets each prompt that is held or awaits approval, as a line of JSON")
     .option("--cwd <dir>", "folder of conversations that name none (default: the current one)")
     .option("--concurrency <n>", "conversations at once", wholeNumber, 1)
-    .option("--per-cwd <n>", "of those, how many in one folder (default: no limit)", wholeNumber)
+    .option("--per-cwd <n>", "conversations at once in one folder (default: no limit)", wholeNumber)
     .option("--rate <n/period>", "the most sends in a period, over all runs of the outbox, such as 50/m")
     .option("--max-cost <amount>", "start no more turns once this run has cost that much", amountOfMoney)
     .option(
@@ -169,15 +173,19 @@ export function addDeliveryFlags(command: Command): Command {
     .addOption(
       new Option(
         "--approve-reads",
-        "grant reads, deny the rest (so does the default, and it holds the prompt)",
+        "grant reads and deny the rest; with no such flag, a denial also holds the prompt",
       ).conflicts("denyAll"),
     )
     .option("--deny-all", "deny every permission request")
-    .option("--ask <pattern>", "a command or tool that waits for approve or deny; may be repeated", repeated)
+    .option(
+      "--ask <pattern>",
+      "a command or tool that must wait for a person's approval; may be repeated",
+      repeated,
+    )
     .option("--deny <pattern>", "a command or tool that is refused; may be repeated", repeated)
     .option(
       "--ask-timeout <duration>",
-      `hold a prompt that gets no answer (default: ${DEFAULT_ASK_TIMEOUT})`,
+      `how long a call may wait for approval before its prompt is held (default: ${DEFAULT_ASK_TIMEOUT})`,
       secondsOrDuration,
     )
     .option("--auth <method>", "log in with this method of the agent's, after each start")
@@ -198,7 +206,7 @@ export function requireTarget(flags: TargetFlags, target: readonly string[], exa
   if (hasTarget(flags, target)) return;
   throw new AcpRetryError(
     "bad-input",
-    `name the agent after -- or with --connect, as in: ${example} -- gemini --acp`,
+    `name the agent after --, or with --agent or --connect, as in: ${example} --agent claude`,
   );
 }
 

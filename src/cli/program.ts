@@ -8,7 +8,7 @@ import { learnFlags, writeStdout } from "./terminal.js";
 const FOOTER = `
 Examples:
   acp-retry demo
-  acp-retry run inbox.jsonl --approve-all -- gemini --acp
+  acp-retry run inbox.jsonl --agent claude --approve-all
   acp-retry show ticket-4711
   acp-retry resolve ticket-4711 --done
 

@@ -30,7 +30,7 @@ const HELP = `
 Put it where your editor's settings name the agent. It uses no outbox, so any number can run at once.
 
 Examples:
-  acp-retry proxy -- gemini --acp
+  acp-retry proxy --agent claude
   acp-retry proxy --on-interrupted ask -- opencode acp`;
 
 export function addProxy(program: Command, target: readonly string[]): void {

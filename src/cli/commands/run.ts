@@ -20,11 +20,12 @@ interface RunFlags extends DeliveryFlags, Omit<InboxOptions, "cwd"> {
 const HELP = `
 An inbox is JSON Lines, or CSV or TSV with a header. Only "key" and "prompt" are required:
   {"key": "ticket-4711", "conversation": "ada", "cwd": "shop", "prompt": "Refund order 4711"}
-For other fields, give templates: {NAME} is a field or a column, {a.b} a path, and {{ a brace. --cwd can be one too.
+If its fields have other names, give templates: {NAME} is a field or a column, {a.b} is a path into JSON, and {{ is a
+brace. --cwd can be a template too.
 Running the same inbox again is safe: a key that is done is only printed.
 
 Examples:
-  acp-retry run inbox.jsonl --approve-all -- gemini --acp
+  acp-retry run inbox.jsonl --agent claude --approve-all
   acp-retry run tickets.csv --key '{id}' --prompt 'Fix {Ticket title}' --cwd '{repo}' --dry-run
   producer | acp-retry run - --format json --concurrency 4 -- opencode acp
   acp-retry run inbox.jsonl --keep-alive --on-interrupted continue --verify ./is-done -- gemini --acp
@@ -47,9 +48,10 @@ export function addRun(program: Command, target: readonly string[]): void {
     .option("--run-at <template>", "makes the time, in ISO 8601, before which a prompt is not sent")
     .option("--encoding <name>", "the inbox's code page, such as windows-1252 (default: UTF-8 or UTF-16)")
     .addOption(
-      new Option("--watch", "stay up, and deliver what any process sends; SIGTERM drains it").conflicts(
-        "dryRun",
-      ),
+      new Option(
+        "--watch",
+        "stay up, and deliver what any process sends; on SIGTERM, let running turns end",
+      ).conflicts("dryRun"),
     )
     .option("--dry-run", "print what would be sent and what is done; store and start nothing");
   addUiFlag(command, "also serve the web page, and stay until Ctrl-C");

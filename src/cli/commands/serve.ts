@@ -56,7 +56,7 @@ export function addServe(program: Command, target: readonly string[]): void {
 async function run(flags: ServeFlags, target: readonly string[]): Promise<void> {
   const { agent, witness } = agentFrom(flags, target);
   if (agent === undefined)
-    throw new AcpRetryError("bad-input", "name the agent after --, as in: -- gemini --acp");
+    throw new AcpRetryError("bad-input", "name the agent after --, or with --agent, as in: --agent claude");
   const { commandOf } = await import("../../api/route.js");
   const { serve } = await import("../../ledger/serve/serve.js");
   const { address, done, stop } = await serve({
