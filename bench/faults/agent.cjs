@@ -117,9 +117,9 @@ async function callTool(session, key) {
   if (plan.asks) {
     const reply = askPermission({ sessionId, toolCall, options: OPTIONS });
     await reach("asked");
-    const outcome = (await reply)?.outcome;
-    if (outcome?.optionId === "reject_once" && tools.goesOnAfterDenial) return refused();
-    if (outcome?.optionId !== "allow_once") return outcome?.optionId ? "end_turn" : "cancelled";
+    const chosen = (await reply)?.outcome?.optionId;
+    if (chosen === undefined) return "cancelled";
+    if (chosen !== "allow_once") return tools.goesOnAfterDenial ? refused() : "end_turn";
     await reach("granted");
   }
   if (!(await tools.refund(key, toolCallId, () => reach("acted")))) return refused();

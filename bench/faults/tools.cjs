@@ -92,7 +92,7 @@ class ClaudeTools extends PlainTools {
 /** Has no hooks. It announces its command, and looks for bash on the PATH. */
 class GeminiTools extends PlainTools {
   titleFor = commandFor;
-  /** Gemini tells its model of a denial, and the turn goes on. */
+  /** Gemini tells its model of a denial, or of an option that it did not offer, and the turn goes on. */
   goesOnAfterDenial = true;
 
   async refund(key, _toolCallId, acted) {
