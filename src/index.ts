@@ -4,6 +4,13 @@ export type {
   PermissionPolicy,
   TerminalHandlers,
 } from "./acp/client-options.js";
+export {
+  type ActionCall,
+  type ActionClient,
+  type ActionOutcome,
+  type ActionOutput,
+  runAction,
+} from "./acp/run-action.js";
 export { verdictOf } from "./acp/verdict-of.js";
 export type { InboxOptions } from "./api/inbox-file.js";
 export { type AnswerOptions, type Outbox, openOutbox, type PromptInput } from "./api/open-outbox.js";
