@@ -92,8 +92,9 @@ class Reader {
         isWrapped = RUNNING_WORDS.has(word.text);
         continue;
       }
-      if (takesLines && word.isKnown && /[\s;|&`$]/.test(word.text))
-        this.script(word.text.replace(/^(?:-S|-*[\w-]+=)/, ""), depth + 1);
+      const mayBeLine =
+        /\s/.test(word.text) || (word.isKnown ? /[;|&`$]/.test(word.text) : words[at - 1]?.text === "-c");
+      if (takesLines && mayBeLine) this.script(word.text.replace(/^(?:-S|-*[\w-]+=)/, ""), depth + 1);
       if (at > 0 && (isOption || isSetting)) continue;
       if (word.isKnown || !hasProgram) this.add(words.slice(at));
       if (program === "eval") this.line(words.slice(at + 1), depth);

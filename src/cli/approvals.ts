@@ -33,7 +33,7 @@ export function describeApproval(approval: WaitingApproval, db: string): string 
 /** Tells of each waiting call on stderr. With `canAsk` it shows one at a time, and reads the answer from stdin. */
 export class ApprovalPrompter {
   private readonly told = new Set<string>();
-  private question: { readonly approval: WaitingApproval; readonly since: number } | null = null;
+  private question: { readonly approval: WaitingApproval; isRead: boolean } | null = null;
   private lines: Interface | undefined;
   private timer: NodeJS.Timeout | undefined;
   private isStopped = false;
@@ -83,7 +83,10 @@ export class ApprovalPrompter {
   }
 
   private ask(approval: WaitingApproval): void {
-    this.question = { approval, since: performance.now() };
+    const question = { approval, isRead: false };
+    this.question = question;
+    // Timers fire before reads. If this process was held up, what was typed ahead must still be read first.
+    setTimeout(() => setImmediate(() => Object.assign(question, { isRead: true })), READING_MS).unref();
     // The terminal keeps its own line editing, so that Ctrl-C stays a signal.
     this.lines ??= createInterface({ input: process.stdin, terminal: false })
       .on("line", (line) => void this.take(line))
@@ -99,7 +102,7 @@ export class ApprovalPrompter {
     const { question } = this;
     if (question === null) return;
     const verdict = /^\s*y(?:es)?\s*$/i.test(line) ? "approve" : /^\s*no?\s*$/i.test(line) ? "deny" : null;
-    if (verdict === null || performance.now() - question.since < READING_MS) {
+    if (verdict === null || !question.isRead) {
       process.stderr.write("Approve it? Type y or n: ");
       return;
     }

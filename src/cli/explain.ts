@@ -3,6 +3,7 @@
 import { DEFAULT_DB } from "../api/defaults.js";
 import { defaultDb } from "../api/environment.js";
 import { shellWord } from "../base/shell-word.js";
+import { isAsking } from "../core/approvals.js";
 import { mayHaveActed, type ToolCall, toolCallsIn } from "../core/journal.js";
 import type { Advice, Resolution } from "../core/model.js";
 import { barTo, wasAllDenied } from "../core/orders.js";
@@ -59,6 +60,8 @@ export async function describeTrouble(view: PromptView, outbox: Outbox): Promise
     return `${prompt.key} is completed, but your policy denied every request of its turn.\n${indent(advice)}`;
   }
   if (failure === null) return null;
+  if (prompt.state === "queued" && isAsking(prompt))
+    return `${prompt.key} was cut short: ${oneLine(failure.detail)}.\n${indent("A run sends its follow-up once the waiting call is approved or denied.")}`;
   if (prompt.state === "queued") return explainObstacle(`${prompt.key} is not sent yet`, failure);
   if (!held && prompt.state !== "rejected") return null;
   const events = held ? await outbox.timeline(prompt.key) : [];

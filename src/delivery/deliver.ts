@@ -3,6 +3,7 @@
 import { seconds } from "../base/clock.js";
 import { folderOf } from "../core/admission.js";
 import { AgentFault } from "../core/agent-client.js";
+import { isAsking } from "../core/approvals.js";
 import { beginAttempt, refuse } from "../core/attempts.js";
 import { begin, withConversation } from "../core/change.js";
 import { roughly } from "../core/duration.js";
@@ -139,7 +140,8 @@ function announceRetry(claimed: ClaimedPrompt): void {
   if (state !== "queued" || failure === null) return;
   const what = continuing ? "A follow-up goes" : "It is safe to resend, and goes again";
   const say = (when: string): void => warn(`${key}: ${failure.detail}. ${what} ${when}.`);
-  if (dueAt > clock.now()) say(`in ${seconds(dueAt - clock.now())}`);
+  if (isAsking(claimed.prompt)) say("once its waiting call is approved or denied");
+  else if (dueAt > clock.now()) say(`in ${seconds(dueAt - clock.now())}`);
   else if (pacing?.excuses(claimed.conversation.id))
     say(failure.retryAfterMs ? `in ${roughly(failure.retryAfterMs)} at the earliest` : "after the pause");
 }

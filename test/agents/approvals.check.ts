@@ -31,5 +31,16 @@ for (const agent of agentsMatching()) {
       assert.equal(timeline.filter(({ text }) => text.startsWith("asked for approval")).length, 1);
       assert.deepEqual(s.alive(), []);
     });
+
+    it("that is denied leads to none, and is asked once", slow, async (t) => {
+      const s = await stage(t, agent);
+      const run = s.startRun(["one"], ...ASK);
+      await run.reached("the question", () => run.output.stderr.includes("waiting for approval"));
+      assert.equal((await s.cli("deny", "one")).code, 0);
+      const { one, stderr } = await run.done;
+      assert.deepEqual(s.effects(), [], stderr);
+      assert.equal(stderr.match(/waiting for approval/g).length, 1, stderr);
+      assert.equal(one.state, "completed", stderr);
+    });
   });
 }

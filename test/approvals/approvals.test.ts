@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
 import { describe, it } from "node:test";
 import { setTimeout as delay } from "node:timers/promises";
 import { newUrl, skip } from "../postgres/cluster.js";
@@ -6,6 +8,8 @@ import { assertHas, CLI, call, prompts, rig, until } from "../rig/rig.js";
 
 const ASK = ["--approve-all", "--ask", "git push*"];
 const RULES = { permissions: "approve-all", ask: ["git push*"] };
+/** Only util-linux's `script` has these options. */
+const HAS_SCRIPT = spawnSync("script", ["-qec", "true", "/dev/null"]).status === 0;
 const PUSH = ["action:git push", "result"];
 const witnessed = (t, turns) => rig(t, { actions: true, ...turns });
 const options = ["allow_always", "allow_once", "reject_once"].map((kind) => ({
@@ -146,6 +150,63 @@ describe("a call that waits for approval", { concurrency: 2 }, () => {
     assertHas(await outbox.settled("a1"), { state: "interrupted", cause: "permission-denied", attempts: 1 });
     await assert.rejects(outbox.approve("a1"), { code: "wrong-state" });
     assert.deepEqual(r.effects(), []);
+  });
+
+  it("holds its prompt if the agent goes on without the answer", async (t) => {
+    const r = rig(t, { a1: [["save", "aside:ask", "await:asked", "tool:failed", "say"]] });
+    const outbox = await r.open({ ask: ["run a1"] });
+    await send(outbox, "a1");
+    await waiting(outbox);
+    r.mark("asked");
+    assertHas(await outbox.settled("a1"), {
+      state: "interrupted",
+      cause: "permission-denied",
+      approvals: undefined,
+    });
+  });
+
+  it("outlasts the death of its agent", async (t) => {
+    const r = witnessed(t, {
+      a1: [
+        ["save", "after:asked:die", ...PUSH],
+        [...PUSH, "say"],
+      ],
+    });
+    const outbox = await r.open(RULES);
+    await send(outbox, "a1");
+    const [{ id }] = await waiting(outbox);
+    r.mark("asked");
+    await until("recovery", async () => (await outbox.get("a1")).state === "queued");
+    await outbox.approve("a1", { id });
+    assertHas(await outbox.settled("a1"), { state: "completed", attempts: 2 });
+    assert.deepEqual(r.effects(), ["git push"]);
+  });
+
+  it("is asked in a terminal, where a line that was typed ahead is no answer", {
+    skip: !HAS_SCRIPT,
+  }, async (t) => {
+    const r = witnessed(t, { a1: [["save", ...PUSH, "say"]] });
+    const words = [process.execPath, CLI, "run", r.inbox(prompts("a1")), ...ASK, ...r.target];
+    const terminal = spawn("script", ["-qec", words.map((word) => `'${word}'`).join(" "), "/dev/null"], {
+      cwd: r.folder,
+    });
+    t.after(() => terminal.kill("SIGKILL"));
+    terminal.stdin.on("error", () => {});
+    const closed = once(terminal, "close");
+    let screen = "";
+    terminal.stdout.on("data", (text) => {
+      screen += text;
+    });
+    terminal.stdin.write("y\n");
+    await until("the question again", () => screen.includes("Type y or n"));
+    assert.deepEqual(r.effects(), []);
+    await until("the effect", async () => {
+      terminal.stdin.write("y\n");
+      await delay(200);
+      return r.effects().length > 0;
+    });
+    assert.deepEqual(await closed, [0, null], screen);
+    assert.deepEqual(r.effects(), ["git push"]);
   });
 
   it("lapses when its prompt is cancelled", async (t) => {
