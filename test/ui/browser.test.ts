@@ -18,7 +18,7 @@ let browser: Browser;
 /** The test fails if the page throws, breaks its content policy, or asks anyone but its own server. */
 async function visit(t, url, options = {}) {
   const page = await browser.newPage({ reducedMotion: "reduce", ...options });
-  page.setDefaultTimeout(90_000);
+  page.setDefaultTimeout(Number(process.env.TEST_PATIENCE_MS ?? 90_000));
   const faults = [];
   page.on("pageerror", (error) => faults.push(error.message));
   page.on(
@@ -184,6 +184,16 @@ describe("the page", { skip: skipUnless(executablePath, "Chromium is not install
     await page.keyboard.press("Enter");
     await isInert("javascript:alert(1)");
     assert.equal(await page.getByRole("heading", { level: 1 }).innerText(), key);
+  });
+
+  it("tells why sending is paused, and ends the wait when asked", async (t) => {
+    const limited = `refuse:${JSON.stringify({ retryAfterMs: 3_600_000 })}`;
+    const { stage, url } = await runWithPage(t, { solo: [[limited]] }, ["solo"]);
+    const page = await visit(t, url);
+    await sees(page, /Sending is paused\..*Next try: in (59 min|1 h)/);
+    await button(page, "Try now").click();
+    await page.getByRole("link", { name: "Completed 1" }).waitFor();
+    assert.deepEqual(stage.effects(), ["solo"]);
   });
 
   it("asks for the token, and then searches, filters and pages", async (t) => {

@@ -150,7 +150,14 @@ function SignIn(): VNode {
             the page is part of another site, log in there.
           </p>
           <form class="buttons" onSubmit={submit}>
-            <input name="token" type="password" aria-label="Token" placeholder="Token" required />
+            <input
+              name="token"
+              type="password"
+              autocomplete="off"
+              aria-label="Token"
+              placeholder="Token"
+              required
+            />
             <button type="submit" class="primary">
               Unlock
             </button>

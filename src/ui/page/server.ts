@@ -7,7 +7,7 @@ export const BASE: string = document.documentElement.dataset.base ?? "";
 const TOKEN_ITEM = `acp-retry token ${BASE}`;
 
 /** `status` is 0 if the server did not answer. */
-export class CallError extends Error {
+class CallError extends Error {
   constructor(
     readonly status: number,
     message: string,
