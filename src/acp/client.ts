@@ -20,10 +20,12 @@ import type { Reply, RpcError } from "../rpc/peer.js";
 import type { ClientOptions } from "./client-options.js";
 import { ClientServices } from "./client-services.js";
 import {
+  BEING_REPLACED,
   EXTENSION,
   errorData,
   fieldsOf,
   metaIn,
+  RETIRING,
   reopenedMeta,
   STATUS,
   sessionIdIn,
@@ -45,6 +47,7 @@ export interface ClientParts {
   readonly options: ClientOptions;
   readonly clock: Clock;
   readonly down: (failure: Failure) => void;
+  readonly retiring?: (() => void) | undefined;
 }
 
 /** How long a new session gets to send a banner, at least and at most. A slow agent gets as long as it took to open it. */
@@ -70,13 +73,14 @@ export class AcpClient implements AgentClient {
   /** Those of an agent behind a server, which passes them on. */
   private relayedStderr: string[] = [];
 
-  constructor({ processTag, openLink, options, clock, down }: ClientParts) {
+  constructor({ processTag, openLink, options, clock, down, retiring }: ClientParts) {
     this.processTag = processTag;
     this.options = options;
     this.clock = clock;
     this.services = new ClientServices(options, clock);
     this.wire = new Wire(openLink, clock, {
-      notification: (method, params) => this.sessions.notified(method, params),
+      notification: (method, params) =>
+        method === RETIRING ? retiring?.() : this.sessions.notified(method, params),
       request: (method, params, withdrawn) =>
         this.services.answer(method, params, this.turnsFor(params), withdrawn),
       failureOf: (error, method) => this.failureOf(error, method),
@@ -277,6 +281,7 @@ export class AcpClient implements AgentClient {
       return {
         cause: "agent-error",
         detail: `the agent answered ${method} with an error (${describe(error)})`,
+        ...(error.message === BEING_REPLACED && { retryAfterMs: relayed?.retryAfterMs }),
       };
     }
     this.relayedStderr = relayed.stderr ?? [];

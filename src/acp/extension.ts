@@ -7,9 +7,11 @@ import { type ErrorData, errorData } from "../rpc/error-data.js";
 export const EXTENSION = "acp-retry";
 export const EXTENSION_VERSION = 1;
 export const ACCEPTED = "_acp-retry/accepted";
+export const RETIRING = "_acp-retry/retiring";
 export const STATUS = "_acp-retry/status";
 /** For the errors that we make. Never -32603, which clients retry blindly. */
 export const VERDICT_ERROR = -32090;
+export const BEING_REPLACED = "The session's agent is being replaced, and its other turns have to end first";
 
 const key = z.string().min(1).max(255).describe("Random, and the same on every retry.");
 const attempt = z.int().positive().describe("Counts the sends under one key, and never resets.");

@@ -8,6 +8,7 @@ import { type Reply, type RpcError, rpcErrorOf } from "../rpc/peer.js";
 import { detailsOf, ShownTerminals } from "./call-details.js";
 import type { ClientOptions } from "./client-options.js";
 import {
+  BEING_REPLACED,
   EXTENSION,
   endMeta,
   errorData,
@@ -243,7 +244,7 @@ export class LiveTurn {
     if (this.v2?.begun) this.listener.report(HEARD_AT_WORK);
     // A ledger's session that is busy says nothing about the others.
     const signs: LimitSigns =
-      error.message === SESSION_BUSY
+      error.message === SESSION_BUSY || error.message === BEING_REPLACED
         ? { kind: "own" }
         : { ...this.limit, ...signsInError(error.code, error.data) };
     return {

@@ -36,6 +36,7 @@ export function acpTarget(route: Route, options: ClientOptions, clock: Clock, pr
         options,
         clock,
         down: listener.down,
+        retiring: listener.retiring,
       });
     },
     keptResults: processes.keptResults,

@@ -27,6 +27,10 @@ export function backgroundIn({ background }: Fields): string[] | undefined {
   });
 }
 
+export function isEcho({ sessionUpdate }: Fields): boolean {
+  return sessionUpdate === "user_message" || sessionUpdate === "user_message_chunk";
+}
+
 export function stateUpdate(sessionId: string, state: Fields): Fields {
   const update = { sessionUpdate: "state_update", ...state };
   return { jsonrpc: "2.0", method: "session/update", params: { sessionId, update } };
@@ -57,8 +61,7 @@ export class V2Turn {
 
   take(value: unknown): TurnEnd | null {
     const update = fieldsOf(value);
-    const isEcho = update.sessionUpdate === "user_message" || update.sessionUpdate === "user_message_chunk";
-    if (isEcho && !this.inserted && !this.echoed.has(update.messageId))
+    if (isEcho(update) && !this.inserted && !this.echoed.has(update.messageId))
       this.echoed.set(update.messageId, null);
     const wasBusy = this.busy;
     this.busy = isBusyAfter(update, wasBusy);

@@ -163,6 +163,8 @@ export interface ClientListener {
   /** Records the agent's processes. A client awaits the first call before it starts any. */
   recordProcesses(processTag: string, processRecord: unknown): Promise<void>;
   down(failure: Failure): void;
+  /** The server will finish this connection's turns, and wants new work on a new connection. */
+  retiring?(): void;
   /** Aborts when the connection is no longer wanted. */
   readonly ending: AbortSignal;
 }

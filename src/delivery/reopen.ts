@@ -71,6 +71,11 @@ export async function reopen(
       return { type: "open", agent, replay };
     } catch (error) {
       if (!(error instanceof AgentFault)) throw error;
+      // A server still has the session in an agent that drains. That can take long, and the session is not lost.
+      if (error.failure.retryAfterMs !== undefined) {
+        await sleep(clock, error.failure.retryAfterMs, supervisor.run.ending);
+        continue;
+      }
       if (error.failure.cause === "auth-required") supervisor.loginRefused(error.failure, agent);
       else if (!agent.dismissed) failures++;
       // A load that timed out may still be replaying, into what would be the next prompt's answer.

@@ -172,6 +172,7 @@ export class Supervisor {
         return saved;
       },
       down: (failure) => agent?.down(failure),
+      retiring: () => void agent?.retire(),
       ending: this.run.ending,
     });
     agent = new Agent(client, this.context, this.run);

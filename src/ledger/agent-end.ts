@@ -10,7 +10,7 @@ import { Calls } from "../rpc/calls.js";
 import { INTERNAL_ERROR } from "../rpc/peer.js";
 import type { ClientEnd } from "./client-end.js";
 import type { HostedTurn } from "./hosted-turn.js";
-import { PAST_SESSIONS, POLL_MS } from "./limits.js";
+import { HANDOVER_MS, PAST_SESSIONS, POLL_MS } from "./limits.js";
 
 const GONE: Message = { error: { code: INTERNAL_ERROR, message: "The agent ended before it answered" } };
 export const UNANSWERED: Message = {
@@ -42,9 +42,16 @@ export interface SessionView {
   replaysUntil: number;
 }
 
+function isInUse(view: SessionView | undefined): boolean {
+  if (view === undefined) return false;
+  return view.opened !== null || view.turn !== null || view.unkeyedPrompts > 0 || view.openLoads.size > 0;
+}
+
 /** The agent behind a ledger: its open requests, what it said in `initialize`, and its sessions. */
 export class AgentEnd {
   readonly calls: Calls;
+  /** One that is `retiring` takes no new work, and keeps its sessions from other agents until it is `gone`. */
+  phase: "serving" | "retiring" | "gone" = "serving";
   private greeting: Fields = {};
   private readonly sessions = new Map<string, SessionView>();
   private readonly parents = new Map<string, string>();
@@ -55,6 +62,8 @@ export class AgentEnd {
   constructor(
     readonly send: (message: Message) => void,
     private readonly clock: Clock,
+    /** All the agents behind the same server. */
+    private readonly peers: () => readonly AgentEnd[] = () => [],
   ) {
     this.calls = new Calls(send);
   }
@@ -65,6 +74,32 @@ export class AgentEnd {
 
   get hasUnkeyedPrompt(): boolean {
     return [...this.sessions.values()].some(({ unkeyedPrompts }) => unkeyedPrompts > 0);
+  }
+
+  /** The clients that have work under way here which no keyed turn covers. */
+  get clientsAtWork(): ClientEnd[] {
+    return [...this.sessions.values()].flatMap(({ client, turn, busy, unkeyedPrompts }) =>
+      client?.open && (unkeyedPrompts > 0 || (busy && turn === null)) ? [client] : [],
+    );
+  }
+
+  /** Whether it may open the session that these params name, or start a turn in it. */
+  takes(params: unknown): boolean {
+    return this.phase === "serving" && !this.isElsewhere(params);
+  }
+
+  /** Two agents on one session is how a prompt comes to run twice. */
+  isElsewhere(params: unknown): boolean {
+    return this.peers().some(
+      (peer) => peer !== this && peer.phase === "retiring" && isInUse(peer.find(params)),
+    );
+  }
+
+  /** False if the old agent that has the session does not stop soon. */
+  async handover(params: unknown): Promise<boolean> {
+    const deadline = this.clock.monotonic() + HANDOVER_MS;
+    while (this.isElsewhere(params) && this.clock.monotonic() < deadline) await sleep(this.clock, POLL_MS);
+    return !this.isElsewhere(params);
   }
 
   /** How a session can be opened again, if it can. */
@@ -216,8 +251,7 @@ export class AgentEnd {
   /** Forgets a session that is not open and not in use, so that a client cannot fill memory with ids. */
   tidy(id: string): void {
     const view = this.sessions.get(id);
-    if (view === undefined || view.opened !== null || view.turn !== null) return;
-    if (view.unkeyedPrompts > 0 || view.openLoads.size > 0) return;
+    if (view === undefined || isInUse(view)) return;
     this.sessions.delete(id);
     this.lastClients.delete(id);
     this.lastClients.set(id, view.client && new WeakRef(view.client));

@@ -24,6 +24,8 @@ export class ClientEnd {
   /** Its notifications that wait for the store, or for their turn. */
   queued = 0;
   open = true;
+  /** It has named the extension in its `initialize`. */
+  knowsExtension = false;
   private backlog = 0;
   private lastWrite: Promise<void> = Promise.resolve();
   private readonly onLeave = new Set<() => void>();

@@ -31,13 +31,23 @@ export class Gateway {
     owner: string,
     toAgent: (message: Message) => void,
     events: TurnEvents,
+    peers?: () => readonly AgentEnd[],
   ) {
-    this.agent = new AgentEnd(toAgent, ledger.clock);
+    this.agent = new AgentEnd(toAgent, ledger.clock, peers);
     this.prompts = new KeyedPrompts(ledger, this.agent, owner, events);
   }
 
   get turns(): ReadonlySet<HostedTurn> {
     return this.prompts.turns;
+  }
+
+  /** The clients that wait for no answer and no turn. */
+  get idleClients(): ClientEnd[] {
+    const atWork = new Set(this.agent.clientsAtWork);
+    return [...this.clients].filter(
+      (client) =>
+        client.owed + client.queued === 0 && !this.prompts.isFollowing(client) && !atWork.has(client),
+    );
   }
 
   /** Resolves when the messages that have come are all dealt with or passed on. */
@@ -96,7 +106,7 @@ export class Gateway {
     if (method === STATUS) return prompts.status(client, message);
     const replay =
       id === undefined || method === "session/cancel" ? null : waitForReplay(agent, client, params);
-    if (replay !== null) return this.serveAfter(replay, client, message);
+    if (replay !== null) return this.serveAfter(replay, STILL_REPLAYING, client, message);
     // With no id it is dropped. Passed on, it could run with no record, and again on a repeat.
     if (method === "session/prompt" && prompts.isKeyed(params))
       return id === undefined ? undefined : prompts.prompt(client, message);
@@ -105,15 +115,33 @@ export class Gateway {
       return newSession(this.ledger.store, agent, client, message).then((reply) => client.reply(id, reply));
     }
     if (method === CANCEL_REQUEST && id === undefined) return this.cancelRequest(client, message);
-    const own = REOPENS_SESSION.includes(method) ? answerReopen(agent, client, params) : null;
+    if (id !== undefined && agent.isElsewhere(params)) {
+      // A client of the extension knows to ask again, and would take a long silence for a hang.
+      const isFree = keyed ? Promise.resolve(false) : agent.handover(params);
+      return this.serveAfter(isFree, refusalFor("replacing"), client, message);
+    }
+    const own = this.ownAnswerTo(client, message);
     if (own !== null) client.reply(id, own);
     else if (id === undefined) agent.send(message);
     else this.pass(client, message);
     return undefined;
   }
 
-  private async serveAfter(replay: Promise<boolean>, client: ClientEnd, request: Message): Promise<void> {
-    if (!(await replay)) client.reply(request.id, STILL_REPLAYING);
+  /** Null if it is the agent's to answer. */
+  private ownAnswerTo(client: ClientEnd, { method, params }: Message): Message | null {
+    const reopens = REOPENS_SESSION.includes(method);
+    const answer = reopens ? answerReopen(this.agent, client, params) : null;
+    const isNewWork = reopens || method === "session/prompt";
+    return answer ?? (isNewWork && !this.agent.takes(params) ? refusalFor("replacing") : null);
+  }
+
+  private async serveAfter(
+    wait: Promise<boolean>,
+    refusal: Message,
+    client: ClientEnd,
+    request: Message,
+  ): Promise<void> {
+    if (!(await wait)) client.reply(request.id, refusal);
     else if (client.open) await this.serve(client, request);
   }
 

@@ -1,7 +1,7 @@
 import { type Fields, fieldsOf, sessionIdIn, withMeta, withVerdict } from "../acp/extension.js";
 import { PERMISSION } from "../acp/methods.js";
 import { isActivity } from "../acp/updates.js";
-import { stateUpdate, type TurnEnd, V2Turn } from "../acp/v2-turn.js";
+import { isEcho, stateUpdate, type TurnEnd, V2Turn } from "../acp/v2-turn.js";
 import { verdictOf } from "../acp/verdict-of.js";
 import { ACTION_RESULT } from "../core/actions.js";
 import { type Entry, type Loss, type Recording, release, stateAfterTurn } from "../core/ledger.js";
@@ -60,6 +60,8 @@ export class HostedTurn {
   readonly work: TurnWork;
   /** The agent's `end_turn`, which is kept back until the turn's work is over, so that a replay has all of it. */
   private heldEnd: Line | null = null;
+  /** On v2, an `end_turn` that came before the response. Only the response can tell whether it is this turn's. */
+  private earlyEnd: Line | null = null;
   private v2: V2Turn | null = null;
   private active = false;
   private abandoned = false;
@@ -99,13 +101,21 @@ export class HostedTurn {
   notification(message: Message): void {
     const update = message.method === "session/update" ? fieldsOf(fieldsOf(message.params).update) : {};
     const isOwn = sessionIdIn(message.params) === this.id.sessionId;
+    if (isOwn && isEcho(update)) this.showEarlyEnd();
+    const wasBusy = this.v2?.busy === true;
     const end = isOwn ? (this.v2?.take(update) ?? null) : null;
     this.active ||= isActivity(update.sessionUpdate);
     if (message.method === "session/update") this.work.update(message.params, isOwn);
     if (message.method === ACTION_RESULT) this.work.gotResult(message.params);
-    if (this.heldEnd !== null && isOwn && update.sessionUpdate === "state_update") {
+    const isState = isOwn && update.sessionUpdate === "state_update";
+    const withBackground = (held: Fields): Fields => ({ ...held, background: update.background });
+    if (this.heldEnd !== null && isState) {
       // A client would take any change to idle for the turn's end.
-      this.heldEnd = amended(this.heldEnd, (held) => ({ ...held, background: update.background }));
+      this.heldEnd = amended(this.heldEnd, withBackground);
+    } else if (this.earlyEnd !== null && isState) {
+      this.earlyEnd = amended(this.earlyEnd, withBackground);
+    } else if (isState && wasBusy && this.endsEarly(update)) {
+      this.earlyEnd = { notify: message };
     } else if (end === null) {
       this.log.add(
         { notify: message },
@@ -116,6 +126,19 @@ export class HostedTurn {
       const params = { ...fieldsOf(message.params), update: { ...update, ...failure } };
       this.finishAfterWork({ notify: { ...message, params } }, end.stopReason);
     }
+  }
+
+  private endsEarly({ stopReason }: Fields): boolean {
+    const { v2 } = this;
+    return v2?.begun === true && !v2.inserted && !v2.busy && this.waitsAfter(stopReason);
+  }
+
+  /** The end was that of another message, so the client gets it as it came. */
+  private showEarlyEnd(): void {
+    if (this.earlyEnd === null) return;
+    this.log.add(this.earlyEnd, "soon");
+    if (this.v2?.busy) this.log.add({ notify: stateUpdate(this.id.sessionId, { state: "running" }) }, "soon");
+    this.earlyEnd = null;
   }
 
   /** Any request shows that the handler is at work, also one that is not recorded. */
@@ -186,9 +209,16 @@ export class HostedTurn {
       return;
     }
     const end: TurnEnd | null = this.v2.insert(messageId);
-    if (!this.recording.whole) this.finish(line, "end_turn");
-    else if (end !== null) this.finish(line, end.stopReason);
-    else this.log.add(line, "first");
+    if (end === null) this.showEarlyEnd();
+    if (!this.recording.whole) {
+      this.finish(line, "end_turn");
+    } else if (end !== null && this.earlyEnd === null) {
+      this.finish(line, end.stopReason);
+    } else {
+      this.log.add(line, "first");
+      if (this.earlyEnd !== null) this.finishAfterWork(this.earlyEnd, "end_turn");
+      this.earlyEnd = null;
+    }
   }
 
   /** It reaches the agent once, however often it is called. */
@@ -221,8 +251,14 @@ export class HostedTurn {
     this.end(release);
   }
 
+  private waitsAfter(stopReason: unknown): boolean {
+    return (
+      stopReason === "end_turn" && !this.cancelled.aborted && this.work.state.rules.backgroundMs !== null
+    );
+  }
+
   private finishAfterWork(line: Line, stopReason: string | null): void {
-    if (stopReason !== "end_turn" || this.cancelled.aborted || this.work.state.rules.backgroundMs === null) {
+    if (!this.waitsAfter(stopReason)) {
       this.finish(line, stopReason);
       return;
     }

@@ -82,6 +82,7 @@ export class KeyedPrompts {
       throw error;
     });
     if (admission !== "run") this.forget(turn);
+    if (admission === "busy" && !agent.takes(id)) return client.reply(request.id, refusalFor("replacing"));
     if (admission !== "run" && admission !== "repeat") return client.reply(request.id, refusalFor(admission));
 
     const view = agent.session(id.sessionId);
@@ -111,7 +112,7 @@ export class KeyedPrompts {
       const ruling = admit(known, {
         attempt,
         recording,
-        busy: recording.whole && (unkeyed || rivals.some(isRival)),
+        busy: !this.agent.takes(id) || (recording.whole && (unkeyed || rivals.some(isRival))),
       });
       admission = ruling.admission;
       return admission === "busy" && unseen === null ? known : ruling.entry;
@@ -132,6 +133,10 @@ export class KeyedPrompts {
     });
     this.followers.set(client, own.add(follower));
     follower.start(whole);
+  }
+
+  isFollowing(client: ClientEnd): boolean {
+    return this.followers.has(client);
   }
 
   /** The turn that this client is being taken through in that session, if there is one. */

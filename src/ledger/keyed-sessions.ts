@@ -5,6 +5,7 @@ import { INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST } from "../rpc/peer.js"
 import type { LedgerStore } from "../store/ledger-store.js";
 import type { AgentEnd } from "./agent-end.js";
 import type { ClientEnd } from "./client-end.js";
+import { refusalFor } from "./refusals.js";
 
 export const STILL_REPLAYING: Message = {
   error: { code: INTERNAL_ERROR, message: "The agent is still replaying this session" },
@@ -49,6 +50,7 @@ async function reopen(
   created: Message,
 ): Promise<Message | null> {
   if (!agent.find({ sessionId })?.opened) {
+    if (!agent.takes({ sessionId })) return refusalFor("replacing");
     const method = agent.reopenMethod;
     if (method === null)
       return { error: { code: INVALID_REQUEST, message: "The agent cannot open the key's session again" } };

@@ -1,5 +1,11 @@
 // The errors with which a ledger itself answers a keyed prompt.
-import { type ErrorData, SESSION_BUSY, VERDICT_ERROR, verdictError } from "../acp/extension.js";
+import {
+  BEING_REPLACED,
+  type ErrorData,
+  SESSION_BUSY,
+  VERDICT_ERROR,
+  verdictError,
+} from "../acp/extension.js";
 import { messageOf } from "../core/errors.js";
 import type { Message } from "../core/link.js";
 
@@ -17,6 +23,7 @@ const BUSY_RETRY_MS = 1_000;
 const REFUSALS = {
   fenced: ["This attempt is fenced. Send the prompt with a higher one", { ...NOT_TAKEN, transient: true }],
   busy: [SESSION_BUSY, { ...NOT_TAKEN, transient: true, retryAfterMs: BUSY_RETRY_MS }],
+  replacing: [BEING_REPLACED, { ...NOT_TAKEN, transient: true, retryAfterMs: BUSY_RETRY_MS }],
   cancelled: ["The prompt was cancelled before it arrived", { ...NOT_TAKEN, transient: false }],
   conflict: ["The key is in use for other content", { ...UNKNOWN, transient: false }],
   foreign: ["The prompt is meant for another ledger", { ...UNKNOWN, transient: false }],

@@ -5,6 +5,7 @@ import {
   type Fields,
   fieldsOf,
   metaIn,
+  RETIRING,
   sessionIdIn,
   VERDICT_ERROR,
   withMeta,
@@ -248,6 +249,7 @@ export class Relay implements AgentLink {
     this.sawNews = false;
     this.delivery.message(message);
     if (method === ACTION_RESULT || method === MODEL_RETRY || method === WITNESS) return false;
+    if (method === RETIRING) return false;
     if (method !== "session/update") return method !== ACCEPTED || turn === undefined;
     if (this.loading.has(agentId)) return false;
     if (owners.length === 1) owners[0]?.prompt?.shownCalls.note(session?.id ?? agentId ?? "", update);

@@ -50,6 +50,8 @@ const STEPS = {
   update: ({ session }, json) => session.update(JSON.parse(json)),
   /** On v2, inserts the prompt now. Otherwise that comes with the first step that is not a failure. */
   insert: (turn) => turn.insert?.(),
+  /** On v2, the response comes only after the turn's end. */
+  "respond-last"() {},
   tool(turn, given) {
     const status = turn.denied && given === "completed" ? "failed" : given;
     turn.session.update({ sessionUpdate: "tool_call", ...toolCallOf(turn), status });

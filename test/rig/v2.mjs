@@ -32,12 +32,14 @@ export async function v2Turn(steps, turn, id) {
   const { session, send, text } = turn;
   const state = (fields) => session.update({ sessionUpdate: "state_update", ...fields });
   let inserted = false;
+  const messageId = randomUUID();
+  const respondsLast = steps.includes("respond-last");
+  const respond = () => send({ id, result: { messageId } });
   const insert = () => {
     if (inserted) return;
     inserted = true;
-    const messageId = randomUUID();
     session.update({ sessionUpdate: "user_message", messageId, content: [{ type: "text", text }] });
-    send({ id, result: { messageId } });
+    if (!respondsLast) respond();
     state({ state: "running" });
   };
   try {
@@ -52,5 +54,6 @@ export async function v2Turn(steps, turn, id) {
     if (!inserted || error instanceof Error) throw error;
     state({ state: "idle", stopReason: "error", error });
   }
+  if (respondsLast) respond();
   return "sent";
 }

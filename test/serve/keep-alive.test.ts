@@ -53,6 +53,28 @@ describe("--keep-alive", { concurrency: 3 }, () => {
     t.diagnostic(`${crashes.length} kills in ${keys.length} prompts, ${r.starts()} start of the agent`);
   });
 
+  it("pauses in an outage, which costs the prompts that were open and the probes", async (t) => {
+    const r = keptAlive(t, { turn: ['fail:{"code":-32603,"message":"Overloaded"}'] });
+    const keys = Array.from({ length: 30 }, (_, at) => `key-${at}`);
+    const run = r.startRun(prompts(...keys), "--keep-alive", "--concurrency", "4");
+    await until("the pause", () => /pause/i.test(run.output.stderr));
+    const sentBefore = r.sent().length;
+    await until("a probe", () => r.sent().length > sentBefore);
+    r.script({});
+    const states = (await run.done).lines().map(({ state }) => state);
+    const completed = states.filter((state) => state === "completed").length;
+    assert.ok(completed >= 20, states.join());
+    assert.deepEqual([new Set(r.effects()).size, r.effects().length], [completed, completed]);
+  });
+
+  it("ends at a bad key, with the other prompts still queued", async (t) => {
+    const r = keptAlive(t, { turn: ['fail:{"code":401,"message":"API key not valid"}'] });
+    const inbox = prompts("a1", "b1", "c1", "d1", "e1");
+    const { stderr, lines } = await r.startRun(inbox, "--keep-alive", "--concurrency", "1").done;
+    assert.match(stderr, /Check the agent's API key/);
+    assert.deepEqual([r.sent(), lines().filter(({ state }) => state === "queued").length], [["a1"], 4]);
+  });
+
   it("serves two runs that start at once, and ends by itself when idle", async (t) => {
     const r = keptAlive(t);
     const runs = await Promise.all(["a1", "b1"].map((key) => r.run(prompts(key), "--keep-alive")));

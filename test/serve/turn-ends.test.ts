@@ -89,6 +89,16 @@ describe("behind serve, a turn is over when its work is", { concurrency: 3 }, ()
     assert.deepEqual([a1.state, r.effects()], ["completed", ["a1"]]);
   });
 
+  it("keeps back a v2 turn that ends before its own response", async (t) => {
+    const { r, run } = await served(t, {
+      a1: [["respond-last", ...leaves(`sleep 2; echo '"late"' >> effects`)]],
+      a2: [["respond-last", "save", "act", "say"]],
+    });
+    const { a1, a2 } = await run(["a1", "a2"], "--protocol", "2");
+    assertHas(a1, { state: "completed", text: "did a1" });
+    assert.deepEqual([a2.state, r.effects()], ["completed", ["late", "a2"]]);
+  });
+
   it("restarts the agent after a turn that shows no work", async (t) => {
     const { r, run } = await served(t, { a1: [["save"]] });
     const { a1, b1 } = await run(["a1", "b1"], "--concurrency", "1");

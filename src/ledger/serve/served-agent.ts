@@ -1,4 +1,4 @@
-import { type Fields, fieldsOf, metaIn, verdictError } from "../../acp/extension.js";
+import { type Fields, fieldsOf, RETIRING, verdictError } from "../../acp/extension.js";
 import { seconds, within } from "../../base/clock.js";
 import { ACTION_RESULT, WITNESS } from "../../core/actions.js";
 import type { Loss } from "../../core/ledger.js";
@@ -7,11 +7,11 @@ import type { AgentLink, Message } from "../../core/link.js";
 import type { RunningCommand } from "../../core/process-state.js";
 import type { AgentCommand, ProcessRecord } from "../../core/processes.js";
 import type { Failure } from "../../core/verdicts.js";
-import { UNANSWERED } from "../agent-end.js";
-import type { ClientEnd } from "../client-end.js";
+import { type AgentEnd, UNANSWERED } from "../agent-end.js";
 import { Gateway } from "../gateway.js";
 import { type HostedTurn, isAboutTool } from "../hosted-turn.js";
 import type { Ledger } from "../ledger.js";
+import { POLL_MS } from "../limits.js";
 
 /** Between two tries to stop a process that has outlived KILL. Each reads the process table. */
 const SURVIVOR_POLL_MS = 1_000;
@@ -30,8 +30,11 @@ const SURVIVOR: Failure = { cause: "timeout", detail: "a command that the turn l
 export interface Surroundings {
   readonly ledger: Ledger;
   readonly command: AgentCommand;
+  /** Aborts when the server is asked to stop. Until then a retired agent's turns have no limit. */
+  readonly closing: AbortSignal;
   /** Aborts when the server must stop now. */
   readonly hurry: AbortSignal;
+  agents(): readonly AgentEnd[];
   warn(message: string): void;
   turnEnded(): void;
 }
@@ -43,7 +46,9 @@ export class ServedAgent {
   private readonly stuck = new Set<HostedTurn>();
   private greeting: Promise<Message> | null = null;
   private retirement: Promise<void> | null = null;
-  private stopped = false;
+  /** It is retired, and some of its turns still run. */
+  isDraining = false;
+  private downBy: Failure | null = null;
   /** Resolves once it has stopped and its turns are recorded as lost. */
   aftermath: Promise<void> = Promise.resolve();
   private lastTurnWasEmpty = false;
@@ -66,17 +71,23 @@ export class ServedAgent {
     private readonly owner: string,
   ) {
     const { ledger, command } = around;
-    this.gateway = new Gateway(ledger, owner, (message) => void this.link.send(message), {
-      cancelled: (turn) => this.awaitCancel(turn),
-      ended: () => {
-        this.onTurnEnded();
-        around.turnEnded();
+    this.gateway = new Gateway(
+      ledger,
+      owner,
+      (message) => void this.link.send(message),
+      {
+        cancelled: (turn) => this.awaitCancel(turn),
+        ended: () => {
+          this.onTurnEnded();
+          around.turnEnded();
+        },
+        keeper: {
+          commandsOf: async (turn) => linesOf(await this.link.commandsSince(turn.recording.since)),
+          stopLeftovers: (turn) => this.stopLeftovers(turn),
+        },
       },
-      keeper: {
-        commandsOf: async (turn) => linesOf(await this.link.commandsSince(turn.recording.since)),
-        stopLeftovers: (turn) => this.stopLeftovers(turn),
-      },
-    });
+      around.agents,
+    );
     const listener = {
       message: (message: Message): void => {
         const credible = this.link.inputClosed ? whileStopping(message) : message;
@@ -84,10 +95,12 @@ export class ServedAgent {
       },
       noise: (): void => {},
       down: (failure: Failure): void => {
+        this.downBy = failure;
         this.reportDown(failure);
         for (const { work } of this.gateway.turns) if (work.isSettling) work.take({ type: "cut", failure });
         if (this.retirement === null) around.warn(failure.detail);
         void this.retire(failure);
+        this.onTurnEnded();
       },
     };
     this.link = ledger.processes.spawn(command, processRecord, listener, (grown) => {
@@ -98,7 +111,7 @@ export class ServedAgent {
 
   /** False once it takes no more clients. */
   get usable(): boolean {
-    return !this.stopped;
+    return this.retirement === null;
   }
 
   /** The agent hears only the first client's `initialize`. Later ones get the same answer. */
@@ -122,17 +135,13 @@ export class ServedAgent {
     return { error: verdictError(detail, { ...notSent, transient: true, stderr: this.link.stderrTail() }) };
   }
 
-  fromClient(client: ClientEnd, message: Message): void {
-    const { turns } = this.gateway;
-    const key = fieldsOf(metaIn(message.params)).key;
-    // A new turn would only be cut. Its client is soon disconnected, and then learns that it is absent.
-    const isNew = message.method === "session/prompt" && ![...turns].some((turn) => turn.id.key === key);
-    if (this.retirement === null || !isNew) this.gateway.fromClient(client, message);
-  }
-
   /** Lets its turns end, then stops it and all that it started. Those that are left are lost to `failure`. */
   retire(failure: Failure): Promise<void> {
-    this.retirement ??= this.drainAndStop(failure).catch(this.around.ledger.warn);
+    this.retirement ??= this.drainAndStop(failure)
+      .catch(this.around.ledger.warn)
+      .finally(() => {
+        this.gateway.agent.phase = "gone";
+      });
     return this.retirement;
   }
 
@@ -175,13 +184,42 @@ export class ServedAgent {
     return young.filter(({ pid }) => !shared.some((other) => other.pid === pid));
   }
 
+  private get isDrained(): boolean {
+    const { turns, agent } = this.gateway;
+    if (this.downBy !== null) return true;
+    return [...turns].every((turn) => this.stuck.has(turn)) && agent.clientsAtWork.length === 0;
+  }
+
+  /** A turn that is healthy may take as long as it needs, until the server is closing. */
+  private async drain(): Promise<void> {
+    const { gateway } = this;
+    const { closing, hurry, ledger } = this.around;
+    const { clock } = ledger;
+    if (this.isDrained) return;
+    this.isDraining = true;
+    for (const client of gateway.clients)
+      if (client.knowsExtension) client.send({ jsonrpc: "2.0", method: RETIRING, params: {} });
+    let deadline = Number.POSITIVE_INFINITY;
+    while (!this.isDrained && !hurry.aborted && clock.monotonic() < deadline) {
+      if (closing.aborted) deadline = Math.min(deadline, clock.monotonic() + DRAIN_MS);
+      await within(
+        clock,
+        POLL_MS,
+        this.until(() => this.isDrained),
+        hurry,
+      );
+      // Their next connection leads to the new agent.
+      for (const client of gateway.idleClients) client.leave();
+    }
+    this.isDraining = false;
+  }
+
   private async drainAndStop(reason: Failure): Promise<void> {
     const { gateway, link } = this;
     const { hurry, ledger, warn } = this.around;
-    const drained = this.until(() => [...gateway.turns].every((turn) => this.stuck.has(turn)));
-    const failure =
-      (await within(ledger.clock, DRAIN_MS, Promise.race([this.down, drained]), hurry)) ?? reason;
-    this.stopped = true;
+    gateway.agent.phase = "retiring";
+    await this.drain();
+    const failure = this.downBy ?? reason;
     for (const client of [...gateway.clients]) client.leave();
     gateway.agent.hangUp();
     await gateway.caughtUp();

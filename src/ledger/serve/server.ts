@@ -1,4 +1,5 @@
 import type { Stream } from "@agentclientprotocol/sdk";
+import { fieldsOf, metaIn } from "../../acp/extension.js";
 import type { Message } from "../../core/link.js";
 import type { AgentCommand } from "../../core/processes.js";
 import type { Failure } from "../../core/verdicts.js";
@@ -27,6 +28,7 @@ export class Server {
   private readonly agents = new Map<number, Promise<ServedAgent>>();
   private readonly started = new Set<ServedAgent>();
   private readonly clients = new Set<ClientEnd>();
+  private readonly closer = new AbortController();
   private readonly hurrier = new AbortController();
   private callOffIdle: () => void = () => {};
   private closing: Promise<void> | null = null;
@@ -53,7 +55,7 @@ export class Server {
       if (next === null || next.done) break;
       for (const message of client.messagesIn(next.value)) {
         if (message.method === "initialize") agent = await this.greet(client, message, agent);
-        else if (agent !== null) agent.fromClient(client, message);
+        else if (agent !== null) agent.gateway.fromClient(client, message);
         else if (message.method !== undefined) this.answer(client, message, uninitialized());
       }
     }
@@ -76,6 +78,8 @@ export class Server {
       const reply = await agent.greet(request.params);
       this.answer(client, request, reply);
       if (reply.result === undefined) return null;
+      const { clientCapabilities, capabilities } = fieldsOf(request.params);
+      client.knowsExtension = metaIn(clientCapabilities ?? capabilities) !== undefined;
       if (agent.usable) agent.gateway.join(client);
       else client.leave();
       return agent;
@@ -91,16 +95,30 @@ export class Server {
     const next = (async (): Promise<ServedAgent> => {
       const old = await last;
       if (old?.usable) return old;
-      await old?.retire(STOPPED);
-      void old?.aftermath.then(() => this.started.delete(old));
+      if (old) await this.replace(old);
       if (this.closing !== null) throw new Error("the server is stopping");
-      const turnEnded = (): void => this.watchIdle();
-      const agent = await ServedAgent.start({ ledger, command, warn, hurry: this.hurrier.signal, turnEnded });
+      const agent = await ServedAgent.start({
+        ledger,
+        command,
+        warn,
+        closing: this.closer.signal,
+        hurry: this.hurrier.signal,
+        agents: () => [...this.started].map(({ gateway }) => gateway.agent),
+        turnEnded: () => this.watchIdle(),
+      });
       this.started.add(agent);
       return agent;
     })();
     this.agents.set(version, next);
     return next;
+  }
+
+  /** Resolves when its successor may start. */
+  private async replace(old: ServedAgent): Promise<void> {
+    const retired = old.retire(STOPPED);
+    void retired.then(() => old.aftermath).then(() => this.started.delete(old));
+    // New work need not wait for the turns that the old agent is still finishing.
+    if (!old.isDraining) await retired;
   }
 
   private watchIdle(): void {
@@ -113,6 +131,7 @@ export class Server {
 
   /** `gently` lets the running turns end first. */
   close(how: "gently" | "now"): Promise<void> {
+    this.closer.abort();
     if (how === "now") this.hurrier.abort();
     this.callOffIdle();
     this.closing ??= (async (): Promise<void> => {
