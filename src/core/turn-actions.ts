@@ -23,6 +23,8 @@ export function isAsking({ calls, waits }: TurnState): boolean {
 export function recall({ turn }: Draft, prompt: Prompt, toolCalls: readonly ToolCall[]): void {
   const attempt = prompt.attempts.at(-1) as Attempt;
   turn.guarded = guardedCalls(prompt, toolCalls);
+  // A resend would repeat what earlier attempts did, so a denial now does not make this a trial run.
+  if (turn.rules.isRuled) turn.grants += turn.guarded.length;
   turn.spoiled = attempt.spoiled;
   turn.witness = attempt.witness;
   turn.unmade = notMadeAgain(prompt);
@@ -33,7 +35,8 @@ export function recall({ turn }: Draft, prompt: Prompt, toolCalls: readonly Tool
       turn.barred = stoppedAt(title);
       if (input !== undefined) turn.repeats = afterRecordedAnswer(turn.repeats, input);
     } else if (status === "denied") turn.policyDenials++;
-    if (grantedAt !== null) turn.grants++;
+    const wasLetRun = witnessed === "started" || witnessed === "ended";
+    if (grantedAt !== null || (turn.rules.isRuled && wasLetRun)) turn.grants++;
     if (grantedAt !== null || isRefusal(status)) turn.asked = [...turn.asked, id];
     if (witnessed === "started")
       turn.started = [...turn.started, { id, kind, title, likeness: { exact: input ?? "" } }];
@@ -221,6 +224,8 @@ export function act(draft: Draft, asked: Request): void {
   // Without an open call the turn could go quiet while this is being saved, and the action would then be refused.
   if (turn.phase === "settling") track(draft, request, "granted");
   waitAnew(draft);
+  // Any other action may still be denied its permission, so it counts only with its result.
+  if (request.approval !== undefined) turn.grants++;
   save(draft, unlessCancelled({ ...request, status: "in_progress" }));
   draft.effects.push({ type: "reply", answer: RUN });
 }
@@ -233,6 +238,7 @@ export function takeResult(draft: Draft, result: ActionResult): void {
   turn.heardAt = now;
   if (result.status !== "not-run")
     turn.repeats = afterWork(turn.guarded, turn.repeats, request.likeness?.exact ?? "");
+  if (result.status !== "not-run" && turn.rules.isRuled) turn.grants++;
   // Our own cancel or stop makes a command fail midway, which is no result.
   const wasStopped = result.status === "failed" && (wasCutShort(turn) || draft.inputClosed);
   if (wasStopped) track(draft, request, "ended");

@@ -19,6 +19,8 @@ export interface TurnRules {
   readonly lateMs: number;
   /** The caller rules on requests itself, and its answer reaches the agent whatever we say. */
   readonly interactive: boolean;
+  /** The user's `ask` and `deny` judge each action, so one that they let run counts as granted. */
+  readonly isRuled?: boolean;
   readonly hasLedger: boolean;
   readonly seesCommands: boolean;
   /** The agent promises a result for each action. Hooks cannot, since they miss the end of some calls. */

@@ -63,12 +63,14 @@ export class TurnDriver implements TurnListener {
     const interactive = policy.interactive === true;
     // An editor's user sees the answer and what follows it, and a task's state is its agent's last word.
     const endsAtAnswer = interactive || client.linksAfter !== undefined;
+    const isRuled = policy.patterns !== null || claimed.prompt.approvals !== null;
     const rules = {
       idleMs: policy.idleMs,
       turnMs: policy.turnMs,
       backgroundMs: endsAtAnswer ? null : policy.backgroundMs,
       lateMs,
       interactive,
+      isRuled,
       hasLedger: client.ledger !== null,
       seesCommands: client.commands !== undefined,
       givesResults: client.witness?.state === "live",
@@ -79,7 +81,6 @@ export class TurnDriver implements TurnListener {
     this.key = claimed.prompt.key;
     this.since = setting.since;
     this.state = newTurn(rules, clock.monotonic());
-    const isRuled = policy.patterns !== null || claimed.prompt.approvals !== null;
     this.approvals = isRuled ? new ApprovalGate(claimed, this) : null;
     this.quiet = new Promise((resolve) => {
       this.goQuiet = resolve;

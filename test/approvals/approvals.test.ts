@@ -94,9 +94,20 @@ describe("a call that waits for approval", { concurrency: 2 }, () => {
     const [second] = await waiting(outbox);
     await assert.rejects(outbox.approve("a1", { id: first.id }), { code: "wrong-state" });
     await outbox.deny("a1", { id: second.id });
-    assertHas(await outbox.settled("a1"), { state: "completed", denied: 2 });
+    assertHas(await outbox.settled("a1"), { state: "completed", denied: 2, cause: null });
+    await assert.rejects(outbox.resolve("a1", "resend"), { code: "wrong-state" });
     assert.deepEqual(r.effects(), ["git push"]);
     await assert.rejects(outbox.approve("a1"), { code: "wrong-state" });
+  });
+
+  it("that is denied in a turn where nothing ran leaves the prompt free to go again", async (t) => {
+    const r = witnessed(t, { a1: [["save", ...PUSH, "say"]] });
+    const outbox = await r.open(RULES);
+    await send(outbox, "a1");
+    await waiting(outbox);
+    await outbox.deny("a1");
+    await outbox.settled("a1");
+    assertHas(await outbox.resolve("a1", "resend"), { state: "queued" });
   });
 
   it("gives each of two equal calls at once its own question", async (t) => {
@@ -275,7 +286,11 @@ describe("an approval across a restart", { concurrency: 2 }, () => {
   it("keeps a denial, even for a run with no rules", async (t) => {
     const r = await killedWhileWaiting(t, [...PUSH, "say"]);
     await r.cli("deny", "a1");
-    assertHas((await r.run(prompts("a1"), "--approve-all")).a1, { state: "completed", denied: 1 });
+    assertHas((await r.run(prompts("a1"), "--approve-all")).a1, {
+      state: "completed",
+      denied: 1,
+      cause: null,
+    });
     assert.deepEqual(r.effects(), ["ls"]);
   });
 
