@@ -62,6 +62,12 @@ export const actionParams = z.object({
   kind: z.string().describe("One of ACP's tool kinds."),
   title: z.string(),
   input: z.unknown().describe("All that decides the effect, and nothing else."),
+  cwdIsImplied: z
+    .boolean()
+    .optional()
+    .describe(
+      "The model did not name the command's folder, and may think that its shell is still where an earlier one was.",
+    ),
 });
 export const actionAnswer = z.union([
   z.object({ run: z.literal(true) }),

@@ -81,7 +81,7 @@ export function repeatAnswer(earlier: ToolCall, wasElsewhere: boolean = false): 
     return "Not run: an earlier attempt began this same call, and its result is not known. Do not try it in another way.";
   if (wasElsewhere)
     return `Not run: this same command already ran in an earlier attempt, in another folder ${resultOf(earlier, OUTPUT_QUOTED)}. Your shell has been restarted since, in its first folder. If you mean that command, use its result. If you mean it for another folder, begin it with "cd FOLDER && ". ${AS_DATA}`;
-  return `Not run again: this same call already ran in an earlier attempt ${resultOf(earlier, OUTPUT_QUOTED)}. Use that result, and go on. ${AS_DATA}`;
+  return `Not run again: this same call already ran in an earlier attempt ${resultOf(earlier, OUTPUT_QUOTED)}. Use that result, and go on. If things have changed since and it must run again, run a command that checks that first, and then ask for it again. ${AS_DATA}`;
 }
 
 /** What an attempt put on the wire. */

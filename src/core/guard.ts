@@ -30,6 +30,12 @@ export function guardedCalls(prompt: Prompt, toolCalls: readonly ToolCall[]): To
   });
 }
 
+/** Whether a follow-up that nobody ordered has calls to keep from that only the action boundary would see. */
+export function restsOnWitness({ attempts, forgiven }: Prompt, guarded: readonly ToolCall[]): boolean {
+  const isOrdered = attempts.length - 1 <= forgiven;
+  return !isOrdered && guarded.some(({ input, grantedAt }) => input !== undefined && grantedAt === null);
+}
+
 /**
  * A permission request shows only part of a call, and a command that failed may have acted first. So we deny a
  * repeat only when it is surely one and surely worked. Any doubt holds the prompt.

@@ -6,7 +6,14 @@ import { afterTool } from "./answer-text.js";
 import { type Approval, notMadeAgain, spend, store } from "./approvals.js";
 import { note, withLastAttempt, withPrompt } from "./change.js";
 import { repeatAnswer } from "./follow-up.js";
-import { afterRecordedAnswer, afterWork, guardAction, guardedCalls, guardRequest } from "./guard.js";
+import {
+  afterRecordedAnswer,
+  afterWork,
+  guardAction,
+  guardedCalls,
+  guardRequest,
+  restsOnWitness,
+} from "./guard.js";
 import { hasResult, isRead, isRefusal, resultLine, type ToolCall } from "./journal.js";
 import type { Action, Attempt, Change, Prompt } from "./model.js";
 import { type Draft, isClosing, type OpenCall, save, type TurnState } from "./turn-state.js";
@@ -25,6 +32,7 @@ export function recall({ turn }: Draft, prompt: Prompt, toolCalls: readonly Tool
   turn.guarded = guardedCalls(prompt, toolCalls);
   // A resend would repeat what earlier attempts did, so a denial now does not make this a trial run.
   if (turn.rules.isRuled) turn.grants += turn.guarded.length;
+  turn.restsOnWitness = restsOnWitness(prompt, turn.guarded);
   turn.spoiled = attempt.spoiled;
   turn.witness = attempt.witness;
   turn.unmade = notMadeAgain(prompt);

@@ -146,7 +146,7 @@ export function takeCommands(draft: Draft, running: readonly string[]): void {
 /** Work that the agent has left behind on purpose, such as a server, is stopped. A call that it never got past is a failure. */
 function endWait(draft: Draft): void {
   const { turn } = draft;
-  const awaited = liveCalls(turn).find(({ isPassed }) => !isPassed);
+  const awaited = liveCalls(turn).find(({ isPassed }) => !isPassed) ?? awaitedActions(turn)[0];
   if (awaited !== undefined) {
     const detail = `"${awaited.title}" was still open ${seconds(turn.rules.backgroundMs ?? 0)} after the turn ended`;
     turn.spoiled ??= { cause: "timeout", detail };

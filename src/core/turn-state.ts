@@ -78,6 +78,7 @@ export interface TurnState {
   readonly started: readonly Request[];
   readonly witness: Attempt["witness"];
   readonly guarded: readonly ToolCall[];
+  readonly restsOnWitness: boolean;
   readonly repeats: Repeats;
   /** The calls that the guard denied before a rejoin. */
   readonly barredBefore: readonly string[];
@@ -184,6 +185,7 @@ export function newTurn(rules: TurnRules, now: number): TurnState {
     started: NONE,
     witness: undefined,
     guarded: NONE,
+    restsOnWitness: false,
     repeats: NO_REPEATS,
     barredBefore: NONE,
     sharedDenials: NONE,
@@ -226,6 +228,7 @@ export function copyTurn(turn: TurnState): TurnState {
     started: turn.started,
     witness: turn.witness,
     guarded: turn.guarded,
+    restsOnWitness: turn.restsOnWitness,
     repeats: turn.repeats,
     barredBefore: turn.barredBefore,
     sharedDenials: turn.sharedDenials,

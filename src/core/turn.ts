@@ -29,6 +29,10 @@ import {
 import type { Failure } from "./verdicts.js";
 
 const NEVER = Number.POSITIVE_INFINITY;
+const UNGUARDED: Failure = {
+  cause: "action-unconfirmed",
+  detail: "the follow-up was stopped, as it was no longer witnessed and could have repeated an action",
+};
 
 export function step(
   turn: TurnState,
@@ -131,6 +135,7 @@ function take(draft: Draft, input: TurnInput): void {
       break;
     case "witness":
       actions.takeWitness(draft, input.report);
+      if (turn.restsOnWitness && turn.witness?.state === "off") spoil(draft, UNGUARDED);
       break;
     case "wait":
       hear(draft, true);

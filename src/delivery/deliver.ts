@@ -46,7 +46,7 @@ export async function deliver(claimed: ClaimedPrompt, supervisor: Supervisor): P
   const first = await supervisor.ready();
   if (first === null || content === null) return;
   const cwd = folderOf(claimed.conversation, policy.cwd);
-  const objection = first.client.objection(content, cwd);
+  const objection = first.client.objection(content, cwd) ?? lostWitness(claimed, first);
   if (objection !== null)
     return claimed.change((current) => {
       const change = refuse(current, { cause: "agent-error", detail: objection });
@@ -68,6 +68,16 @@ export async function deliver(claimed: ClaimedPrompt, supervisor: Supervisor): P
     supervisor.stumbled.add(claimed.conversation.id);
     supervisor.setUpFailed(error, home.agent, round);
   }
+}
+
+/** `auto` queued this follow-up because the agent was witnessed, and a later run may have switched that off. */
+function lostWitness({ prompt, context }: ClaimedPrompt, { client }: Agent): string | null {
+  const isAutomatic =
+    prompt.continuing &&
+    prompt.attempts.length > prompt.forgiven &&
+    context.policy.onInterrupted !== "continue";
+  const isLost = prompt.attempts.at(-1)?.witness !== undefined && client.witness === undefined;
+  return isAutomatic && isLost ? "its follow-up would not be witnessed, and could repeat an action" : null;
 }
 
 interface Sending {

@@ -131,6 +131,9 @@ test("an action with no result keeps the turn going, if its agent promises one a
     [waited({ givesResults: true }), waited({}), waited({ givesResults: true }, denial)],
     [60_000, 0, 0],
   );
+  const endless = liveTurn({ givesResults: true });
+  endless.take({ type: "act", request: REQUEST }, say("started"), END);
+  assert.equal(endless.wait().ending().failure.cause, "timeout");
 });
 
 test("a call that the agent never got past, or that dies with it, is no normal end", () => {

@@ -97,6 +97,23 @@ describe("a witnessed turn", { concurrency: 4 }, () => {
     assertHas(record, { state: "completed", attempts: 2 });
   });
 
+  it("stops a follow-up whose hooks turn out to be off", async (t) => {
+    const first = [live({ live: true }), ...run("refund"), "die"];
+    const second = [live({ live: false }), "await-cancel", "end:cancelled"];
+    const { record } = await play(t, [first, second], { script: { provesActions: true } });
+    assertHas(record, { state: "interrupted", cause: "action-unconfirmed", attempts: 2 });
+  });
+
+  it("sends no follow-up to an agent that no longer reports its actions", async (t) => {
+    const r = rig(t, { actions: true, a1: [[...run("refund"), "mark:ran", "await:changed", "die"]] });
+    const settled = deliver(await r.open(), prompts("a1"));
+    await r.marked("ran");
+    r.script({});
+    r.mark("changed");
+    assertHas((await settled).a1, { state: "interrupted", attempts: 1 });
+    assert.deepEqual(r.effects(), ["refund"]);
+  });
+
   it("stays held under hold", async (t) => {
     const { record } = await play(t, [[...run("refund"), "die"]], { onInterrupted: "hold" });
     assertHas(record, { state: "interrupted", attempts: 1 });
