@@ -116,7 +116,7 @@ describe("the page", { skip: skipUnless(executablePath, "Chromium is not install
     await page.getByRole("link", { name: "solo" }).click();
     await button(page.getByRole("region", { name: "Approval", exact: true }), "Deny").click();
     await button(dialog, "Deny").click();
-    await sees(page, /^Completed$/);
+    await sees(page, "Done. The agent finished its turn.");
     await sees(page.getByRole("region", { name: "Timeline" }), /approved by the web page/i);
     assert.deepEqual(stage.effects(), ["git push origin"]);
   });
