@@ -31,7 +31,8 @@ for (const agent of agentsMatching()) {
     // Its shell tool takes no folder.
     if (agent.name !== "claude-agent-acp") {
       it("may run the same command in another folder", slow, async (t) => {
-        const s = await stage(t, agent, { witness: false });
+        // A permission request does not prove that two such commands differ, so with no witness the prompt is held.
+        const s = await stage(t, agent);
         const folders = ["left", "right"].map((name) => join(s.project, name));
         for (const folder of folders) mkdirSync(folder);
         const [first, second] = folders.map((folder) => ({

@@ -18,7 +18,7 @@ for (const agent of agentsMatching()) {
         assert.equal(code, 0, stderr);
         assertHas(one, { state: "completed", text: answerFor("one"), attempts: 1 });
         assertHas(two, { state: "completed", text: answerFor("two"), attempts: 1 });
-        assert.equal(stderr.trim(), "2 completed.");
+        assert.match(stderr.trim(), /^2 completed\.(?: In all: .*)?$/);
         assert.deepEqual(s.effects(), ["one", "two"]);
       });
 
@@ -26,7 +26,8 @@ for (const agent of agentsMatching()) {
         const s = await stage(t, agent);
         // An agent may ask its model again.
         s.model.script("one", ...Array(5).fill({ type: "answer", text: "" }));
-        const { code, stderr, one } = await s.run(["one"], ...version);
+        // By default a witnessed turn would be followed up until the model does answer.
+        const { code, stderr, one } = await s.run(["one"], "--on-interrupted", "hold", ...version);
         assertHas(one, { state: "interrupted", attempts: 1 });
         assert.equal(code, 6, stderr);
       });
