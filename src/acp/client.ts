@@ -10,6 +10,7 @@ import {
   type ReplayNeed,
   type TurnListener,
 } from "../core/agent-client.js";
+import { fieldsOf } from "../core/fields.js";
 import type { LedgerState } from "../core/ledger.js";
 import { CANCEL_MS, START_MS } from "../core/limits.js";
 import type { AgentLink, BackgroundCommands, LinkListener } from "../core/link.js";
@@ -23,7 +24,6 @@ import {
   BEING_REPLACED,
   EXTENSION,
   errorData,
-  fieldsOf,
   metaIn,
   RETIRING,
   reopenedMeta,

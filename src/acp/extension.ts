@@ -98,7 +98,7 @@ export const statusResult = z.object({
   state: z.enum(Object.keys(LEDGER_STATES) as (keyof typeof LEDGER_STATES)[]),
 });
 // It is part of the extension, and so of its schema.
-export { type ErrorData, errorData, type Fields, fieldsOf };
+export { type ErrorData, errorData };
 
 /** Our part of an object's `_meta`, not yet checked. */
 export function metaIn(holder: unknown): unknown {

@@ -1,7 +1,8 @@
 // An agent's answer to `initialize`, in the same terms for v1 and v2.
 import * as z from "zod";
+import { fieldsOf } from "../core/fields.js";
 import type { Witness } from "../core/model.js";
-import { EXTENSION_VERSION, fieldsOf, metaIn } from "./extension.js";
+import { EXTENSION_VERSION, metaIn } from "./extension.js";
 import { optional } from "./schemas.js";
 
 export interface Greeting {

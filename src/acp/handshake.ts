@@ -2,10 +2,11 @@
 import type { McpServer } from "@agentclientprotocol/sdk";
 import { VERSION } from "../base/version.js";
 import { AgentFault } from "../core/agent-client.js";
+import type { Fields } from "../core/fields.js";
 import type { Block } from "../core/model.js";
 import type { Failure } from "../core/verdicts.js";
 import type { ClientOptions } from "./client-options.js";
-import { EXTENSION_VERSION, type Fields, withMeta } from "./extension.js";
+import { EXTENSION_VERSION, withMeta } from "./extension.js";
 import { type Greeting, readGreeting } from "./greeting.js";
 import { offers } from "./session-settings.js";
 

@@ -2,6 +2,7 @@ import type { SessionNotification } from "@agentclientprotocol/sdk";
 import { type LimitSigns, signsInError, signsInUsage } from "../agents/limit-signals.js";
 import { FailureSignals, hidesExitCodes, isAside } from "../agents/signals.js";
 import type { Answer, Outgoing, TurnListener } from "../core/agent-client.js";
+import { type Fields, fieldsOf } from "../core/fields.js";
 import { hiddenFailure } from "../core/turn-end.js";
 import type { Failure } from "../core/verdicts.js";
 import { type Reply, type RpcError, rpcErrorOf } from "../rpc/peer.js";
@@ -12,8 +13,6 @@ import {
   EXTENSION,
   endMeta,
   errorData,
-  type Fields,
-  fieldsOf,
   SESSION_BUSY,
   VERDICT_ERROR,
   withMeta,

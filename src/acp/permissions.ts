@@ -2,9 +2,9 @@ import type { RequestPermissionRequest, RequestPermissionResponse } from "@agent
 import type { Request, RequestGate } from "../core/agent-client.js";
 import type { Call, Vetting } from "../core/approvals.js";
 import { messageOf } from "../core/errors.js";
+import { fieldsOf } from "../core/fields.js";
 import { isRead } from "../core/journal.js";
 import type { ClientOptions, PermissionHandler } from "./client-options.js";
-import { fieldsOf } from "./extension.js";
 import type { PermissionAsk } from "./schemas.js";
 
 type Option = PermissionAsk["options"][number];

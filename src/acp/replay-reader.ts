@@ -1,5 +1,6 @@
-import { type Clock, seconds } from "../base/clock.js";
+import type { Clock } from "../base/clock.js";
 import { AgentFault, type Replay, type ReplayNeed } from "../core/agent-client.js";
+import { seconds } from "../core/duration.js";
 import { type Chunk, squeeze } from "../core/replay.js";
 import { textOf, type Update } from "./schemas.js";
 import { roleOf } from "./updates.js";

@@ -2,7 +2,7 @@
 // wrong shape counts as missing, so that one oddity does not cost us the rest of a message.
 import * as z from "zod";
 import type { ActionResult } from "../core/actions.js";
-import { fieldsOf } from "./extension.js";
+import { fieldsOf } from "../core/fields.js";
 
 export function optional<T extends z.ZodType>(schema: T): z.ZodCatch<z.ZodOptional<T>> {
   return schema.optional().catch(undefined);

@@ -1,6 +1,7 @@
 import { ACTION_RESULT, MODEL_RETRY, WITNESS } from "../core/actions.js";
 import type { LateListener, TurnListener } from "../core/agent-client.js";
-import { ACCEPTED, fieldsOf, sessionIdIn } from "./extension.js";
+import { fieldsOf } from "../core/fields.js";
+import { ACCEPTED, sessionIdIn } from "./extension.js";
 import type { LiveTurn } from "./live-turn.js";
 import type { LateReplay, ReplayReader } from "./replay-reader.js";
 import { actionResult, readNotification, witnessReport } from "./schemas.js";

@@ -1,6 +1,7 @@
 import type { Stream } from "@agentclientprotocol/sdk";
-import { type Clock, seconds, within } from "../base/clock.js";
+import { type Clock, within } from "../base/clock.js";
 import { AgentFault, type ClientListener, type Target } from "../core/agent-client.js";
+import { seconds } from "../core/duration.js";
 import { messageOf } from "../core/errors.js";
 import { START_MS } from "../core/limits.js";
 import type { AgentLink, LinkListener } from "../core/link.js";

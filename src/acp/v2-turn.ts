@@ -1,5 +1,5 @@
 // When a v2 turn is over. The response to a prompt only says that it was inserted.
-import { type Fields, fieldsOf } from "./extension.js";
+import { type Fields, fieldsOf } from "../core/fields.js";
 
 export interface TurnEnd {
   readonly stopReason: string;

@@ -1,5 +1,6 @@
-import { type Clock, seconds } from "../base/clock.js";
+import type { Clock } from "../base/clock.js";
 import { AgentFault } from "../core/agent-client.js";
+import { seconds } from "../core/duration.js";
 import type { AgentLink, LinkListener } from "../core/link.js";
 import type { Failure } from "../core/verdicts.js";
 import { Peer, type PeerHandlers, type Reply, type RpcError } from "../rpc/peer.js";

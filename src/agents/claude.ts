@@ -1,19 +1,11 @@
 // claude-agent-acp. Hooks go in the `_meta` of each session, and the keeper comes in by its shell prefix.
+
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve, sep } from "node:path";
-import type { Environment, Fields, HookEvent, Keepers, Kit, Profile, Report, ToolUse } from "./profile.js";
-import {
-  commandUse,
-  fields,
-  listOf,
-  otherUse,
-  quoted,
-  replaceUse,
-  textOf,
-  unquoted,
-  writeUse,
-} from "./tool-uses.js";
+import { type Fields, fieldsOf } from "../core/fields.js";
+import type { Environment, HookEvent, Keepers, Kit, Profile, Report, ToolUse } from "./profile.js";
+import { commandUse, listOf, otherUse, quoted, replaceUse, textOf, unquoted, writeUse } from "./tool-uses.js";
 
 /** They have no hook of ours, which saves its cost on most calls. */
 const READERS = ["Read", "Grep", "Glob"];
@@ -103,7 +95,7 @@ function reportOf({ tool_name: tool, tool_response: response, error, is_interrup
     const [, code, output = error] = /^Exit code (\d+)\n?(.*)$/s.exec(error) ?? [];
     return is_interrupt ? null : { failed: true, exitCode: code ? Number(code) : undefined, output };
   }
-  const { stdout, stderr, interrupted, backgroundTaskId } = fields(response);
+  const { stdout, stderr, interrupted, backgroundTaskId } = fieldsOf(response);
   if (interrupted || backgroundTaskId || tool === "Monitor") return null;
   if (tool === "Write" || tool === "Edit") return { failed: false, output: "" };
   const output = typeof stdout === "string" ? [stdout, stderr].filter(Boolean) : response;
@@ -148,14 +140,14 @@ export const claude: Profile = {
   },
 
   sessionMeta(kit, given, cwd) {
-    const claudeCode = fields(given.claudeCode);
-    const options = fields(claudeCode.options);
-    const settings = fields(
+    const claudeCode = fieldsOf(given.claudeCode);
+    const options = fieldsOf(claudeCode.options);
+    const settings = fieldsOf(
       typeof options.settings === "string"
         ? JSON.parse(readFileSync(resolve(cwd, options.settings), "utf8"))
         : options.settings,
     );
-    const hooks = { ...fields(settings.hooks) };
+    const hooks = { ...fieldsOf(settings.hooks) };
     for (const [event, ours] of Object.entries(
       hooksFor(kit, !SANDBOX.test(JSON.stringify([options, settings]))),
     ))
@@ -178,10 +170,10 @@ export const claude: Profile = {
       const type = PLAIN_EVENTS[String(event.hook_event_name)];
       if (type !== undefined) return { type, sessionId: ids.sessionId };
       if (event.hook_event_name === "Probe")
-        return { type: "probed", sessionId: String(fields(event.event).session_id) };
+        return { type: "probed", sessionId: String(fieldsOf(event.event).session_id) };
       if (event.hook_event_name === "UnknownCommand") return { type: "unknown-command" };
       if (event.hook_event_name === "PreToolUse") {
-        const use = useOf(String(event.tool_name), fields(event.tool_input), String(event.cwd));
+        const use = useOf(String(event.tool_name), fieldsOf(event.tool_input), String(event.cwd));
         return { type: "before", ...ids, use };
       }
       const report = reportOf(event);
@@ -189,7 +181,7 @@ export const claude: Profile = {
     },
     refusal: denial,
     runs: (text, command) => unquoted(text).includes(`&&eval${unquoted(command)}&&pwd-P>|`),
-    isPassive: (update) => PASSIVE.has(String(fields(fields(update._meta).claudeCode).toolName)),
+    isPassive: (update) => PASSIVE.has(String(fieldsOf(fieldsOf(update._meta).claudeCode).toolName)),
     reportIn: () => null,
     announcesFirst: true,
     provesShell: "by-probe",

@@ -1,12 +1,14 @@
 // codex-acp. Hooks go in CODEX_CONFIG, and the keeper comes in by BASH_ENV, for commands outside its sandbox.
+
 import { createHash } from "node:crypto";
 import { closeSync, existsSync, fstatSync, openSync, readFileSync, readSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
+import { type Fields, fieldsOf } from "../core/fields.js";
 import { denial } from "./claude.js";
 import { patchUse } from "./patch.js";
-import type { Environment, Fields, HookEvent, Keepers, Kit, Profile, Report, ToolUse } from "./profile.js";
-import { behindRelay, commandUse, fields, listOf, otherUse, quoted, textOf, unquoted } from "./tool-uses.js";
+import type { Environment, HookEvent, Keepers, Kit, Profile, Report, ToolUse } from "./profile.js";
+import { behindRelay, commandUse, listOf, otherUse, quoted, textOf, unquoted } from "./tool-uses.js";
 
 const PASSIVE = new Set([
   ...["view_image", "web_search", "tool_search", "update_plan", "request_user_input"],
@@ -35,7 +37,7 @@ function commandLine({ hook }: Kit, mode: string): string {
 
 /** Codex runs a hook only if the hash of its definition is trusted. This trusts ours alone, and for one run. */
 function withHooks(kit: Kit, given: Fields): Fields {
-  const state = { ...fields(given.state) };
+  const state = { ...fieldsOf(given.state) };
   const hooks: Fields = { ...given, state };
   for (const [event, name, mode] of [
     ["UserPromptSubmit", "user_prompt_submit", "wait"],
@@ -80,7 +82,7 @@ function settingsSetBashEnv({ CODEX_HOME, HOME = homedir() }: Environment): bool
 }
 
 function useOf(tool: string, input: unknown, cwd: string): ToolUse | null {
-  const { command, workdir } = fields(input);
+  const { command, workdir } = fieldsOf(input);
   if (PASSIVE.has(tool)) return null;
   if (typeof command !== "string") return otherUse(tool, input);
   if (tool === "Bash") return commandUse(command, resolve(cwd, String(workdir ?? ".")));
@@ -100,7 +102,7 @@ function reportInLog(path: string, callId: string): Report | null {
     .toString()
     .split("\n")
     .findLast((each) => each.includes(callId) && each.includes('_call_output"'));
-  const { call_id: id, output: text } = fields(fields(JSON.parse(line ?? "{}")).payload);
+  const { call_id: id, output: text } = fieldsOf(fieldsOf(JSON.parse(line ?? "{}")).payload);
   if (id === callId && REFUSED.test(textOf(text))) return { failed: true, output: textOf(text) };
   const [, code, output = ""] =
     /^(?:.+\n){0,3}Process exited with code (-?\d+)\n(?:.+\n)?Output:\n([\s\S]*)/.exec(textOf(text)) ?? [];
@@ -111,7 +113,7 @@ function reportInLog(path: string, callId: string): Report | null {
 
 /** codex-acp also shows these as tool calls: a review of a request, a compaction, and news of servers and sub-agents. */
 function isPassive({ kind, toolCallId, rawInput }: Fields): boolean {
-  const { agentThreadId, senderThreadId } = fields(rawInput);
+  const { agentThreadId, senderThreadId } = fieldsOf(rawInput);
   const isNews = /^(?:mcp_startup\.|async-question-reply:)/.test(String(toolCallId));
   return kind === "think" || isNews || (kind === "other" && (agentThreadId ?? senderThreadId) !== undefined);
 }
@@ -124,11 +126,11 @@ export const codex: Profile = {
   speaksAcp: (args) => args[0] !== "login" && args[0] !== "cli",
 
   environment(kit, given) {
-    const config = { ...fields(JSON.parse(given.CODEX_CONFIG || "{}")) };
-    config.hooks = withHooks(kit, fields(config.hooks));
+    const config = { ...fieldsOf(JSON.parse(given.CODEX_CONFIG || "{}")) };
+    config.hooks = withHooks(kit, fieldsOf(config.hooks));
     if (kit.keepers !== null && !settingsSetBashEnv(given)) {
-      const policy = fields(config.shell_environment_policy);
-      const set = fields(policy.set);
+      const policy = fieldsOf(config.shell_environment_policy);
+      const set = fieldsOf(policy.set);
       const BASH_ENV = startupFile(kit.keepers, (set.BASH_ENV as string | undefined) ?? given.BASH_ENV);
       config.shell_environment_policy = { ...policy, set: { ...set, BASH_ENV } };
     }
@@ -152,7 +154,7 @@ export const codex: Profile = {
           lookUp,
         };
       if (tool === "Bash") return { type: "ended", ...ids, lookUp };
-      const report = { failed: fields(response).isError === true, output: textOf(response) };
+      const report = { failed: fieldsOf(response).isError === true, output: textOf(response) };
       return { type: "after", ...ids, report };
     },
     refusal: denial,
@@ -160,11 +162,15 @@ export const codex: Profile = {
     isPassive,
     reportIn(update) {
       const exitCode =
-        fields(fields(update._meta).terminal_exit).exit_code ?? fields(update.rawOutput).exit_code;
+        fieldsOf(fieldsOf(update._meta).terminal_exit).exit_code ?? fieldsOf(update.rawOutput).exit_code;
       if (typeof exitCode !== "number") return null;
-      return { failed: exitCode !== 0, exitCode, output: textOf(fields(update.rawOutput).formatted_output) };
+      return {
+        failed: exitCode !== 0,
+        exitCode,
+        output: textOf(fieldsOf(update.rawOutput).formatted_output),
+      };
     },
-    outputIn: ({ _meta }) => textOf(fields(fields(_meta).terminal_output_delta).data),
+    outputIn: ({ _meta }) => textOf(fieldsOf(fieldsOf(_meta).terminal_output_delta).data),
     announcesFirst: false,
     provesShell: "never",
     typesUnseen: true,

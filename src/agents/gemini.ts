@@ -1,8 +1,10 @@
 // Gemini CLI. It runs no tool hooks under ACP. It looks `bash` up on the PATH, which is how the keeper comes in.
+
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
-import type { Environment, Fields, Profile, ToolUse } from "./profile.js";
+import type { Fields } from "../core/fields.js";
+import type { Environment, Profile, ToolUse } from "./profile.js";
 import { behindRelay, commandUse, listOf, textOf } from "./tool-uses.js";
 
 /** Its hooks also run through bash. Only the shell tool's text names a file for the pids of its jobs. */

@@ -1,18 +1,11 @@
 // OpenCode. A plugin in OPENCODE_CONFIG_CONTENT has the hooks, and puts the keeper in the place of the shell.
+
 import { resolve } from "node:path";
 import { type ParseError, parse } from "jsonc-parser";
+import { type Fields, fieldsOf } from "../core/fields.js";
 import { patchUse } from "./patch.js";
-import type { Fields, HookEvent, Profile, ToolUse } from "./profile.js";
-import {
-  behindRelay,
-  commandUse,
-  fields,
-  listOf,
-  otherUse,
-  replaceUse,
-  textOf,
-  writeUse,
-} from "./tool-uses.js";
+import type { HookEvent, Profile, ToolUse } from "./profile.js";
+import { behindRelay, commandUse, listOf, otherUse, replaceUse, textOf, writeUse } from "./tool-uses.js";
 
 const PASSIVE = new Set([
   ...["read", "grep", "glob", "list", "lsp", "webfetch", "websearch", "codesearch"],
@@ -53,7 +46,9 @@ export const opencode: Profile = {
 
   environment({ keepers, pluginUrl }, given) {
     const errors: ParseError[] = [];
-    const config = fields(parse(given.OPENCODE_CONFIG_CONTENT || "{}", errors, { allowTrailingComma: true }));
+    const config = fieldsOf(
+      parse(given.OPENCODE_CONFIG_CONTENT || "{}", errors, { allowTrailingComma: true }),
+    );
     if (errors.length > 0) throw new Error("OPENCODE_CONFIG_CONTENT is not JSON");
     for (const shell of SHELLS) keepers?.front(`shells/${shell}`, standInFor(shell));
     return {
@@ -71,7 +66,7 @@ export const opencode: Profile = {
       if (type === "prompt" || type === "opened") return { type, sessionId: ids.sessionId };
       if (type === "retry") return { type, sessionId: ids.sessionId, at: Number(event.at), message: output };
       if (type === "before")
-        return { type, ...ids, use: useOf(String(tool), fields(event.args), String(event.directory)) };
+        return { type, ...ids, use: useOf(String(tool), fieldsOf(event.args), String(event.directory)) };
       if (type === "error") return { type: "after", ...ids, report: { failed: true, output } };
       if (tool !== "bash") return { type: "after", ...ids, report: { failed: false, output } };
       // A command that it aborted has no exit code.

@@ -1,11 +1,11 @@
 // What we know of one agent: how to start it, and how to see its actions without changing it or the user's settings.
 // src/witness does the watching. A profile only says where the agent lets us in, and translates what it reports.
 
+import type { Fields } from "../core/fields.js";
 import type { AgentName } from "../core/processes.js";
 
 export type { AgentName };
 export type Environment = Readonly<Record<string, string | undefined>>;
-export type Fields = Record<string, unknown>;
 
 export interface Profile {
   readonly name: AgentName;

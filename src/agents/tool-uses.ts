@@ -1,9 +1,6 @@
 // Tool calls in the form that the guard compares, whichever agent made them.
-import type { Fields, Keepers, McpServer, ToolUse } from "./profile.js";
-
-export function fields(value: unknown): Fields {
-  return typeof value === "object" && value !== null && !Array.isArray(value) ? (value as Fields) : {};
-}
+import { fieldsOf } from "../core/fields.js";
+import type { Keepers, McpServer, ToolUse } from "./profile.js";
 
 export function listOf(value: unknown): unknown[] {
   return Array.isArray(value) ? value : [];
@@ -13,7 +10,7 @@ export function listOf(value: unknown): unknown[] {
 export function textOf(output: unknown): string {
   if (typeof output === "string") return output;
   if (Array.isArray(output)) return output.map(textOf).join("\n");
-  const { text, content } = fields(output);
+  const { text, content } = fieldsOf(output);
   if (text !== undefined || content !== undefined) return textOf(text ?? content);
   return output === undefined || output === null ? "" : JSON.stringify(output);
 }

@@ -1,9 +1,9 @@
 // Turns the options that say how to deliver into the policy that the outbox and the proxy both follow.
 import type { ContentBlock } from "@agentclientprotocol/sdk";
 import type { Warn } from "../base/callbacks.js";
-import { type Clock, seconds, within } from "../base/clock.js";
+import { type Clock, within } from "../base/clock.js";
 import type { Patterns } from "../core/approvals.js";
-import { parseDuration } from "../core/duration.js";
+import { parseDuration, seconds } from "../core/duration.js";
 import { AcpRetryError, messageOf } from "../core/errors.js";
 import { VERIFY_MS } from "../core/limits.js";
 import type { Verification } from "../core/model.js";

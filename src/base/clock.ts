@@ -58,5 +58,3 @@ export function within<T>(
 export async function sleep(clock: Clock, ms: number, signal?: AbortSignal): Promise<void> {
   await within(clock, ms, new Promise<never>(() => {}), signal);
 }
-
-export { seconds } from "../core/duration.js";

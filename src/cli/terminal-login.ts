@@ -2,8 +2,8 @@
 // method's arguments and variables added. That command is now the proxy, which must then step aside for the agent.
 import { constants } from "node:os";
 import spawn from "cross-spawn";
-import { type Fields, fieldsOf } from "../acp/extension.js";
 import { AcpRetryError } from "../core/errors.js";
+import { type Fields, fieldsOf } from "../core/fields.js";
 import type { AgentCommand } from "../core/processes.js";
 import { protocolIn } from "../proxy/editor-messages.js";
 

@@ -1,5 +1,6 @@
-import { seconds, within } from "../base/clock.js";
+import { within } from "../base/clock.js";
 import type { AgentClient } from "../core/agent-client.js";
+import { seconds } from "../core/duration.js";
 import { DRAIN_MS } from "../core/limits.js";
 import type { ProcessState, RunningCommand } from "../core/process-state.js";
 import type { Failure } from "../core/verdicts.js";

@@ -1,12 +1,11 @@
 // Takes one queued prompt to the agent.
 
-import { seconds } from "../base/clock.js";
 import { folderOf } from "../core/admission.js";
 import { AgentFault } from "../core/agent-client.js";
 import { isAsking } from "../core/approvals.js";
 import { beginAttempt, refuse } from "../core/attempts.js";
 import { begin, withConversation } from "../core/change.js";
-import { roughly } from "../core/duration.js";
+import { roughly, seconds } from "../core/duration.js";
 import { prefaceFor } from "../core/follow-up.js";
 import { toolCallsIn } from "../core/journal.js";
 import type { Block, OpenTurn, Session } from "../core/model.js";

@@ -1,8 +1,9 @@
 // Tells the user's `onHeld` of each hold and of each call that waits for a person, at least once. A prompt is marked only after the handler has returned, so
 // a crash in between leaves it unmarked, and the next look through the held prompts finds it.
-import { type Clock, seconds, within } from "../base/clock.js";
+import { type Clock, within } from "../base/clock.js";
 import { announce, waits } from "../core/approvals.js";
 import { begin, withPrompt } from "../core/change.js";
+import { seconds } from "../core/duration.js";
 import { messageOf } from "../core/errors.js";
 import { toolCallsIn } from "../core/journal.js";
 import { VERIFY_MS } from "../core/limits.js";

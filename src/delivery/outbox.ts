@@ -1,4 +1,4 @@
-import { type Clock, seconds, within } from "../base/clock.js";
+import { type Clock, within } from "../base/clock.js";
 import type { Submission } from "../core/admission.js";
 import {
   answer,
@@ -8,6 +8,7 @@ import {
   type WaitingApproval,
   waitingIn,
 } from "../core/approvals.js";
+import { seconds } from "../core/duration.js";
 import { AcpRetryError, hasCode } from "../core/errors.js";
 import { POLL_MS } from "../core/limits.js";
 import type { Block, Decision, Resolution, TimelineEvent } from "../core/model.js";

@@ -8,8 +8,8 @@ import {
   type MessageReader,
   type MessageWriter,
 } from "vscode-jsonrpc/node";
-import { fieldsOf } from "../acp/extension.js";
 import { CANCEL_REQUEST } from "../acp/methods.js";
+import { fieldsOf } from "../core/fields.js";
 
 /** What a `MessageConnection` sends for a `CancellationToken`, and listens for. */
 const VSCODE_CANCEL = "$/cancelRequest";

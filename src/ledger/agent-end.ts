@@ -1,9 +1,11 @@
-import { EXTENSION_VERSION, type Fields, fieldsOf, metaIn, sessionIdIn, withMeta } from "../acp/extension.js";
+import { EXTENSION_VERSION, metaIn, sessionIdIn, withMeta } from "../acp/extension.js";
 import { ENDS_SESSION, OPENS_SESSION, REOPENS_SESSION } from "../acp/methods.js";
 import { LATE_QUIET_MS } from "../acp/replay-reader.js";
 import { roleOf } from "../acp/updates.js";
 import { backgroundIn, isBusyAfter } from "../acp/v2-turn.js";
-import { type Clock, seconds, sleep, within } from "../base/clock.js";
+import { type Clock, sleep, within } from "../base/clock.js";
+import { seconds } from "../core/duration.js";
+import { type Fields, fieldsOf } from "../core/fields.js";
 import { START_MS } from "../core/limits.js";
 import type { Message } from "../core/link.js";
 import { Calls } from "../rpc/calls.js";

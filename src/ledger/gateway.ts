@@ -1,8 +1,9 @@
 import AsyncLock from "async-lock";
 import { ZodError } from "zod";
-import { ACCEPTED, fieldsOf, metaIn, STATUS, sessionIdIn } from "../acp/extension.js";
+import { ACCEPTED, metaIn, STATUS, sessionIdIn } from "../acp/extension.js";
 import { CANCEL_REQUEST, PERMISSION, REOPENS_SESSION } from "../acp/methods.js";
 import { ACTION, WITNESS } from "../core/actions.js";
+import { fieldsOf } from "../core/fields.js";
 import type { Loss } from "../core/ledger.js";
 import type { Message } from "../core/link.js";
 import { OPEN_REQUESTS } from "../rpc/limits.js";

@@ -1,9 +1,10 @@
-import { type Fields, fieldsOf, sessionIdIn, withMeta, withVerdict } from "../acp/extension.js";
+import { sessionIdIn, withMeta, withVerdict } from "../acp/extension.js";
 import { PERMISSION } from "../acp/methods.js";
 import { isActivity } from "../acp/updates.js";
 import { isEcho, stateUpdate, type TurnEnd, V2Turn } from "../acp/v2-turn.js";
 import { verdictOf } from "../acp/verdict-of.js";
 import { ACTION_RESULT } from "../core/actions.js";
+import { type Fields, fieldsOf } from "../core/fields.js";
 import { type Entry, type Loss, type Recording, release, stateAfterTurn } from "../core/ledger.js";
 import type { Message } from "../core/link.js";
 import { OPEN_REQUESTS } from "../rpc/limits.js";

@@ -1,14 +1,7 @@
 import * as z from "zod";
-import {
-  cancelMeta,
-  fieldsOf,
-  metaIn,
-  promptMeta,
-  sessionIdIn,
-  statusParams,
-  withMeta,
-} from "../acp/extension.js";
+import { cancelMeta, metaIn, promptMeta, sessionIdIn, statusParams, withMeta } from "../acp/extension.js";
 import { fingerprint } from "../base/fingerprint.js";
+import { fieldsOf } from "../core/fields.js";
 import { type Admission, admit, type Entry, fence, requestCancel } from "../core/ledger.js";
 import type { Message } from "../core/link.js";
 import type { EntryId } from "../store/ledger-store.js";

@@ -1,5 +1,6 @@
-import { fieldsOf, metaIn, newSessionMeta, reopenMeta, sessionIdIn, withMeta } from "../acp/extension.js";
+import { metaIn, newSessionMeta, reopenMeta, sessionIdIn, withMeta } from "../acp/extension.js";
 import { fingerprint } from "../base/fingerprint.js";
+import { fieldsOf } from "../core/fields.js";
 import type { Message } from "../core/link.js";
 import { INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST } from "../rpc/peer.js";
 import type { LedgerStore } from "../store/ledger-store.js";

@@ -1,12 +1,13 @@
 // What a hosted turn has under way. It feeds the agent's messages to the reducer in core/turn.ts, so that a ledger and
 // a client agree on when a turn's work is over. The reducer's saves are for an outbox, and are dropped here.
-import { fieldsOf } from "../acp/extension.js";
+
 import { actionRequest, actionResult, permissionRequest, readNotification } from "../acp/schemas.js";
 import { actionAtBoundary, ToolCalls } from "../acp/tool-calls.js";
 import { isActivity, showsWork } from "../acp/updates.js";
 import { backgroundIn, isBusyAfter } from "../acp/v2-turn.js";
 import type { Clock } from "../base/clock.js";
 import type { Request } from "../core/agent-client.js";
+import { fieldsOf } from "../core/fields.js";
 import type { Message } from "../core/link.js";
 import { nextDeadline, step } from "../core/turn.js";
 import { newTurn, type TurnInput, type TurnState } from "../core/turn-state.js";

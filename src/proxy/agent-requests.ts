@@ -1,5 +1,5 @@
 import { answerAtBoundary } from "../acp/client-services.js";
-import { fieldsOf, sessionIdIn } from "../acp/extension.js";
+import { sessionIdIn } from "../acp/extension.js";
 import type { LiveTurn } from "../acp/live-turn.js";
 import { CANCEL_REQUEST, PERMISSION } from "../acp/methods.js";
 import { permissionRequest, terminalRequest } from "../acp/schemas.js";
@@ -8,6 +8,7 @@ import { actionOfService, ToolCalls } from "../acp/tool-calls.js";
 import type { Clock } from "../base/clock.js";
 import { ACTION, WITNESS } from "../core/actions.js";
 import type { Request } from "../core/agent-client.js";
+import { fieldsOf } from "../core/fields.js";
 import type { Message } from "../core/link.js";
 import type { Action } from "../core/model.js";
 import type { StopOptions } from "../core/process-state.js";

@@ -1,9 +1,10 @@
 // What the proxy reads in an editor's messages. Each is passed on as it came, so only the fields that we act on
 // are named, and a message that does not fit is left for the agent to judge.
 import * as z from "zod";
-import { type Fields, fieldsOf, metaIn, sessionIdIn } from "../acp/extension.js";
+import { metaIn, sessionIdIn } from "../acp/extension.js";
 import { CANCEL_REQUEST, ENDS_SESSION, OPENS_SESSION } from "../acp/methods.js";
 import { optional } from "../acp/schemas.js";
+import { type Fields, fieldsOf } from "../core/fields.js";
 import type { Message } from "../core/link.js";
 import type { Block } from "../core/model.js";
 

@@ -1,6 +1,7 @@
-import { type Fields, fieldsOf, sessionIdIn } from "../acp/extension.js";
+import { sessionIdIn } from "../acp/extension.js";
 import type { ToolCalls } from "../acp/tool-calls.js";
 import type { Request } from "../core/agent-client.js";
+import { type Fields, fieldsOf } from "../core/fields.js";
 import type { Message } from "../core/link.js";
 import type { Failure } from "../core/verdicts.js";
 import { Calls } from "../rpc/calls.js";

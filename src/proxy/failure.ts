@@ -1,6 +1,7 @@
 // How a failure is told to the editor: one plain sentence, and a verdict.
-import { type ErrorData, type Fields, fieldsOf, VERDICT_ERROR, withVerdict } from "../acp/extension.js";
+import { type ErrorData, VERDICT_ERROR, withVerdict } from "../acp/extension.js";
 import { AUTH_REQUIRED, verdictOf } from "../acp/verdict-of.js";
+import { type Fields, fieldsOf } from "../core/fields.js";
 import { mayHaveActed, type ToolCall } from "../core/journal.js";
 import { CAUSES, type Failure, type Reason, type Verdict, verdictFor } from "../core/verdicts.js";
 import { INTERNAL_ERROR, rpcErrorOf } from "../rpc/peer.js";

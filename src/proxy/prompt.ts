@@ -1,9 +1,11 @@
-import { type Fields, fieldsOf, metaIn, withMeta } from "../acp/extension.js";
+import { metaIn, withMeta } from "../acp/extension.js";
 import type { ToolCalls } from "../acp/tool-calls.js";
 import { stateUpdate } from "../acp/v2-turn.js";
-import { seconds, sleep, within } from "../base/clock.js";
+import { sleep, within } from "../base/clock.js";
 import type { AgentClient, Request } from "../core/agent-client.js";
 import { begin, note, sends, withLastAttempt } from "../core/change.js";
+import { seconds } from "../core/duration.js";
+import { type Fields, fieldsOf } from "../core/fields.js";
 import type { ToolCall } from "../core/journal.js";
 import { CANCEL_MS } from "../core/limits.js";
 import type { Message } from "../core/link.js";

@@ -1,6 +1,7 @@
 // The question that `--on-interrupted ask` puts to the user about a held prompt, as a permission request.
-import { fieldsOf } from "../acp/extension.js";
+
 import { PERMISSION } from "../acp/methods.js";
+import { fieldsOf } from "../core/fields.js";
 import { hasResult, mayHaveActed, type ToolCall } from "../core/journal.js";
 import type { Message } from "../core/link.js";
 import type { Editor, EditorSession } from "./editor.js";

@@ -2,8 +2,6 @@ import {
   ACCEPTED,
   EXTENSION,
   EXTENSION_VERSION,
-  type Fields,
-  fieldsOf,
   metaIn,
   RETIRING,
   sessionIdIn,
@@ -14,6 +12,7 @@ import type { LiveTurn } from "../acp/live-turn.js";
 import { CANCEL_REQUEST, REOPENS_SESSION } from "../acp/methods.js";
 import type { Clock } from "../base/clock.js";
 import { ACTION_RESULT, MODEL_RETRY, WITNESS } from "../core/actions.js";
+import { type Fields, fieldsOf } from "../core/fields.js";
 import type { AgentLink, LinkListener, Message } from "../core/link.js";
 import type { ProcessState, RunningCommand, StopOptions } from "../core/process-state.js";
 import { Calls } from "../rpc/calls.js";

@@ -1,4 +1,4 @@
-import type { Fields } from "../acp/extension.js";
+import type { Fields } from "../core/fields.js";
 import { hasResult, type ToolCall } from "../core/journal.js";
 import type { Editor } from "./editor.js";
 

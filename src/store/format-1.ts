@@ -1,10 +1,10 @@
 // What the two migrations from format 1 share. Like them, it never changes.
+
 import { AcpRetryError } from "../core/errors.js";
+import type { Fields } from "../core/fields.js";
 import type { ProcessId } from "../core/processes.js";
 import { ownHost } from "../process/host.js";
 import { pidIsTaken } from "../process/process-row.js";
-
-export type Fields = Record<string, unknown>;
 
 function renamed(fields: Fields, names: Readonly<Record<string, string>>): Fields {
   return Object.fromEntries(Object.entries(fields).map(([name, value]) => [names[name] ?? name, value]));

@@ -1,10 +1,11 @@
 // The actions of one running agent, from the request to the result. Watchers say what they see of the agent, and
 // this decides what the client is told. Where it cannot know how an action ended, it tells the client nothing.
+
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import type { Report, ToolUse } from "../agents/profile.js";
-import { fields } from "../agents/tool-uses.js";
 import { ACTION, ACTION_RESULT, type ActionAnswer, WITNESS, type WitnessReport } from "../core/actions.js";
+import { fieldsOf } from "../core/fields.js";
 import { tagVariable } from "../process/process-tree.js";
 import {
   attempt,
@@ -161,7 +162,7 @@ export class Calls {
       input,
       ...(cwdIsImplied && { cwdIsImplied }),
     };
-    const { run, message } = fields(await this.#client.request(ACTION, request));
+    const { run, message } = fieldsOf(await this.#client.request(ACTION, request));
     if (run === true) return { run };
     return { run: false, message: typeof message === "string" ? message : NOT_RECORDED };
   }

@@ -1,6 +1,7 @@
 // Follows Gemini, which has no hooks under ACP. Three things stand in for them: its shell is ours, we do its file
 // writes, and the MCP servers that the client gives it run behind the relay. Whatever else it does, it announces
 // and asks permission for, and the client judges that as it does for any agent.
+
 import { homedir } from "node:os";
 import { join } from "node:path";
 import {
@@ -10,9 +11,9 @@ import {
   isPassive,
   startsOwnSubAgent,
 } from "../agents/gemini.js";
-import type { Fields } from "../agents/profile.js";
-import { commandUse, fields, listOf, otherUse } from "../agents/tool-uses.js";
+import { commandUse, listOf, otherUse } from "../agents/tool-uses.js";
 import { messageOf } from "../core/errors.js";
+import { type Fields, fieldsOf } from "../core/fields.js";
 import { attempt } from "./call-record.js";
 import type { Call, Calls, Session, Turn } from "./calls.js";
 import { changeOf, isInside, realPathInside, replaceFile } from "./file-writes.js";
@@ -38,8 +39,8 @@ export class GeminiWatcher implements Watcher {
   ) {}
 
   initialize(params: Fields): Fields {
-    const capabilities = fields(params.clientCapabilities);
-    const fs = { readTextFile: false, ...fields(capabilities.fs), writeTextFile: true };
+    const capabilities = fieldsOf(params.clientCapabilities);
+    const fs = { readTextFile: false, ...fieldsOf(capabilities.fs), writeTextFile: true };
     return { ...params, clientCapabilities: { ...capabilities, fs } };
   }
 
@@ -94,7 +95,7 @@ export class GeminiWatcher implements Watcher {
     }
     if (!this.#actsThroughUs(session, update)) return;
     // Asked now, a refusal can answer the permission request, which is the only way to the model.
-    const { path, newText } = fields(listOf(update.content).find((each) => fields(each).type === "diff"));
+    const { path, newText } = fieldsOf(listOf(update.content).find((each) => fieldsOf(each).type === "diff"));
     const edit = typeof newText === "string" ? attempt(() => changeOf(String(path), newText)) : undefined;
     if (edit === undefined) this.calls.cover(session, id);
     else this.calls.begin(session, id, edit);
@@ -125,7 +126,7 @@ export class GeminiWatcher implements Watcher {
 
   /** It writes to its own folder, and outside the project, without us. */
   #writesThroughUs({ cwd }: Session, { kind, locations }: Fields): boolean {
-    const paths = listOf(locations).map((location) => String(fields(location).path));
+    const paths = listOf(locations).map((location) => String(fieldsOf(location).path));
     const isOurs = (path: string): boolean =>
       isInside(path, cwd) && !isInside(path, join(homedir(), ".gemini"));
     return kind === "edit" && paths.length > 0 && paths.every(isOurs);
@@ -133,7 +134,7 @@ export class GeminiWatcher implements Watcher {
 
   permissionAsked(session: Session, toolCall: Fields): Objection {
     const id = String(toolCall.toolCallId);
-    const server = fields(fields(fields(toolCall._meta)["gemini-cli"]).mcp).server_name;
+    const server = fieldsOf(fieldsOf(fieldsOf(toolCall._meta)["gemini-cli"]).mcp).server_name;
     if (session.relayed.has(String(server))) this.calls.cover(session, id);
     return session.turn.calls.get(id)?.answer.then((answer) => (answer.run ? null : answer.message)) ?? null;
   }
@@ -156,7 +157,7 @@ export class GeminiWatcher implements Watcher {
     const isIn = (folder: unknown): boolean =>
       attempt(() => realPathInside(cwd, String(folder))) !== undefined;
     const announced = waiting.filter(
-      ({ use }) => use.command?.includes(command) && isIn(fields(use.input).cwd),
+      ({ use }) => use.command?.includes(command) && isIn(fieldsOf(use.input).cwd),
     );
     const delegating = open.filter(({ turn }) => this.#current.get(turn)?.kind === "think");
     const [first] = announced;

@@ -1,10 +1,12 @@
 // Follows an agent that has hooks. Its hook before each tool call is the action request.
+
 import { realpathSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Environment, Fields, Hooks, Report, SessionEvent, ToolUse } from "../agents/profile.js";
-import { fields, textOf } from "../agents/tool-uses.js";
+import type { Environment, Hooks, Report, SessionEvent, ToolUse } from "../agents/profile.js";
+import { textOf } from "../agents/tool-uses.js";
 import { MODEL_RETRY } from "../core/actions.js";
 import { canonicalJson } from "../core/canonical-json.js";
+import { type Fields, fieldsOf } from "../core/fields.js";
 import { attempt } from "./call-record.js";
 import type { Call, Calls, Client, Session, Turn } from "./calls.js";
 import type { Sessions } from "./sessions.js";
@@ -121,7 +123,7 @@ export class HookWatcher implements Watcher {
     if (!this.hooks.keepsFolder || use.command === undefined) return use;
     return {
       ...use,
-      cwdIsImplied: [cwd, attempt(() => realpathSync(cwd))].includes(String(fields(use.input).cwd)),
+      cwdIsImplied: [cwd, attempt(() => realpathSync(cwd))].includes(String(fieldsOf(use.input).cwd)),
     };
   }
 

@@ -1,8 +1,9 @@
 // The link to a known agent, with the witness in between. To the client it is an agent that asks before each action.
-import type { Environment, Fields, Profile } from "../agents/profile.js";
-import { fields } from "../agents/tool-uses.js";
+
+import type { Environment, Profile } from "../agents/profile.js";
 import { ACTION, WITNESS } from "../core/actions.js";
 import { messageOf } from "../core/errors.js";
+import { type Fields, fieldsOf } from "../core/fields.js";
 import type { AgentLink, LinkListener, Message } from "../core/link.js";
 import type { ProcessState, RunningCommand, StopOptions } from "../core/process-state.js";
 import type { AgentCommand } from "../core/processes.js";
@@ -100,7 +101,7 @@ export class WitnessedLink implements AgentLink {
     this.#listener.message({ jsonrpc: "2.0", id, method, params });
     const { result, error } = (await answer) ?? { error: "none will come" };
     // A client that does not know the boundary, such as an editor behind `serve`, relies on none.
-    if (method === ACTION && fields(error).code === METHOD_NOT_FOUND) return { run: true };
+    if (method === ACTION && fieldsOf(error).code === METHOD_NOT_FOUND) return { run: true };
     return error === undefined ? (result ?? {}) : undefined;
   }
 
@@ -113,7 +114,7 @@ export class WitnessedLink implements AgentLink {
     if (!isGreeting) this.#listener.message(message, text);
     else {
       this.#initializeId = undefined;
-      this.#listener.message({ ...message, result: withCapability(fields(message.result)) });
+      this.#listener.message({ ...message, result: withCapability(fieldsOf(message.result)) });
     }
   }
 
@@ -129,7 +130,7 @@ export class WitnessedLink implements AgentLink {
     this.#isSending = true;
     try {
       if (this.#witness !== null) return this.#witness.fromClient(message);
-      const { sessionId } = fields(message.params);
+      const { sessionId } = fieldsOf(message.params);
       if (method === "session/prompt")
         void this.#request(WITNESS, { sessionId, live: false, reason: this.#whyNot });
       return this.#link.send(message);
@@ -198,8 +199,8 @@ export class WitnessedLink implements AgentLink {
 
 function withCapability(result: Fields): Fields {
   const key = Number(result.protocolVersion) >= 2 ? "capabilities" : "agentCapabilities";
-  const capabilities = fields(result[key]);
-  const meta = fields(capabilities._meta);
-  const _meta = { ...meta, [EXTENSION]: { ...CAPABILITY, ...fields(meta[EXTENSION]) } };
+  const capabilities = fieldsOf(result[key]);
+  const meta = fieldsOf(capabilities._meta);
+  const _meta = { ...meta, [EXTENSION]: { ...CAPABILITY, ...fieldsOf(meta[EXTENSION]) } };
   return { ...result, [key]: { ...capabilities, _meta } };
 }

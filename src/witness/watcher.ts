@@ -1,5 +1,5 @@
 // What the link needs from the part that follows one kind of agent.
-import type { Fields } from "../agents/profile.js";
+import type { Fields } from "../core/fields.js";
 import type { Session } from "./calls.js";
 
 /** A command that has reached the stand-in for the agent's shell. */

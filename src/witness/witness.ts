@@ -1,9 +1,11 @@
 // Stands between a known agent and its client, and makes the agent one that speaks the action boundary.
 // It follows the sessions and turns in the messages that pass, and hands what concerns actions to a watcher.
+
 import { freedomsOf } from "../agents/gemini.js";
-import type { Environment, Fields, Kit, McpServer, Profile } from "../agents/profile.js";
-import { fields, listOf } from "../agents/tool-uses.js";
+import type { Environment, Kit, McpServer, Profile } from "../agents/profile.js";
+import { listOf } from "../agents/tool-uses.js";
 import { messageOf } from "../core/errors.js";
+import { type Fields, fieldsOf } from "../core/fields.js";
 import type { Message } from "../core/link.js";
 import { INTERNAL_ERROR } from "../rpc/peer.js";
 import { attempt } from "./call-record.js";
@@ -57,11 +59,11 @@ export class Witness {
   /** As `Link.send`. */
   fromClient(message: Message): boolean {
     const { id, method } = message;
-    const params = fields(message.params);
+    const params = fieldsOf(message.params);
     if (method === undefined && this.#permissions.has(id)) return this.#permissionAnswered(message);
     if (OPENS_SESSION.has(method)) return this.#ends.toAgent({ ...message, params: this.#opening(message) });
     if (method === "initialize") {
-      this.#clientWrites = fields(fields(params.clientCapabilities).fs).writeTextFile === true;
+      this.#clientWrites = fieldsOf(fieldsOf(params.clientCapabilities).fs).writeTextFile === true;
       return this.#ends.toAgent({ ...message, params: this.#watcher.initialize?.(params) ?? params });
     }
     const session = this.#sessions.find(params.sessionId);
@@ -80,7 +82,7 @@ export class Witness {
   /** Takes in a message of the agent's. False if the witness answers it, or passes it on later. */
   passes(message: Message): boolean {
     const { id, method } = message;
-    const params = fields(message.params);
+    const params = fieldsOf(message.params);
     const session = this.#sessions.find(params.sessionId);
     if (method === undefined) {
       this.#awaited.get(id)?.(message);
@@ -109,7 +111,7 @@ export class Witness {
         return "";
       }
       if (asker !== "mcp") throw new Error("it is too large, or could not be read");
-      const { name: tool, arguments: args = {} } = fields(JSON.parse(third));
+      const { name: tool, arguments: args = {} } = fieldsOf(JSON.parse(third));
       if (session === undefined) return UNKEPT;
       return await this.#watcher.mcp({ session, server, tool: String(tool), args, lifeline: second });
     } catch (error) {
@@ -121,7 +123,7 @@ export class Witness {
   /** Gives the request's params with our hooks and relays in them. */
   #opening({ id, method, params: given }: Message): Fields {
     const { profile, kit } = this.#launch;
-    const params = { ...fields(given) };
+    const params = { ...fieldsOf(given) };
     const cwd = String(params.cwd);
     const known = method === "session/fork" ? undefined : this.#sessions.find(params.sessionId);
     const relays: string[] = [];
@@ -139,17 +141,17 @@ export class Witness {
       const whole = { args: [], env: [], ...server } as unknown as McpServer;
       return { ...profile.relayed(kit.keepers, whole, relay) };
     };
-    if (Array.isArray(params.mcpServers)) params.mcpServers = params.mcpServers.map(fields).map(relayed);
+    if (Array.isArray(params.mcpServers)) params.mcpServers = params.mcpServers.map(fieldsOf).map(relayed);
     // If the client's own settings cannot be read, the agent says so, and no hook proves itself live.
-    const meta = attempt(() => profile.sessionMeta?.(kit, fields(params._meta), cwd));
+    const meta = attempt(() => profile.sessionMeta?.(kit, fieldsOf(params._meta), cwd));
     if (meta !== undefined) params._meta = meta;
 
     this.#awaited.set(id, ({ result, error }) => {
       if (error !== undefined) return;
-      const { sessionId = params.sessionId, modes } = fields(result);
+      const { sessionId = params.sessionId, modes } = fieldsOf(result);
       const session = this.#sessions.add(String(sessionId), cwd, running);
       for (const relay of relays) Object.assign(this.#relays.get(relay) ?? {}, { session });
-      this.#watcher.modeChanged?.(session, String(fields(modes).currentModeId));
+      this.#watcher.modeChanged?.(session, String(fieldsOf(modes).currentModeId));
     });
     return params;
   }
@@ -162,7 +164,7 @@ export class Witness {
     this.#watcher.prompted(session, previous);
     this.#awaited.set(id, ({ result, error }) => {
       // On v2 the response only says that the prompt was taken.
-      if (error !== undefined || "stopReason" in fields(result)) this.#ended(turn, error !== undefined);
+      if (error !== undefined || "stopReason" in fieldsOf(result)) this.#ended(turn, error !== undefined);
     });
   }
 
@@ -177,7 +179,7 @@ export class Witness {
   }
 
   #updated(session: Session, params: Fields): void {
-    const update = fields(params.update);
+    const update = fieldsOf(params.update);
     const { sessionUpdate: type } = update;
     if (type === "tool_call" || type === "tool_call_update") {
       // Before the first prompt, and after a turn's end, a call that we do not know is history being replayed.
@@ -193,7 +195,7 @@ export class Witness {
   }
 
   #permissionAsked(session: Session, message: Message): void {
-    const params = fields(message.params);
+    const params = fieldsOf(message.params);
     const pass = (): void => {
       this.#permissions.set(message.id, { session, params });
       this.#ends.toClient(message);
@@ -208,13 +210,13 @@ export class Witness {
     if (asked === undefined) return false;
     this.#permissions.delete(response.id);
     const { session, params } = asked;
-    const { optionId } = fields(fields(response.result).outcome);
-    const chosen = listOf(params.options).find((option) => fields(option).optionId === optionId);
+    const { optionId } = fieldsOf(fieldsOf(response.result).outcome);
+    const chosen = listOf(params.options).find((option) => fieldsOf(option).optionId === optionId);
     const id = String(toolCallIn(params).toolCallId);
     const objection = this.#watcher.permissionAnswered(
       session,
       id,
-      fields(chosen).kind as string | undefined,
+      fieldsOf(chosen).kind as string | undefined,
     );
     if (objection === null) return this.#ends.toAgent(response);
     void objection.then((why) => this.#ends.toAgent(why === null ? response : refusal(response.id, why)));
@@ -222,9 +224,9 @@ export class Witness {
   }
 
   async #write(session: Session, { id, method, params }: Message): Promise<void> {
-    const { path, content } = fields(params);
+    const { path, content } = fieldsOf(params);
     const forward = async (): Promise<void> => {
-      if ((await this.#ends.request(String(method), fields(params))) === undefined)
+      if ((await this.#ends.request(String(method), fieldsOf(params))) === undefined)
         throw new Error(`the client did not write ${path}`);
     };
     try {
@@ -239,7 +241,7 @@ export class Witness {
 
 /** v2 puts the call under `subject`. */
 function toolCallIn({ toolCall, subject }: Fields): Fields {
-  return fields(toolCall ?? fields(subject).toolCall ?? subject);
+  return fieldsOf(toolCall ?? fieldsOf(subject).toolCall ?? subject);
 }
 
 /**

@@ -1,8 +1,8 @@
 // Drills of what a key promises: the extension's, or a bare v2 `idempotencyKey`.
 import { randomUUID } from "node:crypto";
-import { fieldsOf } from "../../acp/extension.js";
 import { AgentFault } from "../../core/agent-client.js";
 import { canonicalJson } from "../../core/canonical-json.js";
+import { fieldsOf } from "../../core/fields.js";
 import type { Message } from "../../core/link.js";
 import type { Sighting } from "../report.js";
 import { effects } from "../scratch.js";

@@ -1,6 +1,8 @@
-import { type Fields, fieldsOf, RETIRING, verdictError } from "../../acp/extension.js";
-import { seconds, within } from "../../base/clock.js";
+import { RETIRING, verdictError } from "../../acp/extension.js";
+import { within } from "../../base/clock.js";
 import { ACTION_RESULT, WITNESS } from "../../core/actions.js";
+import { seconds } from "../../core/duration.js";
+import { type Fields, fieldsOf } from "../../core/fields.js";
 import type { Loss } from "../../core/ledger.js";
 import { CANCEL_MS, DRAIN_MS, KEPT_COMMAND_MS, START_MS } from "../../core/limits.js";
 import type { AgentLink, Message } from "../../core/link.js";

@@ -1,5 +1,6 @@
 import type { Stream } from "@agentclientprotocol/sdk";
-import { fieldsOf, metaIn } from "../../acp/extension.js";
+import { metaIn } from "../../acp/extension.js";
+import { fieldsOf } from "../../core/fields.js";
 import type { Message } from "../../core/link.js";
 import type { AgentCommand } from "../../core/processes.js";
 import type { Failure } from "../../core/verdicts.js";

@@ -1,12 +1,12 @@
 // The outbox's tables. A new schema goes through every format too, so each migration is in daily use.
 import { folderOf, spellingsOf } from "../../core/admission.js";
+import type { Fields } from "../../core/fields.js";
 import type { Conversation, Prompt } from "../../core/model.js";
 import type { ProcessId } from "../../core/processes.js";
 import {
   agentOfFormat1,
   conversationOfFormat1,
   FAILURE_EVENT,
-  type Fields,
   promptOfFormat1,
   refuseWhileRunning,
 } from "../format-1.js";

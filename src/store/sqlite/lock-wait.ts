@@ -1,6 +1,7 @@
 // Waits for another process's lock. SQLite's own wait would block the event loop, and say nothing.
 import { readFileSync, statSync } from "node:fs";
-import { seconds, sleep } from "../../base/clock.js";
+import { sleep } from "../../base/clock.js";
+import { seconds } from "../../core/duration.js";
 import { AcpRetryError } from "../../core/errors.js";
 import { codeOf } from "../failures.js";
 import type { StoreContext } from "../identity.js";
