@@ -119,6 +119,8 @@ async function callTool(session, key) {
     await reach("asked");
     const chosen = (await reply)?.outcome?.optionId;
     if (chosen === undefined) return "cancelled";
+    // Gemini fails a call whose answer names an option that it did not offer, and tells its model.
+    if (!OPTIONS.some(({ optionId }) => optionId === chosen)) return refused();
     if (chosen !== "allow_once") return tools.goesOnAfterDenial ? refused() : "end_turn";
     await reach("granted");
   }

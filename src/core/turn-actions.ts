@@ -76,6 +76,8 @@ export function report(draft: Draft, action: Action): void {
   const isDoubtful = hasResult(status) && (isClosing(turn) || inputClosed);
   const known = turn.calls.find((call) => call.id === id)?.status;
   if (hasResult(status)) track(draft, action, isDoubtful ? "ended" : null);
+  // A call may be announced after we have refused it, and some agents then never mention it again.
+  else if (status === "pending" && known === undefined && turn.refused.includes(id)) turn.heardAt = draft.now;
   else if (known === "asking" || status === "pending") track(draft, action, known ?? "pending");
   else track(draft, action, "in_progress");
   // The replay of a rejoin lacks the request, so the call's own updates show where the denial came.
@@ -189,6 +191,7 @@ function refuse(
 ): void {
   const { signature: _, unattributed: __, ...action } = request;
   track(draft, request, null);
+  draft.turn.refused = [...draft.turn.refused, request.id];
   // An action is asked for before its permission is, and without that it will not run.
   if (request.boundary === undefined)
     draft.turn.started = draft.turn.started.filter(({ id }) => id !== request.id);

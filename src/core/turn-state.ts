@@ -74,6 +74,7 @@ export interface TurnState {
   readonly calls: readonly OpenCall[];
   /** The calls for which the agent has asked permission. */
   readonly asked: readonly string[];
+  readonly refused: readonly string[];
   /** Actions that we let run at the boundary, and that have no result yet. */
   readonly started: readonly Request[];
   readonly witness: Attempt["witness"];
@@ -182,6 +183,7 @@ export function newTurn(rules: TurnRules, now: number): TurnState {
     lostAWrite: false,
     calls: NONE,
     asked: NONE,
+    refused: NONE,
     started: NONE,
     witness: undefined,
     guarded: NONE,
@@ -225,6 +227,7 @@ export function copyTurn(turn: TurnState): TurnState {
     lostAWrite: turn.lostAWrite,
     calls: turn.calls,
     asked: turn.asked,
+    refused: turn.refused,
     started: turn.started,
     witness: turn.witness,
     guarded: turn.guarded,

@@ -136,6 +136,11 @@ test("an action with no result keeps the turn going, if its agent promises one a
   assert.equal(endless.wait().ending().failure.cause, "timeout");
 });
 
+test("a call that is announced after we refused it is not waited for", () => {
+  const turn = played({ type: "deny", request: REQUEST, unwanted: null }, tool("pending"), END);
+  assert.deepEqual([turn.now, turn.ending().failure], [0, null]);
+});
+
 test("a call that the agent never got past, or that dies with it, is no normal end", () => {
   assert.equal(played(say("Shipping"), tool("in_progress"), END).ending().failure.cause, "timeout");
   const died = { type: "cut", failure: { cause: "agent-exited", detail: "" } };
