@@ -120,8 +120,8 @@ const RUNNERS = {
   },
   /** The examples are run by their own tests. */
   diff(code) {
-    const examples = ["editor/before", "editor/after", "agent", "ledger-agent"].map((name) =>
-      read(`examples/${name}.mjs`),
+    const examples = ["editor/before", "editor/after", "agent", "ledger-agent", "witnessed-agent"].map(
+      (name) => read(`examples/${name}.mjs`),
     );
     for (const line of code.split("\n").filter((each) => each.startsWith("+"))) {
       assert.ok(
