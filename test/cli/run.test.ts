@@ -4,7 +4,8 @@ import { describe, it } from "node:test";
 import { assertHas, prompts, rig, until } from "../rig/rig.js";
 
 const FIELDS =
-  "key conversation sessionId state verdict reason cause blockedBy stopReason text attempts denied priority runAt meta";
+  "key conversation sessionId state verdict reason cause blockedBy stopReason text attempts denied priority runAt " +
+  "cwd createdAt settledAt settledBy usage cost meta";
 const line = (key) => `${JSON.stringify(prompts(key)[0])}\n`;
 
 describe("run", { concurrency: 3 }, () => {

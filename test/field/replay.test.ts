@@ -16,7 +16,7 @@ describe("replay proves less than it seems to", { concurrency: 3 }, () => {
       assert.equal(code, 6);
     }
     assert.deepEqual(r.effects(), ["a1", "a2"]);
-    assert.equal(r.received("session/load").length, 2, "each run looks at the held prompt again");
+    assert.equal(r.received("session/load").length, 1, "a second look could settle nothing");
     assert.match((await r.cli("show", "a2")).stdout, /the prompt is not in it, which does not prove/);
   });
 
