@@ -7,7 +7,7 @@ import type { Attempt, Change, PromptState } from "./model.js";
 import type { ProcessState } from "./process-state.js";
 import { awaitedActions, openWork } from "./turn-end.js";
 import type { TurnState } from "./turn-state.js";
-import { isSafe } from "./verdicts.js";
+import { isSafe, verdictFor } from "./verdicts.js";
 
 export interface EndFacts {
   readonly turn: TurnState;
@@ -81,10 +81,12 @@ export function isOver({ prompt, conversation }: PromptState, facts: OldTurnFact
   if (facts.keptRunning) return false;
   if (conversation.openTurn === null) return true;
   // A witnessed turn acts only when we answer it, and we answer it no more. A ledger would ask its next client.
+  // The prompt must be known to have arrived, or it could still turn up behind its own follow-up.
   const attempt = prompt.attempts.at(-1) as Attempt;
   return (
     facts.processState === "unknown" &&
     attempt.ledger === null &&
+    verdictFor(attempt.evidence) === "incorporated" &&
     doubtAbout(attempt, facts.toolCalls) === null
   );
 }

@@ -252,7 +252,9 @@ export class Relay implements AgentLink {
     if (method !== "session/update") return method !== ACCEPTED || turn === undefined;
     if (this.loading.has(agentId)) return false;
     if (owners.length === 1) owners[0]?.prompt?.shownCalls.note(session?.id ?? agentId ?? "", update);
-    if (!prompt || turn === undefined) return true;
+    if (!prompt) return true;
+    // A dying agent's last words can come after we have given up its turn. On v2 they would end the editor's.
+    if (turn === undefined) return prompt.isAnswered || update.state !== "idle";
     if (turn.isOver && turn.listener.isSpoiled) return false;
     return prompt.shows(update, this.sawNews, turn.isOver);
   }

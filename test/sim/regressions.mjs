@@ -5,6 +5,18 @@ const UNWITNESSED = { client: "outbox", witness: "none", outage: "none" };
 const plain = { permissions: "approve-all", verifies: false, hasRival: false, orders: 0, faults: [] };
 
 export const REGRESSIONS = {
+  "no follow-up goes ahead of a witnessed prompt that a lost link still delivers": {
+    ...plain,
+    prompts: refund("refund"),
+    traits: { client: "outbox", witness: "always", outage: "none", route: "socket" },
+    faults: ["link-is-cut-and-delivers-late"],
+  },
+  "the end that a dying v2 agent reports does not reach the editor as its turn's": {
+    ...plain,
+    prompts: refund("refund"),
+    traits: { client: "proxy", outage: "none", route: "child", protocol: 2, onEndOfInput: "claims-success" },
+    faults: ["launcher-dies"],
+  },
   "serve starts a new agent when the old one dies while it opens a session": {
     ...plain,
     prompts: refund(),
