@@ -32,6 +32,13 @@ for (const agent of agentsMatching()) {
         assert.deepEqual(s.alive(), []);
       }
 
+      /** Unwitnessed, Gemini calls a command completed whether it worked or not, so a repeat is a doubt. */
+      function assertAfterCommand(s, result, denied) {
+        if (agent.name !== "gemini") return assertFinished(s, result, denied);
+        assert.deepEqual(s.effects(), ["one"], result.stderr);
+        assertHas(result.one, { state: "interrupted", cause: "action-unconfirmed", attempts: 2 });
+      }
+
       it("with 429 before the command is continued to one effect", slow, async (t) => {
         const s = await stage(t, agent, { witness: false });
         s.model.failBefore("one", 429, agent.tries);
@@ -42,7 +49,7 @@ for (const agent of agentsMatching()) {
         const s = await stage(t, agent, { witness: false });
         s.model.heed();
         s.model.failAfter("one", 429, agent.tries);
-        assertFinished(s, await continued(s), 0);
+        assertAfterCommand(s, await continued(s), 0);
       });
 
       it(
@@ -52,7 +59,7 @@ for (const agent of agentsMatching()) {
           const s = await stage(t, agent, { witness: false });
           s.model.failAfter("one", 429, agent.tries);
           const result = await continued(s);
-          if (!agent.stopsAtDenial) return assertFinished(s, result, 1);
+          if (!agent.stopsAtDenial) return assertAfterCommand(s, result, 1);
           // No follow-up gets past the denial, so whatever should come after the command is never done.
           assert.deepEqual(s.effects(), ["one"]);
           assertHas(result.one, { state: "interrupted", cause: "stopped-early", attempts: 3 });
