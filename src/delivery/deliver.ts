@@ -64,8 +64,7 @@ export async function deliver(claimed: ClaimedPrompt, supervisor: Supervisor): P
     await send(claimed, supervisor, { agent: home.agent, session, content, stillRunning });
   } catch (error) {
     if (!(error instanceof AgentFault)) throw error;
-    supervisor.stumbled.add(claimed.conversation.id);
-    supervisor.setUpFailed(error, home.agent, round);
+    supervisor.setUpFailed(error, home.agent, claimed.conversation.id, round);
   }
 }
 

@@ -185,12 +185,17 @@ export class Supervisor {
    * A session could not be set up. `round` is `failures` from before the try, so that conversations which
    * fail together count once.
    */
-  setUpFailed(fault: AgentFault, agent: Agent, round: number): void {
+  setUpFailed(fault: AgentFault, agent: Agent, conversationId: string, round: number): void {
+    const { cause } = fault.failure;
+    // An agent may take only so many sessions, and a new process has room again. The prompt keeps its place.
+    if (cause !== "auth-required" && agent.prompted && !fault.permanent && agent.hasRoomAfterRestart) {
+      void agent.retire();
+      return;
+    }
+    this.stumbled.add(conversationId);
     const lostMidWork = agent.dismissed || (agent.prompted && !agent.client.open);
-    if (fault.failure.cause === "timeout") void agent.retire();
-    if (fault.failure.cause === "auth-required") this.loginRefused(fault.failure, agent);
-    // An agent may take only so many sessions, and a new process has room again.
-    else if (agent.prompted && !fault.permanent && agent.hasRoomAfterRestart) void agent.retire();
+    if (cause === "timeout") void agent.retire();
+    if (cause === "auth-required") this.loginRefused(fault.failure, agent);
     else if (!lostMidWork && round === this.failures) this.countFailure(fault, agent);
   }
 

@@ -13,11 +13,13 @@ import { stage } from "./stage.js";
 /** The codes on which acpx sends a prompt again. */
 const RETRIED = [-32603, -32700];
 
-/** Gives a function that runs acpx, with the proxy as its agent. That gives the exit code and the ACP messages. */
+/** Gives a function that runs acpx, with the proxy as its agent, which is told to fail a cut turn. That gives the exit code and the ACP messages. */
 function acpxOn(s) {
   const [bin, nodeFolder] = programFoldersOf(acpx);
   const env = { ...s.env, PATH: [nodeFolder, s.env.PATH].join(delimiter) };
-  const proxy = [process.execPath, CLI, "proxy", ...s.target].map(shellWord).join(" ");
+  const proxy = [process.execPath, CLI, "proxy", "--on-interrupted", "hold", ...s.target]
+    .map(shellWord)
+    .join(" ");
   const flags = ["--agent", proxy, "--approve-all", "--prompt-retries", "3", "--format", "json"];
   return (...args) =>
     new Promise((resolve) => {

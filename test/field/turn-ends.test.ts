@@ -151,8 +151,8 @@ describe("the end of a turn", { concurrency: 4 }, () => {
 
   it("starts an agent again that takes no more sessions", async (t) => {
     const r = rig(t, { mostSessions: 2 });
-    await deliver(await r.open(), prompts("one", "two", "three"));
-    assert.deepEqual([r.effects(), r.starts()], [["one", "two", "three"], 2]);
+    await deliver(await r.open(), prompts("one", "two", "three", "four"));
+    assert.deepEqual([r.effects(), r.starts()], [["one", "two", "three", "four"], 2]);
   });
 
   it("keeps a new session's banner out of the answer", async (t) => {
