@@ -82,6 +82,7 @@ export class Calls {
   readonly #client: Client;
   /** Those whose keeper has not been seen to end. */
   readonly #kept = new Set<Call>();
+  readonly #abandoned = new WeakSet<Call>();
   readonly #stopping = new Set<Promise<unknown>>();
   #made = 0;
   #poller: NodeJS.Timeout | undefined;
@@ -272,8 +273,11 @@ export class Calls {
     for (const call of this.#kept) {
       if (call.record.keeper === undefined) continue;
       const state = attempt(() => keeperState(this.#spool, call.record));
-      if (state === "running") this.#watchFront(call, call.record.keeper);
-      else {
+      if (state === "running") {
+        if (!this.#abandoned.has(call)) this.#watchFront(call, call.record.keeper);
+        // A stop finds nothing if it comes just before the keeper starts.
+        else if (this.#stopping.size === 0) this.#stop(call.record);
+      } else {
         this.#kept.delete(call);
         if (call.turn !== call.session.turn) attempt(() => removeCall(this.#spool, call.record));
         else if (state !== undefined) this.#settle(call, state);
@@ -291,14 +295,18 @@ export class Calls {
     const isMeant = this.#client.agentIsWell && call.turn.state !== "failed";
     const isDue = performance.now() - call.frontGoneAt > DYING_MS;
     if (!isDue || !isMeant || shellHasExited(this.#spool, call.record)) return;
-    call.frontGoneAt = Number.POSITIVE_INFINITY;
     this.#abandon(call);
   }
 
+  #abandon(call: Call): void {
+    this.#abandoned.add(call);
+    call.record.abandoned = true;
+    this.#save(call.record);
+    this.#stop(call.record);
+  }
+
   /** An MCP server is the agent's to tell, and serves its other calls too, so it is not stopped. */
-  #abandon({ record }: Call): void {
-    record.abandoned = true;
-    this.#save(record);
+  #stop(record: CallRecord): void {
     if (record.keeper?.type !== "shell") return;
     const stopping = stopKeeper(this.#spool, record).finally(() => this.#stopping.delete(stopping));
     this.#stopping.add(stopping);

@@ -292,6 +292,16 @@ describe("a kept command is stopped, and has no result,", () => {
     assert.deepEqual((await c.kept()).results, []);
   });
 
+  it("and can still print while it cleans up", async (t) => {
+    const c = await start(t);
+    const turn = c.prompt({ command: `trap 'sleep 0.1; echo bye; exit 0' TERM; ${gated(EFFECT)}` });
+    await c.exists("started");
+    c.cancel();
+    await turn;
+    assert.match(c.text("results"), /bye/);
+    assert.deepEqual((await c.kept()).results, []);
+  });
+
   it("when the agent kills its shell at a timeout", async (t) => {
     const c = await start(t);
     await c.prompt({ command: watched, timeoutOn: "output" });

@@ -26,8 +26,9 @@ acp_run() {
 }
 
 # With SIGPIPE ignored, `tee` goes on when the agent no longer reads, so the command never sees a broken pipe.
+# It and `tail` also outlast SIGTERM, or a command that is being stopped would die of SIGPIPE before it had cleaned up.
 acp_copy() {
-  trap '' PIPE
+  trap '' PIPE TERM
   command -p tee /dev/fd/28
 }
 
@@ -43,6 +44,7 @@ set -m
   acp_tell_front passed
 } 28>&1 | {
   exec >"$acp_files.out" 25>&- 26>&-
+  trap '' TERM
   command -p tail -c "$acp_output_bytes"
 } &
 # Some agents wait for the end of the output, and a job that has let go of it must not keep them waiting.
