@@ -30,6 +30,8 @@ const outbox = await openOutbox({
 
 async function route(request, response) {
   const { method, url, headers } = request;
+  // `server.close` spares a connection that is busy, and its client could keep using it for the whole drain.
+  if (!server.listening) response.setHeader("connection", "close");
   const digest = (value = "") => createHash("sha256").update(value).digest();
   if (!timingSafeEqual(digest(headers.authorization), digest(`Bearer ${WEBHOOK_TOKEN}`)))
     return answer(response, 401, { error: "wrong token" });

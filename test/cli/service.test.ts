@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { Agent, request } from "node:http";
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import { describe, it } from "node:test";
@@ -28,6 +29,7 @@ async function replica(t, r, db) {
   return {
     child,
     exit,
+    url,
     ask,
     hook: (id, task = id) => ask("/hooks", { method: "POST", body: JSON.stringify({ id, task }) }),
     /** Adds to `updates` behind its last one, until the stream ends or breaks off. */
@@ -42,6 +44,18 @@ async function replica(t, r, db) {
       }
     },
   };
+}
+
+/** Leaves a request half sent. The function that it gives ends that, and sends another on the same connection. */
+async function busyConnection(t, url) {
+  const agent = new Agent({ keepAlive: true, maxSockets: 1 });
+  t.after(() => agent.destroy());
+  const headers = { authorization: "Bearer secret", "content-length": 1, expect: "100-continue" };
+  const post = () => request(`${url}/hooks`, { agent, method: "POST", headers });
+  const finish = async (sent) => (await once(sent.end("{"), "response"))[0].resume();
+  const first = post();
+  await once(first, "continue");
+  return () => finish(first).then(() => finish(post()));
 }
 
 const said = (updates) => updates.map(({ text = "" }) => text).join("");
@@ -62,6 +76,7 @@ describe("as a service", { concurrency: 2 }, () => {
     await until("a's progress at b", () => said(one) === "Begun.");
 
     // a drains, so only b can take the second prompt. Then b drains too, and a's successor is watching.
+    const askAgain = await busyConnection(t, a.url);
     a.child.kill("SIGTERM");
     await until("a to stop listening", () =>
       a.ask("/stats").then(
@@ -69,6 +84,7 @@ describe("as a service", { concurrency: 2 }, () => {
         () => true,
       ),
     );
+    assert.equal((await askAgain()).headers.connection, "close");
     assert.deepEqual([(await b.hook("two")).status, (await b.hook("one")).status], [202, 202]);
     await until("b's turn", () => r.effects().includes("two"));
     r.mark("draining");
