@@ -46,6 +46,11 @@ export function withStrike(streak: readonly Strike[], strike: Strike): readonly 
   return streak.length >= FAILURES_TO_PAUSE || streak.some(isRepeat) ? streak : [...streak, strike];
 }
 
+/** One more conversation would tell an outage from bad prompts, and another try of these would only use up attempts. */
+export function triedEnough(streak: readonly Strike[]): string[] {
+  return streak.length === FAILURES_TO_PAUSE - 1 ? streak.map(({ conversationId }) => conversationId) : [];
+}
+
 /** Without this, three bad prompts at the end of an inbox would look like an outage for hours. */
 export function isToBlame(endedStreaks: number, { kind }: Failed): boolean {
   return endedStreaks >= STREAKS_TO_BLAME && kind !== "quota" && kind !== "rate-limit";

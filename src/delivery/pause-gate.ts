@@ -12,6 +12,7 @@ import {
   prefersUntried,
   type Strike,
   shouldPause,
+  triedEnough,
   WIDENING_MS,
   widthAfter,
   withProber,
@@ -28,8 +29,8 @@ export class PauseGate {
   /** A prompt was kept back, and no other will get through before this time. */
   closedUntil: number | null = null;
   private streak: readonly Strike[] = [];
-  /** The conversations that have failed since the last turn that worked. */
-  private readonly failing = new Set<string>();
+  /** The conversations that have failed, and when they first did. A turn that begins later and works clears them. */
+  private readonly failing = new Map<string, number>();
   /** For each conversation that has yet to succeed, in how many earlier streaks it failed. */
   private readonly endedStreaks = new Map<string, number>();
   private probe: { readonly conversationId: string; callOff?: () => void } | null = null;
@@ -50,9 +51,14 @@ export class PauseGate {
     return this.probe !== null;
   }
 
+  /** The conversations that go after the others while there is no pause. */
+  get comeLast(): string[] {
+    return triedEnough(this.streak);
+  }
+
   /** The claims to try for a probe, before any conversation will do. */
   get probeChoice(): { readonly among?: string[]; readonly except?: string[] } {
-    const failing = [...this.failing];
+    const failing = [...this.failing.keys()];
     if (this.pause !== null && prefersUntried(this.pause)) return { except: failing };
     return { among: failing.filter((id) => id !== this.lastProbed) };
   }
@@ -103,13 +109,13 @@ export class PauseGate {
     const { probe } = this;
     if (probe?.conversationId !== conversationId) return;
     probe.callOff = this.context.clock.after(PROBE_AT_WORK_MS, () => {
-      if (isAtWork()) this.worked(conversationId);
+      if (isAtWork()) this.worked(conversationId, this.context.clock.now());
       else this.began(conversationId, isAtWork);
     });
   }
 
   ended(conversationId: string, since: number, outcome: Outcome): void {
-    if (outcome.type === "worked") this.worked(conversationId);
+    if (outcome.type === "worked") this.worked(conversationId, since);
     else if (outcome.type === "failed" && outcome.kind !== "login")
       this.failed(conversationId, since, outcome);
     else if (this.probe?.conversationId === conversationId) this.probe.callOff?.();
@@ -131,12 +137,16 @@ export class PauseGate {
     return this.queue;
   }
 
-  private worked(conversationId: string): void {
+  private worked(conversationId: string, since: number): void {
     if (this.comeback !== null) this.comeback.workedTurns++;
     if (this.probe?.conversationId === conversationId) void this.endProbe(() => null);
     if (this.pause !== null || this.streak.length + this.failing.size === 0) return;
-    for (const id of this.failing) this.endedStreaks.set(id, (this.endedStreaks.get(id) ?? 0) + 1);
-    this.failing.clear();
+    for (const [id, failedAt] of this.failing) {
+      // A turn from before the failure may have got in just ahead of an outage, so it puts the blame on nobody.
+      if (since < failedAt) continue;
+      this.endedStreaks.set(id, (this.endedStreaks.get(id) ?? 0) + 1);
+      this.failing.delete(id);
+    }
     this.streak = [];
   }
 
@@ -144,8 +154,8 @@ export class PauseGate {
     const wasProbe = this.probe?.conversationId === conversationId;
     const isOwnFault = isToBlame(this.endedStreaks.get(conversationId) ?? 0, failed);
     if (isOwnFault && this.pause === null) return;
-    this.failing.add(conversationId);
     const now = this.context.clock.now();
+    if (!this.failing.has(conversationId)) this.failing.set(conversationId, now);
     this.streak = withStrike(this.streak, { conversationId, since, at: now, kind: failed.kind });
     if (this.pause === null && !shouldPause(this.streak, failed)) return;
     const decide = (pause: Pause | null): Pause => afterFailure(pause, failed, wasProbe, now);

@@ -124,7 +124,8 @@ export class Scheduler {
     const { stumbled } = this.pool;
     if (this.gate.pause !== null) return this.claimProbe(stumbled);
     const { most, growsAt } = this.gate.width;
-    if (stumbled.length > 0) await this.claim(most, stumbled);
+    const last = [...stumbled, ...this.gate.comeLast];
+    if (last.length > 0) await this.claim(most, last);
     const found = await this.claim(most, []);
     return this.busySlots < most ? found : { claims: found.claims, nextDue: growsAt };
   }

@@ -69,6 +69,25 @@ test("failures with work in between, or of a prompt's own, pause nothing", async
   );
 });
 
+test("turns from before an outage, which end during it, do not put the blame on its prompts", async (t) => {
+  const s = stage(t, async ({ key, at, sleep }) => {
+    if (key.startsWith("long")) return void (await sleep(key === "long0" ? 100 : 1_000));
+    return at < 5 * MINUTE ? refusal() : undefined;
+  });
+  const outbox = await s.worker({ concurrency: 4 });
+  await s.add(outbox, ["long0"]);
+  await s.add(outbox, ["long1", "after"], "chat");
+  assert.deepEqual(tally(await s.deliver(outbox, keys(2))), { completed: 2 });
+});
+
+test("two prompts that fail slowly do not use up their attempts while a third waits", async (t) => {
+  const s = stage(t, async ({ at, sleep }) => {
+    await sleep(20_000);
+    return at < 10 * MINUTE ? refusal() : undefined;
+  });
+  assert.deepEqual(tally(await s.deliver(await s.worker(), keys(4))), { completed: 4 });
+});
+
 test("a rate limit pauses the agent even if there is only one conversation", async (t) => {
   const s = stage(t, until(5 * MINUTE, { code: 429, message: "Too many requests" }));
   const outbox = await s.worker({ onInterrupted: "continue" });

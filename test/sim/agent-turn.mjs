@@ -56,7 +56,7 @@ export class AgentTurn {
 
   async #work() {
     const { world, traits, run } = this;
-    const outage = world.outage.ending();
+    const outage = world.outage.ending(this.session.id);
     if (outage !== null) return outage;
     if (world.fault("agent-refuses")) {
       const claim = {

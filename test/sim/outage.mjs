@@ -5,6 +5,7 @@ const SAFE = { verdict: "safe-to-resend", transient: true };
 export class Outage {
   /** How many prompts the model has failed. */
   #sends = 0;
+  #sessions = new Set();
 
   constructor(world) {
     this.world = world;
@@ -15,10 +16,11 @@ export class Outage {
   }
 
   /** How a turn that begins now ends, or null if the model is up. */
-  ending() {
+  ending(session) {
     const { world, kind } = this;
     if (world.now < this.from || world.now >= this.until) return null;
     if (this.#sends++ === 0) world.struck.push("outage");
+    this.#sessions.add(session);
     world.disturb(this.until - world.now);
     world.log("the model is down");
     if (kind === "bare-errors") return { error: INTERNAL };
@@ -38,7 +40,10 @@ export class Outage {
     const most = kind === "retry-after" ? options.concurrency : 2 * (options.concurrency + 2) + probes;
     if (this.#sends > most)
       world.violate("an outage is cheap", `it took ${this.#sends} sends, and not ${most}`);
-    if (kind !== "bare-errors" && states.some((state) => state !== "completed"))
+    // With no time stated, fewer than three conversations that fail look like bad prompts, and may use up attempts.
+    const looksLikeBadPrompts = kind === "safe-refusals" && this.#sessions.size < 3;
+    const allowed = looksLikeBadPrompts ? ["completed", "rejected"] : ["completed"];
+    if (kind !== "bare-errors" && states.some((state) => !allowed.includes(state)))
       world.violate("an outage is cheap", `safe refusals left the prompts ${states}`);
   }
 }
