@@ -16,6 +16,7 @@ export interface ToolCall {
   readonly status: Action["status"];
   readonly unsure?: boolean | undefined;
   readonly always?: boolean | undefined;
+  readonly answerLength?: number | undefined;
   /**
    * What the action boundary knows of it. `started`: we let it run, and have no result. `ended`: `status` is its
    * true result. `refused`: it did not run. `covered`: it acts only through other calls.
@@ -77,8 +78,9 @@ export function toolCallsIn(timeline: readonly TimelineEvent[]): ToolCall[] {
       grantedAt: null,
       status: "pending",
     };
-    toolCalls[latest.get(id) as number] =
-      event.boundary === undefined ? withReport(call, event) : withBoundary(call, event);
+    const taken = event.boundary === undefined ? withReport(call, event) : withBoundary(call, event);
+    const { answerLength } = event;
+    toolCalls[latest.get(id) as number] = answerLength === undefined ? taken : { ...taken, answerLength };
   }
   return toolCalls;
 }

@@ -211,6 +211,8 @@ export interface Action {
   readonly unsure?: true;
   /** The line comes from the action boundary, and not from the agent's tool calls. */
   readonly boundary?: "asked" | "result" | "covered";
+  /** In a denial of the guard's, the length of the answer so far. */
+  readonly answerLength?: number;
   readonly exitCode?: number;
   /** The end of its output. */
   readonly output?: string;

@@ -40,6 +40,7 @@ export function recall({ turn }: Draft, prompt: Prompt, toolCalls: readonly Tool
     const { id, kind, title, status, grantedAt, witnessed, input } = call;
     if (status === "denied" && turn.guarded.some((earlier) => earlier.title === title)) {
       turn.barredBefore = [...turn.barredBefore, id];
+      turn.barredAtLength = call.answerLength ?? 0;
       turn.barred = stoppedAt(title);
       if (input !== undefined) turn.repeats = afterRecordedAnswer(turn.repeats, input);
     } else if (status === "denied") turn.policyDenials++;
@@ -110,7 +111,13 @@ export function ask(draft: Draft, request: Request): void {
 
 function bar(draft: Draft, request: Request, why: "done" | "unconfirmed"): void {
   const detail = `the agent asked again for "${request.title}", and it is not known whether that took effect`;
-  refuse(draft, request, "denied", why === "done" ? null : { cause: "action-unconfirmed", detail });
+  const answerLength = draft.turn.text.length;
+  refuse(
+    draft,
+    { ...request, answerLength },
+    "denied",
+    why === "done" ? null : { cause: "action-unconfirmed", detail },
+  );
   draft.turn.barred = stoppedAt(request.title);
 }
 

@@ -83,6 +83,8 @@ export interface TurnState {
   readonly repeats: Repeats;
   /** The calls that the guard denied before a rejoin. */
   readonly barredBefore: readonly string[];
+  /** How much of the answer came before the last of those denials, and so is no word after it. */
+  readonly barredAtLength: number;
   /** Denials that leave this turn's work undone, unless the request turns out to be another's. */
   readonly sharedDenials: readonly { readonly id: string; readonly failure: Failure }[];
   readonly grants: number;
@@ -190,6 +192,7 @@ export function newTurn(rules: TurnRules, now: number): TurnState {
     restsOnWitness: false,
     repeats: NO_REPEATS,
     barredBefore: NONE,
+    barredAtLength: 0,
     sharedDenials: NONE,
     grants: 0,
     policyDenials: 0,
@@ -234,6 +237,7 @@ export function copyTurn(turn: TurnState): TurnState {
     restsOnWitness: turn.restsOnWitness,
     repeats: turn.repeats,
     barredBefore: turn.barredBefore,
+    barredAtLength: turn.barredAtLength,
     sharedDenials: turn.sharedDenials,
     grants: turn.grants,
     policyDenials: turn.policyDenials,

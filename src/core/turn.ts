@@ -211,7 +211,7 @@ function takeText(draft: Draft, edit: TextEdit): void {
   // The end has been judged by now, and a late word must not turn it into a normal one.
   if (hasEnded || edit.type === "reset" || !/\S/.test(edit.text)) return;
   turn.worked = true;
-  turn.barred = null;
+  if (turn.text.length > turn.barredAtLength) turn.barred = null;
   if (turn.calls.some(({ isPassed }) => !isPassed))
     turn.calls = turn.calls.map((call) => ({ ...call, isPassed: true }));
 }

@@ -163,10 +163,32 @@ export class GeminiWatcher implements Watcher {
     const [first] = announced;
     if (first !== undefined && announced.length + delegating.length === 1)
       return this.calls.keep(first, "shell", lifeline);
+    const refusal = await this.#refusalOf(command, announced);
+    if (refusal !== null) return `refuse\n${refusal}`;
     const [parent] = delegating;
     if (parent !== undefined && waiting.length + delegating.length === 1)
       return this.calls.keep(this.calls.begin(parent, null, commandUse(command, cwd)), "shell", lifeline);
     return this.#unplaced(announced.length > 0 ? announced : waiting);
+  }
+
+  /**
+   * A command that no open turn has announced may be that of a turn which was cancelled, or has failed, since it
+   * announced it. It must not run as nobody's: the client may have refused it, as a repeat.
+   */
+  async #refusalOf(command: string, announced: readonly Call[]): Promise<string | null> {
+    if (announced.length > 0) return null;
+    const strays = this.sessions
+      .all()
+      .filter(({ turn }) => turn.state === "cancelled" || turn.state === "failed")
+      .flatMap((session) => this.calls.unstarted(session))
+      .filter(({ use }) => use.command?.includes(command));
+    for (const call of strays) this.calls.withdraw(call);
+    if (strays.length > 0) return "Not run: its turn has ended.";
+    const calls = this.sessions.open().flatMap(({ turn }) => [...turn.calls.values()]);
+    const answers = await Promise.all(
+      calls.flatMap(({ use, answer }) => (use.command?.includes(command) ? answer : [])),
+    );
+    return answers.flatMap((answer) => (answer.run ? [] : answer.message))[0] ?? null;
   }
 
   /** The command may be any of these calls, so it runs only if all of them may. */

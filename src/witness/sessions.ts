@@ -15,14 +15,16 @@ export class Sessions {
 
   /** Those with a turn under way. */
   open(): Session[] {
-    return [...new Set(this.#byId.values())].filter(({ turn }) => turn.state === "open");
+    return this.all().filter(({ turn }) => turn.state === "open");
+  }
+
+  all(): Session[] {
+    return [...new Set(this.#byId.values())];
   }
 
   /** Also those whose turn has failed, since an agent may work on after an error. */
   unfinished(): Session[] {
-    return [...new Set(this.#byId.values())].filter(
-      ({ turn }) => turn.state === "open" || turn.state === "failed",
-    );
+    return this.all().filter(({ turn }) => turn.state === "open" || turn.state === "failed");
   }
 
   add(id: string, cwd: string, relayed: Set<string>): Session {

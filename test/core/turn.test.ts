@@ -136,6 +136,35 @@ test("an action with no result keeps the turn going, if its agent promises one a
   assert.equal(endless.wait().ending().failure.cause, "timeout");
 });
 
+test("in a rejoin, what was said before the guard's denial is no word after it", () => {
+  const earlier = {
+    attempt: 1,
+    id: "t",
+    kind: "execute",
+    title: "refund",
+    witnessed: "ended",
+    grantedAt: null,
+  };
+  const denied = {
+    ...earlier,
+    attempt: 2,
+    status: "denied",
+    witnessed: "refused",
+    answerLength: "Begun.".length,
+  };
+  const second = send(end(sending(), refused()));
+  const ending = (...words) => {
+    const turn = liveTurn({ rejoins: true }, { ...second, prompt: { ...second.prompt, continuing: true } }, [
+      earlier,
+      denied,
+    ]);
+    turn.take(...words.map((text) => say(text)), END);
+    return turn.wait().ending();
+  };
+  assert.equal(ending("Begun.").failure.cause, "stopped-early");
+  assert.ok(isNormal(ending("Begun.", " Done.")));
+});
+
 test("a call that is announced after we refused it is not waited for", () => {
   const turn = played({ type: "deny", request: REQUEST, unwanted: null }, tool("pending"), END);
   assert.deepEqual([turn.now, turn.ending().failure], [0, null]);

@@ -28,3 +28,22 @@ test("a write that changes nothing is not reported as work, which would release 
   }
   assert.deepEqual(statuses, ["completed", "completed", "not-run", "completed"]);
 });
+
+test("a command that reaches the shell after its turn was cancelled does not run as nobody's", async (t) => {
+  const { cwd } = scratch(t);
+  const spool = join(cwd, "spool");
+  mkdirSync(join(spool, "calls"), { recursive: true });
+  const client = {
+    agentIsWell: true,
+    request: async () => ({ run: false, message: "A repeat." }),
+    notify() {},
+  };
+  const [sessions, calls] = [new Sessions(), new Calls(spool, client)];
+  const watcher = new GeminiWatcher(() => ({}), sessions, calls);
+  const session = sessions.add("s", cwd, new Set());
+  session.turn.state = "open";
+  const call = { sessionUpdate: "tool_call", toolCallId: "t", kind: "execute", title: "./refund" };
+  watcher.toolCall(session, { ...call, status: "in_progress" });
+  calls.cancel(session.turn);
+  assert.match(await watcher.shell({ cwd, text: "./refund", lifeline: "1" }), /^refuse\n/);
+});
