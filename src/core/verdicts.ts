@@ -57,7 +57,10 @@ export const CAUSES = {
   "agent-error": { transient: true, meaning: "The agent answered with an error, or cannot take the prompt." },
   timeout: { transient: true, meaning: "A deadline passed." },
   "stopped-early": { transient: false, meaning: "The turn ended with a stop reason other than `end_turn`." },
-  "permission-denied": { transient: false, meaning: "A request was denied by the default policy, or for want of an answer." },
+  "permission-denied": {
+    transient: false,
+    meaning: "A request was denied by the default policy, or for want of an answer.",
+  },
   "action-unconfirmed": {
     transient: false,
     meaning: "The agent asked to repeat an action of unknown result.",
