@@ -165,7 +165,7 @@ export class Batch {
   /** A run that waits for hours in silence looks as if it hung. */
   private async tellOfWait(): Promise<void> {
     let [waiting, last] = [0, 0];
-    for await (const { prompt } of this.outbox.list(["queued"], { texts: false })) {
+    for await (const { prompt } of this.outbox.list(["queued"], { texts: false, only: "scheduled" })) {
       if (prompt.runAt <= Date.now() || !this.keys.has(prompt.key)) continue;
       waiting++;
       last = Math.max(last, prompt.runAt);

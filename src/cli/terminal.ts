@@ -16,8 +16,21 @@ const STDOUT = 1;
 // After a plain stat of a pipe, Node resolves no symlink in its next import, which breaks an install by pnpm.
 const stdoutIsFile = fstatSync(STDOUT, { bigint: true }).isFile();
 
-/** A failure is an `error` event of `process.stdout`. */
+/** Past this many characters, output does not wait for the end of its tick. */
+const LONGEST_BATCH = 64 * 1024;
+let unwritten = "";
+
+/** Off a terminal, the lines of one tick share a write. A failure is an `error` event of `process.stdout`. */
 export function writeStdout(text: string): void {
+  if (unwritten === "") process.nextTick(flushStdout);
+  unwritten += text;
+  if (process.stdout.isTTY || unwritten.length > LONGEST_BATCH) flushStdout();
+}
+
+function flushStdout(): void {
+  const text = unwritten;
+  if (text === "") return;
+  unwritten = "";
   try {
     // Node's own stream ignores a short write to a file, which is how a disk that fills up cuts the last line.
     if (stdoutIsFile) writeFileSync(STDOUT, text);
@@ -33,6 +46,8 @@ export function print(text: string, paint: (text: string) => string = String): v
 }
 
 export function log(text: string, paint: (text: string) => string = String): void {
+  // Both may lead to one file.
+  flushStdout();
   process.stderr.write(`${paint(harmless(text))}\n`);
 }
 

@@ -188,7 +188,7 @@ function takeAnswer(start: Change, stopReason: string, failure: Failure | null):
   // Cancelling can erase a turn from the agent's history, so such a turn is not expected in a replay.
   if (stopReason !== "cancelled" && session !== null) {
     change = withLastAttempt(change, { finished: true });
-    change = withConversation(change, { session: { ...session, finished: true } });
+    if (!session.finished) change = withConversation(change, { session: { ...session, finished: true } });
   }
   if (stopReason === "cancelled" && change.prompt.cancelRequested) return move(change, "cancel");
   if (failure !== null) return withFailure(change, failure);

@@ -1,6 +1,7 @@
 // The steps that decisions are made of. Each gives a new Change, and notes what it did in the timeline.
 import type { Attempt, Change, Conversation, Prompt, PromptEvent, PromptState, SettledBy } from "./model.js";
 import { type Move, phaseOf, stateAfter } from "./states.js";
+import { updated } from "./updated.js";
 import { type Failure, type Reason, verdictFor, weigh } from "./verdicts.js";
 
 export function begin({ prompt, conversation }: PromptState): Change {
@@ -63,14 +64,14 @@ export function withPrompt(change: Change, fields: Partial<Omit<Prompt, "state">
 }
 
 export function withConversation(change: Change, fields: Partial<Conversation>): Change {
-  return changeOf(change.prompt, { ...change.conversation, ...fields }, change.events, change.text);
+  return changeOf(change.prompt, updated(change.conversation, fields), change.events, change.text);
 }
 
 export function withLastAttempt(change: Change, fields: Partial<Attempt>): Change {
   const { attempts } = change.prompt;
   const last = attempts.length - 1;
   return withPrompt(change, {
-    attempts: attempts.map((attempt, index) => (index === last ? { ...attempt, ...fields } : attempt)),
+    attempts: attempts.map((attempt, index) => (index === last ? updated(attempt, fields) : attempt)),
   });
 }
 

@@ -2,7 +2,7 @@
  * Control characters other than tab and line ends, and the marks that reorder a run of text on screen. The
  * left-to-right and right-to-left marks stay: Arabic and Hebrew need them, and they do no more than a letter does.
  */
-const UNSAFE = /(?!\t|\r?\n)[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
+const UNSAFE = /[^\P{Cc}\t\r\n]|\r(?!\n)|[\u202a-\u202e\u2066-\u2069]/gu;
 
 /** Spells out whatever could drive a terminal, with JSON's own escapes. */
 export function harmless(text: string): string {

@@ -83,23 +83,28 @@ export function failureOf({ prompt, conversation, halt }: PromptView): Failure |
   return prompt.failure;
 }
 
+export function judgementOf(view: PromptView): Pick<PromptRecord, "verdict" | "reason" | "cause"> {
+  const { state, attempts } = view.prompt;
+  const cause = failureOf(view)?.cause ?? null;
+  const untouched = state === "queued" && attempts.length === 0 && cause === null;
+  const reason = untouched ? null : leastSafe(attempts.map((attempt) => attempt.evidence));
+  return { verdict: reason === null ? null : verdictFor(reason), reason, cause };
+}
+
 export function recordOf(view: PromptView): PromptRecord {
   const { prompt, conversation } = view;
-  const failure = failureOf(view);
+  const { verdict, reason, cause } = judgementOf(view);
   const stopped = prompt.attempts.at(-1)?.stopped;
   const approvals = waitingIn(view);
-  const queued = prompt.state === "queued";
-  const untouched = queued && prompt.attempts.length === 0 && failure === null;
-  const reason = untouched ? null : leastSafe(prompt.attempts.map((attempt) => attempt.evidence));
-  return {
+  const record = {
     key: prompt.key,
     conversation: conversation.name,
     sessionId: prompt.attempts.at(-1)?.sessionId ?? null,
     state: prompt.state,
-    verdict: reason === null ? null : verdictFor(reason),
+    verdict,
     reason,
-    cause: failure?.cause ?? null,
-    blockedBy: queued ? view.heldKey : null,
+    cause,
+    blockedBy: prompt.state === "queued" ? view.heldKey : null,
     stopReason: prompt.stopReason,
     text: view.text,
     attempts: sends(prompt.attempts),
@@ -113,9 +118,8 @@ export function recordOf(view: PromptView): PromptRecord {
     usage: prompt.attempts.reduce<Usage | null>((sum, { usage }) => withUsage(sum, usage), null),
     cost: prompt.cost,
     meta: prompt.meta,
-    ...(stopped && { stopped }),
-    ...(approvals.length > 0 && { approvals }),
   };
+  return Object.assign(record, stopped && { stopped }, approvals.length > 0 ? { approvals } : null);
 }
 
 export function accountOf(

@@ -196,8 +196,11 @@ export function endingOf(turn: TurnState): Ending {
   if (answer === null)
     return { type: "cut", failure: turn.spoiled?.cause === "too-large" ? turn.spoiled : cutBy };
   const spoiled = spoilerOf(turn);
-  const unmade = answer.type === "answered" && answer.stopReason === "end_turn" ? turn.unmade : null;
-  if (answer.type === "answered") return { ...answer, failure: spoiled ?? turn.barred ?? unmade };
+  if (answer.type === "answered") {
+    const { type, stopReason } = answer;
+    const unmade = stopReason === "end_turn" ? turn.unmade : null;
+    return { type, stopReason, failure: spoiled ?? turn.barred ?? unmade };
+  }
   const ours = spoiled?.cause === "stopped-early" ? null : spoiled;
   const failure = ours ?? turn.failure ?? answer.failure;
   // A timeout says that we heard all there was. If the ledger has lost the turn, the agent worked on unheard.

@@ -10,6 +10,7 @@ import { prefaceFor } from "../core/follow-up.js";
 import { toolCallsIn } from "../core/journal.js";
 import type { Block, OpenTurn, Session } from "../core/model.js";
 import { phaseOf } from "../core/states.js";
+import { updated } from "../core/updated.js";
 import type { Failure } from "../core/verdicts.js";
 import type { Agent } from "./agent.js";
 import type { ClaimedPrompt } from "./claimed-prompt.js";
@@ -112,7 +113,7 @@ async function attempt(
   const { processTag, protocol, ledger, witness } = agent.client;
   const turn = new TurnDriver(claimed, agent, { since: clock.now(), fail: supervisor.run.fail });
   const plan = {
-    session: { ...session, host: supervisor.host },
+    session: updated(session, { host: supervisor.host }),
     agent: processTag,
     since: turn.since,
     protocol,

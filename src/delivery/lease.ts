@@ -6,7 +6,7 @@ import type { PromptView } from "../core/record.js";
 import { phaseOf } from "../core/states.js";
 import type { TranscriptEntry } from "../core/transcript.js";
 import { contentOfKey, storedPrompts, storedTranscript, timelineOfKey, wholeView } from "../store/reads.js";
-import { evicted, stamped } from "../store/rules.js";
+import { evicted, stamped, timed } from "../store/rules.js";
 import type { Claim, PromptWrite, Store } from "../store/store.js";
 import type { ConversationLog, Exchange } from "./context.js";
 
@@ -135,7 +135,7 @@ export class Lease implements ConversationLog {
     return {
       before,
       after: this.viewOf(entry),
-      events: events.map((event) => ({ ...event, at })),
+      events: events.map((event) => timed(event, at)),
       transcript,
     };
   }

@@ -4,6 +4,7 @@ import { fingerprint } from "../base/fingerprint.js";
 import { AgentFault } from "../core/agent-client.js";
 import { begin, withConversation } from "../core/change.js";
 import type { Session } from "../core/model.js";
+import { updated } from "../core/updated.js";
 import type { Failure } from "../core/verdicts.js";
 import type { Agent } from "./agent.js";
 import type { ClaimedPrompt } from "./claimed-prompt.js";
@@ -64,7 +65,8 @@ export async function prepare(
   open.restored = true;
   if (!agent.usable)
     throw new AgentFault({ cause: "link-closed", detail: "the agent ended before the prompt" });
-  return { ...old, id: open.id, cwd, settings, finished: session?.finished ?? false };
+  const fields = { id: open.id, cwd, settings, finished: session?.finished ?? false };
+  return old === null ? fields : updated(old, fields);
 }
 
 /** Stored before it is sent, so that a lost answer costs the agent no second session. */

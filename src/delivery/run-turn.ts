@@ -11,6 +11,7 @@ import type { ProcessState } from "../core/process-state.js";
 import { refOf } from "../core/tasks.js";
 import { asRecorded, endingOf, openWork } from "../core/turn-end.js";
 import { closureOf, withProcessState } from "../core/turn-over.js";
+import { updated } from "../core/updated.js";
 import { isSafe } from "../core/verdicts.js";
 import type { Agent } from "./agent.js";
 import { assumptionsInForce, withdraw } from "./assumed.js";
@@ -117,7 +118,7 @@ function isLogin(outcome: Outcome | null): boolean {
 
 function outgoingOf(
   { prompt, attempt }: ClaimedPrompt,
-  { content, rejoining, traceparent }: TurnParts,
+  { turn, content, rejoining, traceparent }: TurnParts,
 ): Outgoing {
   const { attempts } = prompt;
   const before = attempts.findLast(({ key, evidence }) => key !== attempt.key && !isSafe(evidence));
@@ -129,6 +130,7 @@ function outgoingOf(
     follows: attempt.preface === null ? null : (before?.key ?? null),
     ref: refOf(prompt),
     rejoins: rejoining !== null,
+    backgroundMs: turn.state.rules.backgroundMs,
     traceparent,
   };
 }
@@ -221,10 +223,8 @@ function conclude(
     });
     if (stopped.length > 0) change = note(change, { type: "stopped", work: stopped });
     if (state.active) change = withEvidence(change, "activity-seen");
-    change = {
-      ...endAttempt(withProcessState(change, processState), asRecorded(state, ending), policy),
-      text,
-    };
+    change = endAttempt(withProcessState(change, processState), asRecorded(state, ending), policy);
+    change = updated(change, { text });
     return addTranscript?.(change) ?? change;
   });
 }

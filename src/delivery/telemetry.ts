@@ -15,7 +15,7 @@ import {
 } from "@opentelemetry/api";
 import type { Clock } from "../base/clock.js";
 import { VERSION } from "../base/version.js";
-import { type PromptView, recordOf } from "../core/record.js";
+import { judgementOf, type PromptView } from "../core/record.js";
 import type { Stats } from "./stats.js";
 
 const SCOPE = "acp-retry";
@@ -105,8 +105,8 @@ export function countChange(before: PromptView, after: PromptView): void {
 }
 
 function outcomeOf(view: PromptView): Attributes {
-  const { state, verdict, reason, cause } = recordOf(view);
-  const attributes: Attributes = { "acp_retry.state": state };
+  const { verdict, reason, cause } = judgementOf(view);
+  const attributes: Attributes = { "acp_retry.state": view.prompt.state };
   if (verdict !== null) attributes["acp_retry.verdict"] = verdict;
   if (reason !== null) attributes["acp_retry.reason"] = reason;
   if (cause !== null) attributes["acp_retry.cause"] = cause;

@@ -182,7 +182,7 @@ export class TurnDriver implements TurnListener {
     // Timers fire before reads. If this process was held up, what has arrived meanwhile must be read first.
     const timer = { at, callOff: ms > 0 ? clock.after(ms, () => void clock.after(0, fire)) : () => {} };
     this.timer = timer;
-    if (ms <= 0) queueMicrotask(fire);
+    if (ms <= 0) void Promise.resolve().then(fire);
   }
 
   private refute({ assumption, why }: Extract<Effect, { type: "refute" }>): void {
@@ -201,10 +201,8 @@ export class TurnDriver implements TurnListener {
   /** Writes the prompt. The attempt must be committed by now. */
   start(outgoing: Outgoing, toolCalls: readonly ToolCall[]): boolean {
     const { claimed } = this;
-    const { backgroundMs } = this.state.rules;
     this.take({ type: "recall", prompt: claimed.prompt, toolCalls });
-    if (this.state.phase === "new")
-      this.opened = this.agent.client.startTurn({ ...outgoing, backgroundMs }, this);
+    if (this.state.phase === "new") this.opened = this.agent.client.startTurn(outgoing, this);
     if (this.opened !== null) this.take({ type: "written" });
     if (this.opened === null || claimed.prompt.cancelRequested || claimed.attempt.cancelSent) this.cancel();
     return this.opened !== null;

@@ -7,7 +7,7 @@ import type { ProcessState, RunningCommand, StopOptions } from "../core/process-
 import type { AgentCommand, ProcessRecord } from "../core/processes.js";
 import { FrameReader } from "../rpc/frames.js";
 import { failedLink, waitAtMost } from "../rpc/link.js";
-import { childHasDied } from "./proc-table.js";
+import { DeathWatch } from "./proc-table.js";
 import { errnoOf } from "./process-row.js";
 import { ProcessTree, tagVariable } from "./process-tree.js";
 import { StderrTail } from "./stderr-tail.js";
@@ -68,6 +68,7 @@ class ChildLink implements AgentLink {
   readonly #spawned: Spawned;
   readonly #listener: LinkListener;
   readonly #frames: FrameReader;
+  readonly #deathWatch: DeathWatch;
   readonly #stderrTail = new StderrTail();
   readonly #exited: Promise<void>;
   readonly #outputEnded: Promise<unknown>;
@@ -84,6 +85,7 @@ class ChildLink implements AgentLink {
     const { stdin, stdout, stderr } = spawned;
     this.#spawned = spawned;
     this.#listener = listener;
+    this.#deathWatch = new DeathWatch(spawned.pid);
     this.#frames = new FrameReader({
       message: (message, text) => listener.message(message, text),
       noise: (text) => listener.noise(text),
@@ -114,7 +116,7 @@ class ChildLink implements AgentLink {
     if (!this.open) return false;
     const line = `${JSON.stringify(message)}\n`;
     // A prompt written to a dead agent has to be held. One that was never written can go again.
-    if (this.#writesThisTick === 0 && process.platform === "linux" && childHasDied(this.#spawned.pid)) {
+    if (this.#writesThisTick === 0 && this.#deathWatch.hasDied) {
       this.#goDown("the agent exited");
       return false;
     }
@@ -222,6 +224,7 @@ class ChildLink implements AgentLink {
   /** `detail` is reported only if no exit turns up to explain the end. */
   #goDown(detail: string): void {
     this.resume();
+    this.#deathWatch.end();
     this.#goingDown ??= (async (): Promise<void> => {
       await waitAtMost(EXIT_NOTICE_MS, this.#exited);
       await waitAtMost(DRAIN_MS, this.#outputEnded);

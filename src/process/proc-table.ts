@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from "node:fs";
 import {
   errnoOf,
   type Listing,
@@ -49,18 +49,55 @@ export const procTable: ProcessTable = {
     return details;
   },
 
-  lastPid: (): number => Number(readFileSync("/proc/loadavg", "utf8").split(" ")[4]),
+  lastPid(): number {
+    loadAverage ??= openSync("/proc/loadavg", "r");
+    const text = reread(loadAverage);
+    return Number(text.slice(text.lastIndexOf(" ")));
+  },
 
   stdioOf: (pid: number): string[] => pipesAmong(pid, ["0", "1", "2"]),
 };
 
 /** A cheap look at whether our own child has died, before Node gets round to telling us. */
-export function childHasDied(pid: number): boolean {
-  try {
-    return procIsOurs() && hasExited(readStat(pid) ?? []);
-  } catch {
-    return false;
+export class DeathWatch {
+  #stat: number | null = null;
+
+  /** Make it in the tick of the spawn, while the pid is surely the child's. */
+  constructor(pid: number) {
+    // The first thread's own entry has the same state as the process's, which has to add up all threads.
+    if (process.platform === "linux") this.#stat = orNull(() => openStat(pid));
   }
+
+  get hasDied(): boolean {
+    const stat = this.#stat;
+    return stat !== null && hasExited(fieldsOfStat(orNull(() => reread(stat)) ?? ""));
+  }
+
+  end(): void {
+    if (this.#stat !== null) closeSync(this.#stat);
+    this.#stat = null;
+  }
+}
+
+function openStat(pid: number): number | null {
+  return procIsOurs() ? openSync(`/proc/${pid}/task/${pid}/stat`, "r") : null;
+}
+
+function orNull<T>(work: () => T): T | null {
+  try {
+    return work();
+  } catch {
+    return null;
+  }
+}
+
+/** What is read before each prompt stays open, since to open a file of /proc costs several times as much. */
+let loadAverage: number | undefined;
+const line = Buffer.alloc(128);
+
+/** The start of the file as it is now. */
+function reread(descriptor: number): string {
+  return line.toString("latin1", 0, readSync(descriptor, line, 0, line.length, 0));
 }
 
 let isOurs: boolean | undefined;
@@ -153,8 +190,12 @@ function hasExited(stat: readonly string[]): boolean {
 
 function readStat(pid: number): string[] | null {
   const text = readEntry(pid, "stat");
+  return text === null ? null : fieldsOfStat(text);
+}
+
+function fieldsOfStat(text: string): string[] {
   // The name, in brackets, may itself hold spaces and brackets.
-  return text === null ? null : text.slice(text.lastIndexOf(")") + 2).split(" ");
+  return text.slice(text.lastIndexOf(")") + 2).split(" ");
 }
 
 function readEntry(pid: number, name: string): string | null {

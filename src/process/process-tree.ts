@@ -106,11 +106,8 @@ export class ProcessTree implements StoppableTree {
 
   /** Start times are too coarse to tell a server that started just before a prompt from a command just after it. */
   notePrompt(): void {
-    if (
-      this.#prompts.push({ at: Date.now(), monotonic: performance.now(), lastPid: this.#lastPid() }) >
-      PROMPTS_KEPT
-    )
-      this.#prompts.shift();
+    this.#prompts.push({ at: Date.now(), monotonic: performance.now(), lastPid: this.#lastPid() });
+    if (this.#prompts.length === 2 * PROMPTS_KEPT) this.#prompts.splice(0, PROMPTS_KEPT);
   }
 
   /**

@@ -32,7 +32,7 @@ export class Calls {
     let { id } = request;
     while (!comesBackEqual(id) || this.open.has(id)) id = `acp-retry:${++this.made}`;
     this.open.set(id, { origin, originalId: request.id, onReply });
-    const sent = this.send({ jsonrpc: "2.0", ...request, id }) !== false;
+    const sent = this.send(Object.assign({ jsonrpc: "2.0" }, request, { id })) !== false;
     if (!sent) this.open.delete(id);
     return sent;
   }

@@ -268,6 +268,7 @@ export class MemoryStore implements Store {
       if (query.positions?.includes(prompt.position) === false) continue;
       const { head, conversation } = this.conversationOf(prompt);
       if (only === "asking" && !isAsking(prompt)) continue;
+      if (only === "scheduled" && prompt.runAt === 0) continue;
       if (only === "heads" && head?.position !== prompt.position) continue;
       if (only === "not-done" && prompt.state === "completed" && !wasAllDenied(prompt)) continue;
       if (only === "at-rest" && phaseOf(prompt.state) !== "final" && conversation.pausedBy === null) continue;

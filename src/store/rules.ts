@@ -2,7 +2,7 @@
 import { copyOf } from "../core/change.js";
 import { AcpRetryError } from "../core/errors.js";
 import { MAX_TEXT } from "../core/limits.js";
-import type { Decision, Prompt, PromptState } from "../core/model.js";
+import type { Decision, Prompt, PromptEvent, PromptState, TimelineEvent } from "../core/model.js";
 import { phaseOf, type State, statesIn } from "../core/states.js";
 import type { Append, Setting, StoredPrompt, WorkerRow } from "./store.js";
 
@@ -36,6 +36,10 @@ export function stamped(before: Prompt, after: Prompt, at: number): Prompt {
   return isStamped ? after : Object.assign(copyOf(after), { updatedAt: at, settledAt });
 }
 
+export function timed(event: PromptEvent, at: number): TimelineEvent {
+  return Object.assign({}, event, { at });
+}
+
 /** What to write for a user's order. Null if it changes nothing. */
 export function appendFor(
   stored: StoredPrompt,
@@ -49,7 +53,7 @@ export function appendFor(
   if (isSame && events.length === 0 && text === undefined) return null;
   const write = {
     prompt: stamped(before.prompt, prompt, at),
-    events: events.map((event) => ({ ...event, at })),
+    events: events.map((event) => timed(event, at)),
     transcript,
     text: text === undefined ? undefined : { whole: text },
   };

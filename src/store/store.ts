@@ -25,9 +25,9 @@ export interface Query {
   /**
    * `heads`: the prompt that a conversation is at. `at-rest`: final, or in a paused conversation. `not-done`: not
    * completed, or completed with every request denied. An outbox may have millions of the others.
-   * `asking`: a call of its waits for a person.
+   * `asking`: a call of its waits for a person. `scheduled`: it has a `runAt`.
    */
-  readonly only?: "heads" | "at-rest" | "not-done" | "asking";
+  readonly only?: "heads" | "at-rest" | "not-done" | "asking" | "scheduled";
   /** A position. */
   readonly after?: number;
   readonly texts?: boolean;

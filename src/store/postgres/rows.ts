@@ -35,6 +35,7 @@ export async function listPrompts(sql: Sql, query: Query, limit: number): Promis
     only === "heads" && "p.position = c.head",
     only === "not-done" && "(p.state <> 'completed' OR p.cause = 'all-denied')",
     only === "asking" && "p.asking",
+    only === "scheduled" && "p.run_at <> 0",
     only === "at-rest" && "(p.rank IS NULL OR c.paused_by > 0)",
   ];
   const rows = await sql<ListedColumns & { pieces: string | null }>(

@@ -35,6 +35,8 @@ const SAVE_CONVERSATION = `UPDATE conversations
   SET head = ?, priority = coalesce((SELECT priority FROM prompts WHERE position = ?), 0),
     queued_from = ?, paused_by = ?, version = ?, body = ?
   WHERE id = ?`;
+const ADVANCE_CONVERSATION = `UPDATE conversations SET head = ?, priority = ?, paused_by = ?, body = ?, version = version + 1
+  WHERE id = ? AND owner = ? AND version = ?`;
 const IS_HEAD_OF_ONE = "p.position = (SELECT head FROM conversations WHERE id = :conversationId)";
 
 /** Where a conversation stands. */
@@ -110,6 +112,32 @@ export class PromptTables {
     return this.sql("SELECT head, queued_from, owner, version FROM conversations WHERE id = ?").get(id) as
       | Place
       | undefined;
+  }
+
+  /** False, with nothing written, unless the worker owns the conversation at that version. */
+  appendIfOwned(worker: number, append: Append): boolean {
+    const { conversation, version, prompts, pausedAt } = append;
+    const head = prompts.findLast(({ prompt }) => UNDER_WAY.includes(prompt.state))?.prompt;
+    if (head === undefined || prompts.some(({ prompt }) => prompt.state === "queued")) {
+      const place = this.place(conversation.id);
+      if (place?.owner !== worker || place.version !== version) return false;
+      this.append(append, place);
+      return true;
+    }
+    // Most appends name the head themselves. Then nothing has to be read, and one statement checks and writes.
+    const pausedBy = head.position === pausedAt ? (conversation.pausedBy ?? 0) : 0;
+    const { changes } = this.sql(ADVANCE_CONVERSATION).run(
+      head.position,
+      head.priority,
+      pausedBy,
+      JSON.stringify(conversation),
+      conversation.id,
+      worker,
+      version,
+    );
+    if (changes === 0) return false;
+    for (const write of prompts) this.savePrompt(write, version);
+    return true;
   }
 
   append(append: Append, place: Place): void {
@@ -200,6 +228,7 @@ export class PromptTables {
       only === "heads" && (conversationId === undefined ? "p.position = c.head" : IS_HEAD_OF_ONE),
       only === "not-done" && "(p.state <> 'completed' OR p.cause = 'all-denied')",
       only === "asking" && "p.asking = 1",
+      only === "scheduled" && "p.run_at <> 0",
       only === "at-rest" && "(p.settled_at IS NOT NULL OR c.paused_by > 0)",
     ];
     // With a bare parameter as its limit, SQLite would compile the statement anew each time that it is run.

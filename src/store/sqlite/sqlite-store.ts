@@ -154,13 +154,7 @@ export class SqliteStore implements Store {
   }
 
   append(worker: number, append: Append): Promise<boolean> {
-    const work = (): boolean => {
-      const place = this.tables.place(append.conversation.id);
-      if (place?.owner !== worker || place.version !== append.version) return false;
-      this.tables.append(append, place);
-      return true;
-    };
-    return this.file.write(work, { refusesFirst: true });
+    return this.file.write(() => this.tables.appendIfOwned(worker, append), { refusesFirst: true });
   }
 
   release(worker: number, conversationId: string): Promise<void> {
