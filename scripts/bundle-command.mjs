@@ -3,16 +3,29 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { relative } from "node:path";
 import { build } from "esbuild";
+import { licencesIn } from "./licences.mjs";
 
 const FOLDER = "dist/cli";
-/** The two that come as the most files. Every other package is loaded from where it is installed. */
-const INLINED = ["zod", "@opentelemetry/api"];
+/** What each `run` and `proxy` needs. Every other package is loaded from where it is installed. */
+const INLINED = [
+  "@opentelemetry/api",
+  "commander",
+  "cross-spawn",
+  "csv-parse/sync",
+  "fastest-levenshtein",
+  "jsonc-parser",
+  "picocolors",
+  "yocto-spinner",
+  "zod",
+];
+/** Those of them that are CommonJS ask for Node's own modules with `require`. */
+const REQUIRE = 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);';
 
 const placing = {
   name: "placing",
   setup(bundle) {
-    bundle.onResolve({ filter: /^[^./]/ }, ({ path, kind }) =>
-      kind === "entry-point" || INLINED.includes(path) ? null : { path, external: true },
+    bundle.onResolve({ filter: /^[^./]/ }, ({ path, importer }) =>
+      importer.includes("node_modules") || INLINED.includes(path) ? null : { path, external: true },
     );
     // A module that finds another program beside itself must still look from where it was.
     bundle.onLoad({ filter: /\.js$/ }, ({ path }) => {
@@ -28,7 +41,7 @@ const placing = {
 };
 
 export async function bundleCommand() {
-  await build({
+  const { metafile } = await build({
     entryPoints: [`./${FOLDER}/main.js`],
     outdir: FOLDER,
     chunkNames: "bundled-[hash]",
@@ -36,13 +49,12 @@ export async function bundleCommand() {
     bundle: true,
     splitting: true,
     format: "esm",
-    platform: "neutral",
-    mainFields: ["module"],
+    platform: "node",
+    mainFields: ["module", "main"],
+    banner: { js: REQUIRE },
+    metafile: true,
     plugins: [placing],
     logLevel: "warning",
   });
-  const licences = INLINED.map(
-    (name) => `The command includes ${name}:\n\n${readFileSync(`node_modules/${name}/LICENSE`, "utf8")}`,
-  );
-  writeFileSync(`${FOLDER}/LICENSES.txt`, licences.join("\n"));
+  writeFileSync(`${FOLDER}/LICENSES.txt`, licencesIn(metafile, "The command"));
 }
