@@ -19,7 +19,8 @@ const INLINED = [
   "zod",
 ];
 /** Those of them that are CommonJS ask for Node's own modules with `require`. */
-const REQUIRE = 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);';
+const REQUIRE =
+  'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);';
 
 const placing = {
   name: "placing",

@@ -2,7 +2,9 @@
 import { readdirSync, readFileSync } from "node:fs";
 
 export function licencesIn({ inputs }, bundleName) {
-  const folders = Object.keys(inputs).flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []);
+  const folders = Object.keys(inputs).flatMap(
+    (path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? [],
+  );
   return [...new Set(folders)]
     .sort()
     .map((folder) => licenceOf(folder, bundleName))

@@ -2,6 +2,7 @@ import type { SessionNotification } from "@agentclientprotocol/sdk";
 import { type LimitSigns, signsInError, signsInUsage } from "../agents/limit-signals.js";
 import { FailureSignals, hidesExitCodes, isAside } from "../agents/signals.js";
 import type { Answer, Outgoing, TurnListener } from "../core/agent-client.js";
+import type { TextEdit } from "../core/answer-text.js";
 import { type Fields, fieldsOf } from "../core/fields.js";
 import { hiddenFailure } from "../core/turn-end.js";
 import type { Failure } from "../core/verdicts.js";
@@ -134,13 +135,16 @@ export class LiveTurn {
     const end = isOwn ? (v2?.take(raw) ?? null) : null;
     if (isOwn && this.signals.take(type, raw)) listener.report({ type: "text", edit: { type: "reset" } });
     if (type === "usage_update") this.limit = signsInUsage(raw) ?? this.limit;
-    if (!isChatter(type)) listener.report(isActivity(type) && this.isUnderWay ? HEARD_AT_WORK : HEARD);
+    const isOutput = isOwn && !this.isLate && (this.isUnderWay || v2?.busy === true);
+    const edit = isOutput ? editIn(update, raw) : undefined;
+    if (!isChatter(type))
+      listener.report({ type: "heard", active: isActivity(type) && this.isUnderWay, edit });
     if (type !== "agent_message_chunk") this.reportDetails(update, raw, isOwn);
     if (type === "tool_call" || type === "tool_call_update") {
       const action = this.tools.update(update, raw);
       if (action !== null) listener.report({ type: "tool-call", action });
-    } else if (isOwn && !this.isLate && (this.isUnderWay || v2?.busy)) {
-      this.takeOutput(update, raw);
+    } else if (isOutput && messageIn(update) === "" && showsWork(update, raw)) {
+      listener.report({ type: "worked" });
     }
     if (isOwn && v2 !== null && type === "state_update") this.reportBackground(end === null);
     if (isNews) this.setting.options.onUpdate(params as SessionNotification, listener.key);
@@ -158,16 +162,6 @@ export class LiveTurn {
     if (shown) listener.report(shown);
     const total = type === "usage_update" && isOwn && !this.isLate ? costIn(raw) : undefined;
     if (total !== undefined) listener.report({ type: "cost", total });
-  }
-
-  private takeOutput(update: Update, raw: Fields): void {
-    const { sessionUpdate: type, content, messageId } = update;
-    const text = type.startsWith("agent_message") ? textOf(content) : "";
-    if (text === "" && showsWork(update, raw)) this.listener.report({ type: "worked" });
-    if (type === "agent_message_chunk" && text !== "" && !isAside(raw, text))
-      this.listener.report({ type: "text", edit: { type: "append", text, messageId } });
-    else if (type === "agent_message" && raw.content !== undefined)
-      this.listener.report({ type: "text", edit: { type: "replace", text, messageId } });
   }
 
   /** After its end a session can become busy again, when background work wakes the model. */
@@ -253,4 +247,17 @@ export class LiveTurn {
       mayGoOn,
     };
   }
+}
+
+function messageIn({ sessionUpdate: type, content }: Update): string {
+  return type === "agent_message_chunk" || type === "agent_message" ? textOf(content) : "";
+}
+
+/** What the update does to the turn's answer. */
+function editIn(update: Update, raw: Fields): TextEdit | undefined {
+  const { sessionUpdate: type, messageId } = update;
+  const text = messageIn(update);
+  if (type === "agent_message")
+    return raw.content === undefined ? undefined : { type: "replace", text, messageId };
+  return text === "" || isAside(raw, text) ? undefined : { type: "append", text, messageId };
 }

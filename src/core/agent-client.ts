@@ -53,8 +53,8 @@ export interface Vetter {
 
 /** What an `AgentClient` tells delivery about a turn. */
 export type TurnEvent =
-  /** Any message about the session. `active`: one that only work on this prompt can cause. */
-  | { readonly type: "heard"; readonly active: boolean }
+  /** Any message about the session. `active`: one that only work on this prompt can cause. `edit`: the text in it. */
+  | { readonly type: "heard"; readonly active: boolean; readonly edit?: TextEdit | undefined }
   /** A ledger has said that it took the prompt. */
   | { readonly type: "noticed" }
   /** The agent has said that the prompt is in the conversation. */

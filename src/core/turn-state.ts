@@ -207,7 +207,7 @@ export function newTurn(rules: TurnRules, now: number): TurnState {
   };
 }
 
-/** Field by field: each chunk of text takes two copies, and a spread of this many fields is slow in V8. */
+/** Field by field: each chunk of text takes a copy, and a spread of this many fields is slow in V8. */
 export function copyTurn(turn: TurnState): TurnState {
   return {
     rules: turn.rules,

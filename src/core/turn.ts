@@ -69,6 +69,7 @@ function take(draft: Draft, input: TurnInput): void {
       break;
     case "heard":
       hear(draft, input.active);
+      if (input.edit !== undefined) takeText(draft, input.edit);
       break;
     case "noticed":
       turn.noticed = true;

@@ -107,9 +107,9 @@ export class Trial implements TurnListener {
   }
 
   report(event: TurnEvent): void {
+    if ("edit" in event && event.edit !== undefined) this.words = edited(this.words, event.edit);
     if (event.type === "heard") this.active ||= event.active;
     else if (event.type === "noticed") this.wasNoticed = true;
-    else if (event.type === "text") this.words = edited(this.words, event.edit);
     else if (event.type === "action-result") this.results.push(event.result.toolCallId);
     else if (event.type === "cut") this.cut(event.failure);
     else if (event.type === "answered") {
