@@ -16,6 +16,7 @@ import { isSafe } from "../core/verdicts.js";
 import type { Agent } from "./agent.js";
 import { assumptionsInForce, withdraw } from "./assumed.js";
 import type { ClaimedPrompt } from "./claimed-prompt.js";
+import { lateListener } from "./late-turn.js";
 import type { Supervisor } from "./supervisor.js";
 import type { TurnDriver } from "./turn-driver.js";
 
@@ -62,7 +63,8 @@ export async function runTurn(
     await turn.refutations;
   } finally {
     // A follow-up's late request would need the guard, which ends with the turn.
-    turn.detach(isNormal(endingOf(turn.state)) && !turn.isGuarded);
+    const takesLate = isNormal(endingOf(turn.state)) && !turn.isGuarded;
+    turn.detach(takesLate ? lateListener(claimed, agent, supervisor.run.fail) : undefined);
     agent.turns.delete(turn);
   }
   let ending = endingOf(turn.state);

@@ -1,6 +1,13 @@
 // Drives the reducer in core/turn.ts for one attempt on one connection. `run`, the proxy and A2A all use it.
 import type { ActionAnswer, WitnessReport } from "../core/actions.js";
-import type { OpenedTurn, Outgoing, Request, TurnEvent, TurnListener } from "../core/agent-client.js";
+import type {
+  LateListener,
+  OpenedTurn,
+  Outgoing,
+  Request,
+  TurnEvent,
+  TurnListener,
+} from "../core/agent-client.js";
 import { textOf } from "../core/answer-text.js";
 import type { Call } from "../core/approvals.js";
 import { newsOfCall } from "../core/call-news.js";
@@ -9,13 +16,14 @@ import type { ToolCall } from "../core/journal.js";
 import { LATE_TEXT_MS } from "../core/limits.js";
 import type { Decision } from "../core/model.js";
 import { nextDeadline, step } from "../core/turn.js";
-import { spoilerOf, TURN_IS_ENDING } from "../core/turn-actions.js";
+import { spoilerOf } from "../core/turn-actions.js";
 import { type Effect, isClosing, newTurn, type TurnInput, type TurnState } from "../core/turn-state.js";
 import type { Failure } from "../core/verdicts.js";
 import type { Agent } from "./agent.js";
+import { answerAction } from "./answer-action.js";
 import { ApprovalGate } from "./approval-gate.js";
 import { withdraw } from "./assumed.js";
-import { ClaimedPrompt } from "./claimed-prompt.js";
+import type { ClaimedPrompt } from "./claimed-prompt.js";
 import { Transcriber } from "./transcriber.js";
 
 export interface TurnSetting {
@@ -226,8 +234,8 @@ export class TurnDriver implements TurnListener {
     this.take({ type: "not-inserted" });
   }
 
-  /** With `isComplete`, a request that the session still makes is ruled on, and added to this prompt's record. */
-  detach(isComplete: boolean = false): void {
+  /** `late` takes any request that the session still makes. */
+  detach(late?: LateListener): void {
     const waiting = this.onDetach ?? [];
     this.onDetach = null;
     this.timer?.callOff();
@@ -236,35 +244,8 @@ export class TurnDriver implements TurnListener {
     this.closer?.abort();
     this.goQuiet();
     this.agent.lateMs = Math.max(this.agent.lateMs, Math.min(2 * this.state.lateMs, LATE_TEXT_MS));
-    this.opened?.detach(
-      isComplete ? TurnDriver.lateListener(this.claimed, this.agent, this.setting) : undefined,
-    );
+    this.opened?.detach(late);
     for (const tell of waiting) tell();
-  }
-
-  /** Static, so that what it gives does not keep the turn and its text in memory. */
-  private static lateListener(
-    { context, log, view }: ClaimedPrompt,
-    agent: Agent,
-    { fail }: TurnSetting,
-  ): ((done: () => void) => TurnListener | null) | undefined {
-    const { records, clock } = context;
-    if (records.amend === undefined) return undefined;
-    const textless = { ...view, text: null };
-    return (done) => {
-      if (!agent.usable) return null;
-      const amending = Object.create(log, { change: { value: records.amend?.bind(records) } });
-      const claimed = new ClaimedPrompt(context, amending, textless);
-      const turn = new TurnDriver(claimed, agent, { since: clock.now(), fail, isLate: true });
-      turn.take({ type: "late-request" });
-      agent.turns.add(turn);
-      void turn.quiet.then(() => {
-        agent.turns.delete(turn);
-        turn.detach();
-        done();
-      });
-      return turn;
-    };
   }
 
   get closing(): AbortSignal {
@@ -327,33 +308,8 @@ export class TurnDriver implements TurnListener {
     await this.take({ type: "withdraw", request });
   }
 
-  async act(request: Request, call: Call): Promise<ActionAnswer> {
-    // A ledger asks again after a lost link, but obeys the first answer that reaches it, which may yet be our
-    // earlier one. So a refusal now gets a line of its own, and the action stays on record as started.
-    const isAskedAgain = this.state.started.some(({ id }) => id === request.id);
-    const refused = (what: Request): Request => (isAskedAgain ? { ...what, boundary: "asked" } : what);
-    const vetting = this.approvals && (await this.approvals.vet(request, call, "boundary"));
-    if (vetting?.type === "denied") {
-      await this.deny(refused(vetting.request), vetting.unwanted);
-      return { run: false, message: vetting.message };
-    }
-    if (vetting?.type === "withdrawn") {
-      await this.withdraw(refused(vetting.request));
-      return TURN_IS_ENDING;
-    }
-    const answer = await this.take({ type: "act", request: vetting?.request ?? request });
-    if (answer !== null) return answer;
-    if (isAskedAgain) {
-      if (this.agent.client.open) await this.withdraw(refused(request));
-      return TURN_IS_ENDING;
-    }
-    // The turn began to end while the request was being saved, so it is on record as started, and will not be.
-    await this.take({
-      type: "action-result",
-      result: { sessionId: "", toolCallId: request.id, status: "not-run" },
-    });
-    await this.withdraw(request);
-    return TURN_IS_ENDING;
+  act(request: Request, call: Call): Promise<ActionAnswer> {
+    return answerAction(this, this.agent.client, request, call);
   }
 
   async witnessed(report: Omit<WitnessReport, "sessionId">): Promise<void> {

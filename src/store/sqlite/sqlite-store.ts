@@ -4,22 +4,12 @@ import type { Block, Decision, TimelineEvent } from "../../core/model.js";
 import type { State } from "../../core/states.js";
 import type { Browsing } from "../browse.js";
 import type { Identity, StoreContext } from "../identity.js";
-import {
-  type Candidate,
-  type ConversationColumns,
-  contentFrom,
-  conversationFrom,
-  firstOf,
-  promptFrom,
-  timelineFrom,
-  transcriptFrom,
-} from "../rows.js";
-import { appendFor, CLAIMED_PROMPTS, evicted, settingsOnJoin, unknownKey } from "../rules.js";
+import { contentFrom, timelineFrom, transcriptFrom } from "../rows.js";
+import { appendFor, settingsOnJoin, unknownKey } from "../rules.js";
 import type {
   Added,
   AgentRow,
   Append,
-  Claim,
   ClaimRequest,
   Claims,
   News,
@@ -33,25 +23,10 @@ import type {
   WorkerRow,
 } from "../store.js";
 import { browseFile } from "./browse.js";
+import { claimDue } from "./claims.js";
 import { OUTBOX } from "./migrations.js";
-import { type Place, PromptTables, SHORT_CONTENT } from "./prompt-tables.js";
+import { type Place, PromptTables } from "./prompt-tables.js";
 import { SqliteFile } from "./sqlite-file.js";
-
-const WORKABLE = `FROM conversations c CROSS JOIN prompts p ON p.position = c.head
-  WHERE c.head IS NOT NULL AND c.paused_by < :worker AND coalesce(c.owner, :worker) = :worker
-    AND c.id NOT IN (SELECT value FROM json_each(:except))
-    AND (:folders = '[]' OR NOT EXISTS (SELECT 1 FROM json_each(:folders)
-      WHERE value IS coalesce(c.body ->> '$.session.cwd', c.body ->> '$.folder.path')))`;
-const ASKED_FOR = `${WORKABLE} AND c.id IN (SELECT value FROM json_each(:among))`;
-/** A backoff that began in the future shows that the clock has gone back, and counts as over. */
-const IS_DUE = "p.run_at <= :now AND (p.due_at <= :now OR p.updated_at > :now)";
-const CLAIMED = `SELECT body, ${SHORT_CONTENT} FROM prompts p`;
-
-interface CandidateColumns extends Candidate, ConversationColumns, Pick<Place, "owner" | "version"> {
-  id: string;
-  paused_by: number;
-  state: State;
-}
 
 /** An outbox in a file, which the processes of one host share. */
 export class SqliteStore implements Store {
@@ -102,55 +77,8 @@ export class SqliteStore implements Store {
     }
   }
 
-  claim({ worker, limit, except, among, exceptFolders = [] }: ClaimRequest): Promise<Claims> {
-    const { sql } = this;
-    const work = (): Claims => {
-      if (sql("SELECT 1 FROM workers WHERE id = ?").get(worker) === undefined) throw evicted();
-      const workable = among ? ASKED_FOR : WORKABLE;
-      const values = {
-        worker,
-        limit,
-        now: this.now(),
-        except: JSON.stringify(except),
-        folders: JSON.stringify(exceptFolders),
-        among: JSON.stringify(among),
-      };
-      const candidates =
-        sql(`SELECT c.id, c.head, c.paused_by, c.owner, c.version, c.body AS conversation, p.state
-        ${workable} AND ${IS_DUE} ORDER BY c.paused_by, c.priority DESC, c.head LIMIT :limit + 1`).all(
-          values,
-        );
-      const { chosen, before } = firstOf(candidates as CandidateColumns[], limit);
-      const claims = chosen.map((candidate) => this.take(worker, candidate, before));
-      if (claims.length === limit) return { claims, nextDue: null };
-      const later = sql(
-        `SELECT min(max(p.due_at, p.run_at)), min(p.run_at) > :now ${workable} AND NOT (${IS_DUE})`,
-      );
-      const [nextDue, isScheduled] = later.raw().get(values) as [number | null, number | null];
-      return { claims, nextDue, isScheduled: isScheduled === 1 };
-    };
-    return this.file.write(work, { refusesFirst: true });
-  }
-
-  private take(worker: number, candidate: CandidateColumns, before: number): Claim {
-    const { sql } = this;
-    const { id, head, owner, state } = candidate;
-    // A conversation that the worker owns already needs no write, and so no fsync.
-    const version = candidate.version + Number(owner !== worker);
-    if (owner !== worker)
-      sql("UPDATE conversations SET owner = ?, version = ? WHERE id = ?").run(worker, version, id);
-    const rows =
-      state === "queued"
-        ? sql(`${CLAIMED} INDEXED BY prompts_by_conversation WHERE conversation_id = ? AND position BETWEEN ? AND ?
-            AND state = 'queued' ORDER BY position LIMIT ${CLAIMED_PROMPTS}`)
-            .raw()
-            .all(id, head, Math.max(head, before))
-        : sql(`${CLAIMED} WHERE position = ?`).raw().all(head);
-    const prompts = (rows as [string, string | null][]).map(([body, content]) => ({
-      prompt: promptFrom(body),
-      content: contentFrom(content),
-    }));
-    return { conversation: conversationFrom(candidate), version, prompts };
+  claim(request: ClaimRequest): Promise<Claims> {
+    return this.file.write(() => claimDue(this.sql, request, this.now()), { refusesFirst: true });
   }
 
   append(worker: number, append: Append): Promise<boolean> {
