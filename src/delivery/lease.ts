@@ -70,6 +70,8 @@ export class Lease implements ConversationLog {
   constructor(
     private readonly holder: LeaseHolder,
     claim: Claim,
+    /** Called when the completion of the last claimed prompt has been handed to the store, and is not yet durable. */
+    private readonly onFinishing?: () => void,
   ) {
     this.worker = holder.id;
     this.conversation = claim.conversation;
@@ -176,9 +178,14 @@ export class Lease implements ConversationLog {
     const current = this.entries.at(-1) as Entry;
     const pausedAt = current.isHead ? current.prompt.position : null;
     const asked = clock.monotonic();
-    if (
-      !(await store.append(this.worker, { conversation, version, prompts: [...writes.values()], pausedAt }))
-    ) {
+    const appended = store.append(this.worker, {
+      conversation,
+      version,
+      prompts: [...writes.values()],
+      pausedAt,
+    });
+    if (this.waiting.length === 0 && current.prompt.state === "completed") this.onFinishing?.();
+    if (!(await appended)) {
       await this.decideAgain();
       this.isDue = true;
       return;

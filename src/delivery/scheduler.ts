@@ -5,6 +5,7 @@ import { holdIfOverdue, isOverdue } from "../core/approvals.js";
 import { begin, withConversation } from "../core/change.js";
 import { POLL_MS, TURNS_ASIDE } from "../core/limits.js";
 import { phaseOf } from "../core/states.js";
+import { CLAIMED_PROMPTS } from "../store/rules.js";
 import type { Claim, Claims } from "../store/store.js";
 import type { AgentPool } from "./agent-pool.js";
 import { ClaimedPrompt } from "./claimed-prompt.js";
@@ -29,6 +30,8 @@ export class Scheduler {
   private readonly folders = new Map<string, string>();
   /** The conversations whose turns wait for a person, and so take no slot. */
   private readonly aside = new Set<string>();
+  /** The conversations that only wait for their last commit. The claim for their slots can share it. */
+  private readonly finishing = new Set<string>();
   /** How many turns have their answer and wait for a slot. They count as busy, and so come before new work. */
   private returning = 0;
   private readonly holder: LeaseHolder;
@@ -132,7 +135,7 @@ export class Scheduler {
 
   /** The slot of a turn that only waits for its agent to drain is free for new work. */
   private get busySlots(): number {
-    return this.slots.size - this.pool.endedInDrain - this.aside.size;
+    return this.slots.size - this.pool.endedInDrain - this.aside.size - this.finishing.size;
   }
 
   /** In a pause, one conversation is claimed at a time. If it is kept back, we know that there is work to wait for. */
@@ -164,7 +167,10 @@ export class Scheduler {
     const [news, askedAt] = [this.news, clock.monotonic()];
     const isFresh = (): boolean =>
       this.news === news && clock.monotonic() - askedAt < CLAIM_FRESH_MS && !this.isOverBudget;
-    const except = [...this.slots.keys(), ...passedOver, ...this.pool.waitingForDrain];
+    // A finishing conversation keeps its place in the queue, or a later prompt would overtake its next one.
+    const finishing = new Map([...this.finishing].map((id) => [id, this.slots.get(id)]));
+    const busy = [...this.slots.keys()].filter((id) => !finishing.has(id));
+    const except = [...busy, ...passedOver, ...this.pool.waitingForDrain];
     const asked = filter?.conversations;
     const found = await store.claim({
       worker: this.holder.id,
@@ -173,14 +179,20 @@ export class Scheduler {
       among: only?.filter((id) => asked?.includes(id) ?? true) ?? asked,
       exceptFolders: this.fullFolders(),
     });
-    for (const claim of found.claims) {
+    // If that commit was refused, this claim shows a turn that is still ours. So it is claimed anew once its slot ends.
+    const claims = found.claims.filter(({ conversation }) => !finishing.has(conversation.id));
+    for (const claim of claims) {
       const { conversation } = claim;
       if (policy.perCwd !== undefined) this.folders.set(conversation.id, folderOf(conversation, policy.cwd));
-      this.occupy(conversation.id, this.workOn(claim, isFresh));
+      const work = (): Promise<void> => this.workOn(claim, isFresh);
+      this.occupy(
+        conversation.id,
+        finishing.size === 0 ? work() : Promise.all(finishing.values()).then(work),
+      );
     }
-    return limit < free && found.claims.length > 0 && !this.pool.run.ending.aborted
+    return limit < free && claims.length > 0 && !this.pool.run.ending.aborted
       ? this.claim(most, passedOver, only)
-      : found;
+      : { ...found, claims };
   }
 
   private fullFolders(): (string | null)[] {
@@ -195,6 +207,7 @@ export class Scheduler {
     const slot = work.catch(this.pool.run.fail).finally(() => {
       this.slots.delete(id);
       this.folders.delete(id);
+      this.finishing.delete(id);
       this.ring();
     });
     this.slots.set(id, slot);
@@ -209,7 +222,7 @@ export class Scheduler {
       ({ prompt }, at) => at > 0 && (filter !== undefined || prompt.runAt > now || prompt.priority < least),
     );
     const prompts = end < 0 ? claim.prompts : claim.prompts.slice(0, end);
-    const lease = new Lease(this.holder, { ...claim, prompts });
+    const lease = new Lease(this.holder, { ...claim, prompts }, () => this.claimAhead(claim));
     try {
       for (let view = await lease.next(); view !== null; view = isFresh() ? await lease.next() : null) {
         await this.step(new ClaimedPrompt(this.context, lease, view));
@@ -217,6 +230,23 @@ export class Scheduler {
     } finally {
       await lease.save();
     }
+  }
+
+  /**
+   * Only where it saves a commit. A lone prompt has its session to close first, a full claim is likely to be followed
+   * by more of its conversation, and with a free slot all that is due has been claimed.
+   */
+  private claimAhead({ conversation, prompts }: Claim): void {
+    const { filter, policy } = this.context;
+    if (
+      conversation.name === null ||
+      prompts.length >= CLAIMED_PROMPTS ||
+      this.busySlots < policy.concurrency
+    )
+      return;
+    if (filter !== undefined || this.gate.pause !== null || this.pool.stumbled.length > 0) return;
+    if (this.slots.has(conversation.id)) this.finishing.add(conversation.id);
+    this.ring();
   }
 
   private async step(claimed: ClaimedPrompt): Promise<void> {

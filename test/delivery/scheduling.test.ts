@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { mkdirSync } from "node:fs";
 import { describe, it } from "node:test";
-import { assertHas, deliver, prompts, rig } from "../rig/rig.js";
+import { assertHas, deliver, prompts, rig, until } from "../rig/rig.js";
 
 const withExtras = (key: string, extras: object) => ({ ...prompts(key)[0], ...extras });
 
@@ -11,6 +11,17 @@ describe("what goes when", { concurrency: 2 }, () => {
     const priorities = { a1: 0, b1: 9, b2: -1, a2: 20, c1: 5 };
     await r.run(Object.entries(priorities).map(([key, priority]) => withExtras(key, { priority })));
     assert.deepEqual(r.sent(), ["b1", "c1", "a1", "a2", "b2"]);
+  });
+
+  it("a prompt that is stored during its conversation's turn keeps its place in the queue", async (t) => {
+    const r = rig(t, { a1: [["act", "await:go", "say"]] });
+    const outbox = await r.open({ concurrency: 1 });
+    await outbox.send(prompts("a1")[0]);
+    await until("the first turn", () => r.effects().length === 1);
+    for (const entry of prompts("a2", "b1")) await outbox.send(entry);
+    r.mark("go");
+    await outbox.settled("b1");
+    assert.deepEqual(r.sent(), ["a1", "a2", "b1"]);
   });
 
   it("a prompt waits for its runAt with those behind it, and holds up no run that is not about it", async (t) => {
