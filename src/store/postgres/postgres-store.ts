@@ -129,6 +129,9 @@ export class PostgresStore implements Store {
   }
 
   async claim(request: ClaimRequest): Promise<Claims> {
+    // A worker that delivers on demand is woken by each turn of every other, and mostly has all that it is asked for.
+    const busy = new Set(request.except);
+    if (request.among?.every((id) => busy.has(id))) return { claims: [], nextDue: null };
     const found = await this.workerWrites.claim(request);
     if (found === null) throw evicted();
     const { claims, hasArrivals } = found;
@@ -146,11 +149,15 @@ export class PostgresStore implements Store {
   }
 
   async list(query: Query, limit: number): Promise<StoredPrompt[]> {
-    const { keys, only } = query;
+    const { keys, conversationId, only } = query;
     const read = (): Promise<StoredPrompt[]> => listPrompts(this.db.read, query, limit);
     if (only === "at-rest") return read();
-    const found = keys === undefined ? null : await read();
-    if (found !== null && found.length >= Math.min(limit, keys?.length ?? 0)) return found;
+    // Arrivals get their places behind all that is stored, so they cannot change an answer that is full.
+    const most = keys?.length ?? (only === "heads" && conversationId !== undefined ? 1 : null);
+    if (most !== null) {
+      const found = await read();
+      if (found.length >= Math.min(limit, most)) return found;
+    }
     await this.placeArrivals();
     return read();
   }
