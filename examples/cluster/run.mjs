@@ -19,7 +19,7 @@ await withCleanUp(async (later, signal) => {
   const folder = mkdtempSync(join(tmpdir(), "acp-retry-cluster-"));
   later(() => rmSync(folder, { recursive: true, force: true }));
 
-  const postgres = await startPostgres();
+  const postgres = await startPostgres({}, { detached: true });
   later(postgres.stop);
   console.error(`Postgres is on 127.0.0.1:${postgres.port}`);
   const temporal = await startTemporal();

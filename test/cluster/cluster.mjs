@@ -19,7 +19,7 @@ const path = (name) => fileURLToPath(new URL(name, import.meta.url));
 export async function startCluster(later, { quick }) {
   const folder = mkdtempSync(join(tmpdir(), "acp-retry-drill-"));
   later(() => rmSync(folder, { recursive: true, force: true }));
-  const postgres = await startPostgres();
+  const postgres = await startPostgres({}, { detached: true });
   later(postgres.stop);
   const temporal = await startTemporal();
   later(temporal.stop);

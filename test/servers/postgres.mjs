@@ -44,8 +44,9 @@ function account() {
 /**
  * Gives `url`, `port` and `password`, and `crash`, `standBy`, `start` and `stop`. `settings` are the server's. A test that
  * measures nothing can pass `{ fsync: "off" }`: what the server has written outlives its crash all the same.
+ * With `detached` Ctrl-C does not reach the server, for a caller that handles it and needs the database to clean up.
  */
-export async function startPostgres(settings = {}) {
+export async function startPostgres(settings = {}, { detached = false } = {}) {
   if (postgresBin === undefined) throw new Error(NO_POSTGRES);
   const folder = mkdtempSync(join(tmpdir(), "acp-retry-postgres-"));
   const as = { ...account(), cwd: folder, env: { LC_ALL: "C" } };
@@ -77,6 +78,7 @@ export async function startPostgres(settings = {}) {
     const flags = Object.entries(all).flatMap(([name, value]) => ["-c", `${name}=${value}`]);
     const child = spawn(join(postgresBin, "postgres"), ["-D", "data", ...flags], {
       ...as,
+      detached,
       stdio: ["ignore", "ignore", "pipe"],
     });
     server = { child, ended: once(child, "close") };
