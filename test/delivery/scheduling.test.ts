@@ -24,6 +24,19 @@ describe("what goes when", { concurrency: 2 }, () => {
     assert.deepEqual(r.sent(), ["a1", "a2", "b1"]);
   });
 
+  it("a turn completes once if an order lands just before its last commit", async (t) => {
+    const r = rig(t, { a1: [["say", "act", "await:go"]] });
+    const outbox = await r.open({ concurrency: 1 });
+    await outbox.send(prompts("a1")[0]);
+    await until("the answer to be stored", async () => (await outbox.get("a1")).text);
+    for (const entry of prompts("a2", "b1")) await outbox.send(entry);
+    await outbox.cancel("a2");
+    r.mark("go");
+    await outbox.settled("b1");
+    assertHas(await outbox.get("a1"), { state: "completed", attempts: 1 });
+    assert.deepEqual(r.sent(), ["a1", "b1"]);
+  });
+
   it("a prompt waits for its runAt with those behind it, and holds up no run that is not about it", async (t) => {
     const r = rig(t);
     const storing = await r.open({ agent: undefined });
