@@ -9,37 +9,14 @@ import type { StoredPrompt, TranscriptRow } from "./store.js";
 
 const BLANK: Prompt = newPrompt({ key: "", conversation: null, fingerprint: "" }, 0, 0);
 
-/** A field that has its first value is left out. The type checker sees to it that no field is forgotten here. */
+/** Any field is kept, also one that is added to the model later. One that has its first value is left out. */
 export function promptJson(prompt: Prompt): string {
-  return JSON.stringify({
-    key: prompt.key,
-    position: prompt.position,
-    conversationId: prompt.conversationId,
-    fingerprint: prompt.fingerprint,
-    state: prompt.state === "queued" ? undefined : prompt.state,
-    attempts: prompt.attempts.length === 0 ? undefined : prompt.attempts,
-    forgiven: prompt.forgiven || undefined,
-    continuing: prompt.continuing || undefined,
-    unguarded: prompt.unguarded || undefined,
-    advice: prompt.advice ?? undefined,
-    failure: prompt.failure ?? undefined,
-    stopReason: prompt.stopReason ?? undefined,
-    denied: prompt.denied || undefined,
-    cancelRequested: prompt.cancelRequested || undefined,
-    dueAt: prompt.dueAt || undefined,
-    priority: prompt.priority || undefined,
-    runAt: prompt.runAt || undefined,
-    meta: prompt.meta ?? undefined,
-    traceparent: prompt.traceparent ?? undefined,
-    announced: prompt.announced ?? undefined,
-    approvals: prompt.approvals ?? undefined,
-    pruned: prompt.pruned || undefined,
-    cost: prompt.cost ?? undefined,
-    settledBy: prompt.settledBy ?? undefined,
-    settledAt: prompt.settledAt ?? undefined,
-    createdAt: prompt.createdAt,
-    updatedAt: prompt.updatedAt,
-  } satisfies Record<keyof Prompt, unknown>);
+  const fields: Record<string, unknown> = {};
+  for (const name in prompt) {
+    const value = prompt[name as keyof Prompt];
+    if (value !== BLANK[name as keyof Prompt]) fields[name] = value;
+  }
+  return JSON.stringify(fields);
 }
 
 export function promptFrom(json: string): Prompt {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { closeSync, existsSync, openSync, readFileSync } from "node:fs";
 import { describe, it } from "node:test";
-import { assertHas, CLI, prompts, rig } from "../rig/rig.js";
+import { assertHas, CLI, prompts, rig, until } from "../rig/rig.js";
 
 describe("the command's surroundings", { concurrency: 3 }, () => {
   it("a reader that goes away ends no turn, and gives exit 1", async (t) => {
@@ -26,6 +26,30 @@ describe("the command's surroundings", { concurrency: 3 }, () => {
       });
       assert.equal(status, 1, args.join(" "));
     }
+  });
+
+  it("stdout and stderr keep their order in one file", async (t) => {
+    const r = rig(t);
+    const args = [CLI, "run", r.inbox(prompts("a1", "b1")), ...r.target];
+    for (const name of ["first", "again"]) {
+      const file = openSync(r.books.path(name), "w");
+      spawnSync(process.execPath, args, { cwd: r.folder, stdio: ["ignore", file, file] });
+      closeSync(file);
+      assert.equal(
+        readFileSync(r.books.path(name), "utf8"),
+        "a1: completed\n  did a1\nb1: completed\n  did b1\n\n2 completed.\n",
+      );
+    }
+  });
+
+  it("a run says how long it stays for a prompt that is not yet due", async (t) => {
+    const r = rig(t);
+    const { output } = r.startRun([
+      ...prompts("a1"),
+      { key: "b1", prompt: "b1", runAt: "2999-01-01T00:00:00Z" },
+    ]);
+    await until("the notice", () => output.stderr.includes("\n"));
+    assert.match(output.stderr, /stays until 2999-01-01T00:00:00.000Z, for 1 prompt with a runAt/);
   });
 
   it("ACP_RETRY_DB names the outbox, and the agent inherits neither it nor our token", async (t) => {

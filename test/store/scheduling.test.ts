@@ -12,6 +12,11 @@ onEveryStore((open) => {
       submission("later", { conversation: null, priority: 9, runAt: 5_000 }),
       submission("high", { conversation: null, priority: 1, meta }),
     ]);
+    const scheduled = await store.list({ only: "scheduled" }, 3);
+    assert.deepEqual(
+      scheduled.map(({ view }) => view.prompt.key),
+      ["later"],
+    );
     const worker = await joinRun(store);
     assert.equal(await nextKey(store, worker), "high");
     const { claims, nextDue, isScheduled } = await store.claim({ worker, limit: 3, except: [] });
