@@ -17,7 +17,9 @@ export function dryRun({ entries }: InboxFile, flags: DeliveryFlags): Promise<vo
     let others = (await outbox.count()).queued ?? 0;
     for await (const preview of previewsOf(outbox, entries, folders)) {
       counts[preview.action]++;
-      if (preview.state === "queued") others--;
+      // A line that corrects a stored prompt has no state of its own yet.
+      const state = preview.state ?? (others > 0 ? (await outbox.get(preview.key))?.prompt.state : null);
+      if (state === "queued") others--;
       if (format === "json") printJson(preview);
       else if (format === "csv") sheet.push({ ...preview, prompt: textOf(preview.prompt) });
       else if (format === "text") print(describe(preview));

@@ -6,7 +6,7 @@ import { shellWord } from "../base/shell-word.js";
 import { isAsking } from "../core/approvals.js";
 import { mayHaveActed, type ToolCall, toolCallsIn } from "../core/journal.js";
 import type { Advice, Resolution } from "../core/model.js";
-import { barTo, wasAllDenied } from "../core/orders.js";
+import { actedDespiteDenials, barTo, wasAllDenied } from "../core/orders.js";
 import type { Pause } from "../core/pause.js";
 import { failureOf, type PromptView } from "../core/record.js";
 import { phaseOf } from "../core/states.js";
@@ -57,7 +57,8 @@ export async function describeTrouble(view: PromptView, outbox: Outbox): Promise
   if (wasAllDenied(prompt)) {
     const advice =
       "To have it done, resolve it, and run again with a policy that allows it, such as --approve-all.";
-    return `${prompt.key} is completed, but your policy denied every request of its turn.\n${indent(advice)}`;
+    const also = actedDespiteDenials(prompt) ? " It also acted without asking, so it cannot be resent." : "";
+    return `${prompt.key} is completed, but your policy denied every request of its turn.${also}\n${indent(advice)}`;
   }
   if (failure === null) return null;
   if (prompt.state === "queued" && isAsking(prompt))

@@ -90,12 +90,12 @@ export function addAgentFlags(command: Command): Command {
 /** A proxy has neither `--protocol` nor `--a2a`, since its caller chooses. */
 export function addTargetFlags(
   command: Command,
-  { protocol }: { protocol: boolean } = { protocol: true },
+  { protocol = true, manyHosts = false }: { protocol?: boolean; manyHosts?: boolean } = {},
 ): Command {
   addAgentFlags(command)
     .option(
       "--connect <address>",
-      "an agent that is running: unix:PATH, ws://… or http://…; may be repeated",
+      `an agent that is running: unix:PATH, ws://… or http://…${manyHosts ? "; may be repeated" : ""}`,
       repeated,
     )
     .option("--token-file <file>", `the bearer token for an address (default: ${TOKEN_VARIABLE})`);
@@ -135,7 +135,7 @@ export function addRecoveryFlags(command: Command): Command {
 }
 
 export function addDeliveryFlags(command: Command): Command {
-  addTargetFlags(command)
+  addTargetFlags(command, { manyHosts: true })
     .option("--keep-alive", "keep the agent and its turns going when this process dies")
     .addOption(
       new Option(

@@ -1,7 +1,7 @@
 // The action journal: what a turn asked for, was granted and reported, read back as one entry for each tool call.
 import type { ActionResult } from "./actions.js";
 import { MAX_OUTPUT } from "./limits.js";
-import type { Action, Attempt, Likeness, TimelineEvent } from "./model.js";
+import type { Action, Attempt, Likeness, Prompt, TimelineEvent } from "./model.js";
 
 /** One thing that a turn did or may have done, put together from its lines in the journal. */
 export interface ToolCall {
@@ -159,6 +159,14 @@ export function mayHaveActed({ kind, status, grantedAt, witnessed }: ToolCall): 
   if (witnessed === "started" || witnessed === "ended") return true;
   if (witnessed === "refused" || isRead(kind)) return false;
   return grantedAt !== null || !isRefusal(status);
+}
+
+/** Whether a resend could repeat something. The user has answered for the attempts before their own last resend. */
+export function mayHaveHadEffect({ attempts, unguarded }: Prompt, toolCalls: readonly ToolCall[]): boolean {
+  return (
+    attempts.slice(unguarded).some(({ unattributed }) => unattributed) ||
+    toolCalls.some((call) => call.attempt > unguarded && call.witnessed !== "covered" && mayHaveActed(call))
+  );
 }
 
 /** Why the attempt's actions are not all known, or null if it was witnessed and each one has its result. */

@@ -12,6 +12,10 @@ export function wasAllDenied({ state, attempts, stopReason }: Prompt): boolean {
   return state === "completed" && stopReason === "end_turn" && attempts.at(-1)?.allDenied === true;
 }
 
+export function actedDespiteDenials(prompt: Prompt): boolean {
+  return wasAllDenied(prompt) && prompt.attempts.at(-1)?.alsoActed === true;
+}
+
 function moveFor(prompt: Prompt, resolution: Resolution): Move {
   const goesAgain = resolution === "resend" || resolution === "continue";
   return goesAgain && wasAllDenied(prompt) ? "reopen" : resolution;
@@ -26,6 +30,8 @@ export function barTo(prompt: Prompt, resolution: Resolution): string | null {
   if (resolution === "done" || resolution === "drop") return null;
   if (prompt.cancelRequested) return "it was cancelled, which bars a resend";
   if (prompt.pruned) return "its content was pruned; send it under a new key";
+  if (resolution === "resend" && actedDespiteDenials(prompt))
+    return "it also acted without asking, and a resend would do that again; continue it instead";
   return null;
 }
 

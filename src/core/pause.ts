@@ -6,6 +6,8 @@ import type { Failure } from "./verdicts.js";
 const FAILURES_TO_PAUSE = 3;
 const FIRST_WAIT_MS = 1_000;
 const LONGEST_WAIT_MS = 300_000;
+/** An agent can name any wait, also one that would end past the last date. */
+const LONGEST_STATED_MS = 366 * 86_400_000;
 /** The clocks of two workers may differ by this much before we take it that one has gone back. */
 export const CLOCK_SKEW_MS = 60_000;
 /** A conversation that has failed in this many streaks, while others worked in between, is itself at fault. */
@@ -68,7 +70,7 @@ export function waitAfter(failedTries: number): number {
 /** A turn that began before the pause says nothing new, unless it names a later time. */
 export function afterFailure(pause: Pause | null, failed: Failed, wasProbe: boolean, now: number): Pause {
   const failure = { cause: failed.failure.cause, detail: failed.failure.detail };
-  const stated = now + (failed.waitMs ?? 0);
+  const stated = now + Math.min(failed.waitMs ?? 0, LONGEST_STATED_MS);
   if (pause !== null && !wasProbe)
     return failed.waitMs !== null && stated > pause.nextTryAt
       ? { ...pause, failure, nextTryAt: stated }

@@ -16,6 +16,7 @@ import {
 } from "./guard.js";
 import { hasResult, isRead, isRefusal, resultLine, type ToolCall } from "./journal.js";
 import type { Action, Attempt, Change, Prompt } from "./model.js";
+import { wasAllDenied } from "./orders.js";
 import { type Draft, isClosing, type OpenCall, save, type TurnState } from "./turn-state.js";
 import type { Failure } from "./verdicts.js";
 
@@ -307,5 +308,11 @@ function stoppedAt(title: string): Failure {
 
 /** A person's answer is used up in the commit that holds the ruling, so that it can be neither lost nor used twice. */
 function journalled(change: Change, { approval, ...action }: Request & Action): Change {
-  return note(approval === undefined ? change : spend(change, approval), { type: "action", ...action });
+  const noted = note(approval === undefined ? change : spend(change, approval), {
+    type: "action",
+    ...action,
+  });
+  // An action can come after its turn has completed as a trial.
+  const endsTrial = wasAllDenied(change.prompt) && !isRefusal(action.status) && !isRead(action.kind);
+  return endsTrial ? withLastAttempt(noted, { alsoActed: true }) : noted;
 }

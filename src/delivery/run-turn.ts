@@ -5,7 +5,7 @@ import { type Ending, endAttempt, isNormal } from "../core/attempts.js";
 import { begin, note, withEvidence, withLastAttempt } from "../core/change.js";
 import { asLoginFailure, type Outcome, outcomeOf } from "../core/failure-kinds.js";
 import { contentOf } from "../core/follow-up.js";
-import type { ToolCall } from "../core/journal.js";
+import { mayHaveHadEffect, type ToolCall } from "../core/journal.js";
 import type { Attempt, Block } from "../core/model.js";
 import type { ProcessState } from "../core/process-state.js";
 import { refOf } from "../core/tasks.js";
@@ -72,7 +72,11 @@ export async function runTurn(
   if (ending.type === "not-sent" && rejoining !== null) ending = { type: "cut", failure: ending.failure };
   if (ending.type === "failed" && isLogin(outcome))
     ending = { ...ending, failure: asLoginFailure(ending.failure) };
+  const allDenied = isNormal(ending) && turn.state.policyDenials > 0 && turn.state.grants === 0;
+  const alsoActed = allDenied && mayHaveHadEffect(claimed.prompt, await claimed.toolCalls());
   await conclude(claimed, turn, ending, workEnd, {
+    ...(allDenied && { allDenied }),
+    ...(alsoActed && { alsoActed }),
     // The pause may have begun, or ended, during the wait for the agent to stop.
     ...((wasExcused || isExcused(claimed, outcome)) && { excused: true }),
     ...(hasCrashed(claimed, outcome) && { crashed: true }),
@@ -207,7 +211,7 @@ function conclude(
   turn: TurnDriver,
   ending: Ending,
   workEnd: WorkEnd,
-  marks: Pick<Attempt, "excused" | "crashed">,
+  marks: Pick<Attempt, "allDenied" | "alsoActed" | "excused" | "crashed">,
 ): Promise<void> {
   const policy = claimed.retryPolicy;
   const { processState, stopped } = workEnd;
@@ -219,7 +223,6 @@ function conclude(
     let change = withLastAttempt(begin(current), {
       answered: state.answer !== null,
       noticed: state.noticed || claimed.attempt.noticed,
-      ...(isNormal(ending) && state.policyDenials > 0 && state.grants === 0 && { allDenied: true }),
       ...(stopped.length > 0 && { stopped }),
       ...marks,
     });

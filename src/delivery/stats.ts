@@ -10,8 +10,9 @@ import { readPause } from "./stored-records.js";
 export interface PauseRecord {
   readonly cause: Cause;
   readonly detail: string;
-  readonly since: number;
-  readonly nextTryAt: number;
+  /** Both in ISO 8601. */
+  readonly since: string;
+  readonly nextTryAt: string;
 }
 
 /** How a whole outbox stands, whichever process asks. */
@@ -45,5 +46,7 @@ export async function statsOf(store: Store, clock: Clock): Promise<Stats> {
 }
 
 export function pauseRecordOf(pause: Pause | null): PauseRecord | null {
-  return pause && { ...pause.failure, since: pause.since, nextTryAt: pause.nextTryAt };
+  if (pause === null) return null;
+  const { failure, since, nextTryAt } = pause;
+  return { ...failure, since: new Date(since).toISOString(), nextTryAt: new Date(nextTryAt).toISOString() };
 }

@@ -42,7 +42,7 @@ export async function overview(outbox: Outbox): Promise<Overview> {
     workers: workers.map(({ host, pid }) => ({ host: host.replace(/\/.*/, ""), pid })),
     cost,
     waitingSince: waitingSince === null ? null : Date.parse(waitingSince),
-    pause: obstacle && { reason: sentence(obstacle.detail), until: pause?.nextTryAt ?? null },
+    pause: obstacle && { reason: sentence(obstacle.detail), until: pause && Date.parse(pause.nextTryAt) },
   };
 }
 

@@ -34,6 +34,13 @@ describe("a spreadsheet", { concurrency: 3 }, () => {
     assert.equal((await r.cli("status", "--format", "quiet")).stdout, "007\n008\n");
   });
 
+  it("in a dry run, counts a queued prompt that a line corrects as the inbox's own", async (t) => {
+    const r = rig(t);
+    for (const key of ["a", "b"]) await r.cli("send", "--key", key, "as it was");
+    const { stderr } = await r.cli("run", r.inbox([{ key: "a", prompt: "corrected" }]), "--dry-run");
+    assert.match(stderr, /1 prompt would be sent.* 1 queued prompt from elsewhere/s);
+  });
+
   it("gets errors that name flags from the command, and options from the library", async (t) => {
     const r = withTickets(t);
     const { code, stderr } = await r.cli(

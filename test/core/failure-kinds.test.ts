@@ -80,3 +80,9 @@ test("a rate is a count and a period", () => {
     [0, 400, 0],
   );
 });
+
+test("a wait that would end past the last date is cut to a year", () => {
+  const failure = { cause: "agent-error", detail: "try again in 99999999999 days" };
+  const pause = afterFailure(null, { type: "failed", kind: "quota", failure, waitMs: 1e20 }, false, 0);
+  assert.equal(new Date(pause.nextTryAt).toISOString(), "1971-01-02T00:00:00.000Z");
+});

@@ -149,6 +149,32 @@ describe("the end of a turn", { concurrency: 4 }, () => {
     await assert.rejects(outbox.resolve("a1", "resend"), { code: "wrong-state" });
   });
 
+  const report = (kind) =>
+    `update:${JSON.stringify({ sessionUpdate: "tool_call", toolCallId: "own", title: "own", kind, status: "completed" })}`;
+  for (const [name, actions, steps] of [
+    ["at the boundary", true, ["action", "result"]],
+    ["by its own report", false, ["act", report("execute")]],
+  ]) {
+    it(`does not resend a turn that was denied, but also acted unasked, as seen ${name}`, async (t) => {
+      const r = rig(t, { actions, turn: ["save", ...steps, "ask", "say"] });
+      const { code, stderr } = await r.run(prompts("a1"), "--deny-all");
+      assert.equal(code, 5);
+      assert.match(stderr, /also acted without asking.*resolve a1 --continue$/ms);
+      const resend = await r.cli("resolve", "a1", "--resend");
+      assert.match(resend.stderr, /a resend would do that again/);
+      await r.cli("resolve", "--all", "--state", "completed", "--cause", "all-denied", "--resend");
+      await r.run(prompts("a1"), "--approve-all");
+      assert.deepEqual([resend.code, r.effects()], [2, ["a1"]]);
+      assert.equal((await r.cli("resolve", "a1", "--continue")).code, 0);
+    });
+  }
+
+  it("counts a read, and the report of the denied call itself, as no effect of a trial", async (t) => {
+    const r = rig(t, { turn: [report("read"), "tool:pending", "ask", "tool:completed", "say"] });
+    assert.equal((await r.run(prompts("a1"), "--deny-all")).code, 5);
+    assert.equal((await r.cli("resolve", "a1", "--resend")).code, 0);
+  });
+
   it("starts an agent again that takes no more sessions", async (t) => {
     const r = rig(t, { mostSessions: 2 });
     await deliver(await r.open(), prompts("one", "two", "three", "four"));

@@ -36,7 +36,7 @@ for (const [name, options] of [
     const [first, second] = [await r.open(common), await r.open(common)];
     await deliver(first, prompts("one"));
     await until("both to know", () => r.warnings.filter((line) => line.includes("is paused")).length === 2);
-    assert.ok(Math.abs((await second.pause()).nextTryAt - Date.parse(resetsAt)) < 1_000);
+    assert.ok(Math.abs(Date.parse((await second.pause()).nextTryAt) - Date.parse(resetsAt)) < 1_000);
     await second.send(prompts("two")[0]);
     await first.close();
     assert.deepEqual(r.sent(), ["one"]);
