@@ -2,10 +2,10 @@
 // method's arguments and variables added. That command is now the proxy, which must then step aside for the agent.
 import { constants } from "node:os";
 import spawn from "cross-spawn";
+import { protocolIn } from "../acp/envelope.js";
 import { AcpRetryError } from "../core/errors.js";
 import { type Fields, fieldsOf } from "../core/fields.js";
 import type { AgentCommand } from "../core/processes.js";
-import { protocolIn } from "../proxy/editor-messages.js";
 
 const LOGIN_VARIABLE = "ACP_RETRY_TERMINAL_LOGIN";
 

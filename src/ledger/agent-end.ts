@@ -1,8 +1,9 @@
+import type { Envelope } from "../acp/envelope.js";
 import { EXTENSION_VERSION, metaIn, sessionIdIn, withMeta } from "../acp/extension.js";
 import { ENDS_SESSION, OPENS_SESSION, REOPENS_SESSION } from "../acp/methods.js";
 import { LATE_QUIET_MS } from "../acp/replay-reader.js";
 import { roleOf } from "../acp/updates.js";
-import { backgroundIn, isBusyAfter } from "../acp/v2-turn.js";
+import { isBusyAfter } from "../acp/v2-turn.js";
 import { type Clock, sleep, within } from "../base/clock.js";
 import { seconds } from "../core/duration.js";
 import { type Fields, fieldsOf } from "../core/fields.js";
@@ -10,6 +11,7 @@ import { START_MS } from "../core/limits.js";
 import type { Message } from "../core/link.js";
 import { Calls } from "../rpc/calls.js";
 import { INTERNAL_ERROR } from "../rpc/peer.js";
+import { type AgentTraits, type AgentUpdate, traitsIn } from "./agent-messages.js";
 import type { ClientEnd } from "./client-end.js";
 import type { HostedTurn } from "./hosted-turn.js";
 import { HANDOVER_MS, PAST_SESSIONS, POLL_MS } from "./limits.js";
@@ -18,12 +20,6 @@ const GONE: Message = { error: { code: INTERNAL_ERROR, message: "The agent ended
 export const UNANSWERED: Message = {
   error: { code: INTERNAL_ERROR, message: `The agent did not answer within ${seconds(START_MS)}` },
 };
-
-/** The version that an `initialize`, or the answer to one, names. */
-export function protocolIn(holder: unknown): 1 | 2 {
-  const { protocolVersion } = fieldsOf(holder);
-  return typeof protocolVersion === "number" && protocolVersion >= 2 ? 2 : 1;
-}
 
 /** What the ledger knows of one session in its agent. */
 export interface SessionView {
@@ -39,7 +35,7 @@ export interface SessionView {
   /** The params of its last list of slash commands. */
   commandList: unknown;
   /** Loads and resumes that the agent has yet to answer. */
-  readonly openLoads: Set<Message>;
+  readonly openLoads: Set<Envelope>;
   /** Until this monotonic time, the replay of its last load may go on. Some agents replay after their response. */
   replaysUntil: number;
 }
@@ -54,7 +50,7 @@ export class AgentEnd {
   readonly calls: Calls;
   /** One that is `retiring` takes no new work, and keeps its sessions from other agents until it is `gone`. */
   phase: "serving" | "retiring" | "gone" = "serving";
-  private greeting: Fields = {};
+  traits: AgentTraits = { isV2: false, reopenMethod: null };
   private readonly sessions = new Map<string, SessionView>();
   private readonly parents = new Map<string, string>();
   /** The client that last had each session which is now forgotten, the oldest first. */
@@ -70,10 +66,6 @@ export class AgentEnd {
     this.calls = new Calls(send);
   }
 
-  get isV2(): boolean {
-    return protocolIn(this.greeting) === 2;
-  }
-
   get hasUnkeyedPrompt(): boolean {
     return [...this.sessions.values()].some(({ unkeyedPrompts }) => unkeyedPrompts > 0);
   }
@@ -85,34 +77,27 @@ export class AgentEnd {
     );
   }
 
-  /** Whether it may open the session that these params name, or start a turn in it. */
-  takes(params: unknown): boolean {
-    return this.phase === "serving" && !this.isElsewhere(params);
+  /** Whether it may open this session, or start a turn in it. */
+  takes(sessionId: string | undefined): boolean {
+    return this.phase === "serving" && !this.isElsewhere(sessionId);
   }
 
   /** Two agents on one session is how a prompt comes to run twice. */
-  isElsewhere(params: unknown): boolean {
+  isElsewhere(sessionId: string | undefined): boolean {
     return this.peers().some(
-      (peer) => peer !== this && peer.phase === "retiring" && isInUse(peer.find(params)),
+      (peer) => peer !== this && peer.phase === "retiring" && isInUse(peer.find(sessionId)),
     );
   }
 
   /** False if the old agent that has the session does not stop soon. */
-  async handover(params: unknown): Promise<boolean> {
+  async handover(sessionId: string | undefined): Promise<boolean> {
     const deadline = this.clock.monotonic() + HANDOVER_MS;
-    while (this.isElsewhere(params) && this.clock.monotonic() < deadline) await sleep(this.clock, POLL_MS);
-    return !this.isElsewhere(params);
-  }
-
-  /** How a session can be opened again, if it can. */
-  get reopenMethod(): string | null {
-    const { loadSession, sessionCapabilities } = fieldsOf(this.greeting.agentCapabilities);
-    if (this.isV2 || fieldsOf(sessionCapabilities).resume) return "session/resume";
-    return loadSession === true ? "session/load" : null;
+    while (this.isElsewhere(sessionId) && this.clock.monotonic() < deadline) await sleep(this.clock, POLL_MS);
+    return !this.isElsewhere(sessionId);
   }
 
   /** For a request that other work waits behind. It always ends, if need be with an error of our own. */
-  async call(request: Message, client: ClientEnd | null = null): Promise<Message> {
+  async call(request: Envelope, client: ClientEnd | null = null): Promise<Message> {
     const { waiting } = this;
     if (waiting === null) return GONE;
     const answered = new Promise<Message>((resolve) => {
@@ -134,14 +119,15 @@ export class AgentEnd {
   /** Takes in the reply to `initialize`, and gives it with the extension's capability added. */
   greeted(reply: Message, ledgerId: string): Message {
     if (reply.result === undefined || reply.result === null) return reply;
-    this.greeting = fieldsOf(reply.result);
-    const field = this.isV2 ? "capabilities" : "agentCapabilities";
-    const capabilities = withMeta(this.greeting[field], {
-      ...fieldsOf(metaIn(this.greeting[field])),
+    this.traits = traitsIn(reply.result);
+    const greeting = fieldsOf(reply.result);
+    const field = this.traits.isV2 ? "capabilities" : "agentCapabilities";
+    const capabilities = withMeta(greeting[field], {
+      ...fieldsOf(metaIn(greeting[field])),
       version: EXTENSION_VERSION,
       ledgerId,
     });
-    return { ...reply, result: { ...this.greeting, [field]: capabilities } };
+    return { ...reply, result: { ...greeting, [field]: capabilities } };
   }
 
   session(id: string): SessionView {
@@ -161,8 +147,7 @@ export class AgentEnd {
   }
 
   /** The session that a message is about. A sub-agent's messages belong to its parent. */
-  find(params: unknown): SessionView | undefined {
-    const id = sessionIdIn(params) ?? "";
+  find(id: string = ""): SessionView | undefined {
     return this.sessions.get(this.parents.get(id) ?? id);
   }
 
@@ -170,9 +155,8 @@ export class AgentEnd {
    * The sessions that a request of the agent's may be for. One that is closed still has its own late requests. One that
    * was never announced, as some agents' sub-agents have, belongs to a session that is at work.
    */
-  sessionsAsking(params: unknown): Pick<SessionView, "client" | "turn">[] {
-    const id = sessionIdIn(params) ?? "";
-    const known = this.find(params);
+  sessionsAsking(id: string): Pick<SessionView, "client" | "turn">[] {
+    const known = this.find(id);
     if (known !== undefined) return [known];
     if (this.lastClients.has(id)) return [{ client: this.lastClients.get(id)?.deref() ?? null, turn: null }];
     return [...this.sessions.values()].filter(
@@ -181,28 +165,26 @@ export class AgentEnd {
   }
 
   /** Keeps up with a `session/update`. */
-  follow(params: unknown): void {
-    const id = sessionIdIn(params) ?? "";
-    const update = fieldsOf(fieldsOf(params).update);
+  follow({ sessionId: id = "", params, update }: AgentUpdate): void {
     const view = this.sessions.get(id);
     if (view !== undefined) {
-      view.busy = isBusyAfter(update, view.busy);
-      if (update.sessionUpdate === "state_update") view.background = backgroundIn(update) ?? view.background;
-      if (update.sessionUpdate === "available_commands_update") view.commandList = params;
-      if (this.mayReplayLate(view) && roleOf(String(update.sessionUpdate)) !== null) this.expectReplay(view);
+      view.busy = isBusyAfter(update.fields, view.busy);
+      if (update.kind === "state") view.background = update.background ?? view.background;
+      if (update.kind === "commands") view.commandList = params;
+      if (this.mayReplayLate(view) && roleOf(update.name) !== null) this.expectReplay(view);
     }
-    const child = update.sessionUpdate === "subagent_update" ? sessionIdIn(update) : undefined;
+    const child = update.kind === "sub-agent" ? update.sessionId : undefined;
     if (child !== undefined && !this.sessions.has(child)) this.parents.set(child, this.parents.get(id) ?? id);
   }
 
   /** Sends a request, and keeps up with what it does to its session. `client` gets the session's messages. */
-  pass(request: Message, client: ClientEnd | null, onReply: (reply: Message) => void): void {
-    const sessionId = sessionIdIn(request.params);
+  pass(request: Envelope, client: ClientEnd | null, onReply: (reply: Message) => void): void {
+    const { sessionId } = request;
     const view = sessionId === undefined ? undefined : this.session(sessionId);
     const prompts = Number(request.method === "session/prompt");
     if (view !== undefined) Object.assign(view, { client, unkeyedPrompts: view.unkeyedPrompts + prompts });
     if (REOPENS_SESSION.includes(request.method)) view?.openLoads.add(request);
-    this.calls.make(request, client, (reply) => {
+    this.calls.make(request.raw, client, (reply) => {
       if (view !== undefined) view.unkeyedPrompts -= prompts;
       view?.openLoads.delete(request);
       this.learn(request, reply, client);
@@ -238,13 +220,17 @@ export class AgentEnd {
     view.replaysUntil = this.clock.monotonic() + LATE_QUIET_MS;
   }
 
-  private learn({ method, params }: Message, { result }: Message, client: ClientEnd | null): void {
+  private learn(
+    { method, params, sessionId }: Envelope,
+    { result }: Message,
+    client: ClientEnd | null,
+  ): void {
     const opens = OPENS_SESSION.includes(method);
-    const id = (opens ? sessionIdIn(result) : undefined) ?? sessionIdIn(params);
+    const id = (opens ? sessionIdIn(result) : undefined) ?? sessionId;
     if (id === undefined) return;
     const view = this.session(id);
     if (opens && result !== undefined) Object.assign(view, { opened: fieldsOf(result), client });
-    const replays = method === "session/load" || fieldsOf(params).replayFrom !== undefined;
+    const replays = method === "session/load" || params.replayFrom !== undefined;
     if (replays && result !== undefined) this.expectReplay(view);
     if (ENDS_SESSION.includes(method)) view.opened = null;
     this.tidy(id);

@@ -1,15 +1,15 @@
 import AsyncLock from "async-lock";
-import { ZodError } from "zod";
-import { ACCEPTED, metaIn, STATUS, sessionIdIn } from "../acp/extension.js";
-import { CANCEL_REQUEST, PERMISSION, REOPENS_SESSION } from "../acp/methods.js";
-import { ACTION, WITNESS } from "../core/actions.js";
-import { fieldsOf } from "../core/fields.js";
+import { type Envelope, envelopeOf, withParams } from "../acp/envelope.js";
+import { STATUS } from "../acp/extension.js";
+import { CANCEL_REQUEST } from "../acp/methods.js";
 import type { Loss } from "../core/ledger.js";
 import type { Message } from "../core/link.js";
 import { OPEN_REQUESTS } from "../rpc/limits.js";
-import { INTERNAL_ERROR, INVALID_PARAMS, TOO_MANY } from "../rpc/peer.js";
+import { INTERNAL_ERROR, TOO_MANY } from "../rpc/peer.js";
 import { AgentEnd } from "./agent-end.js";
+import { type AgentNotification, type AgentRequest, parseAgentMessage } from "./agent-messages.js";
 import type { ClientEnd } from "./client-end.js";
+import { type ClientMessage, parseClientMessage, sessionKeyIn, usesExtension } from "./client-messages.js";
 import { CANCELLED_ANSWER, type HostedTurn } from "./hosted-turn.js";
 import { KeyedPrompts, type TurnEvents } from "./keyed-prompts.js";
 import { answerReopen, newSession, STILL_REPLAYING, waitForReplay } from "./keyed-sessions.js";
@@ -66,25 +66,27 @@ export class Gateway {
     for (const turn of this.turns) turn.lose(loss);
   }
 
-  fromClient(client: ClientEnd, message: Message): void {
-    const { id, method, params } = message;
+  fromClient(client: ClientEnd, raw: Message): void {
     if (!client.open) return;
-    if (typeof method !== "string") {
-      if (!client.calls.take(message) && method === undefined && (id ?? null) === null)
-        this.agent.send(message);
+    const { id } = raw;
+    const envelope = envelopeOf(raw);
+    if (envelope === null) {
+      if (!client.calls.take(raw) && raw.method === undefined && (id ?? null) === null) this.agent.send(raw);
     } else if (id !== undefined && ++client.owed > OPEN_REQUESTS) {
       client.reply(id, TOO_MANY);
     } else if (id === undefined && client.queued >= OPEN_REQUESTS) {
       // A notification cannot be refused, and a cancel that is dropped in silence would be believed.
       client.leave();
     } else {
-      void this.serveInOrder(client, message, queueOf(method, params));
+      void this.serveInOrder(client, envelope, queueOf(envelope));
     }
   }
 
-  private async serveInOrder(client: ClientEnd, message: Message, queue: string | undefined): Promise<void> {
+  private async serveInOrder(client: ClientEnd, message: Envelope, queue: string | undefined): Promise<void> {
     const serve = (): Promise<void> | undefined =>
-      this.serve(client, message)?.catch((error) => client.reply(message.id, errorFor(error)));
+      this.serve(client, message)?.catch((error) =>
+        client.reply(message.id, refusalFor("unreadable", error)),
+      );
     // What needs no wait goes on at once, and so keeps its place among the messages of other sessions.
     const started = queue !== undefined && this.queues.isBusy(queue) ? null : serve();
     if (started === undefined) return;
@@ -100,53 +102,69 @@ export class Gateway {
     client.queued -= notifications;
   }
 
-  private serve(client: ClientEnd, message: Message): Promise<void> | undefined {
-    const { id, method, params } = message;
+  private serve(client: ClientEnd, envelope: Envelope): Promise<void> | undefined {
     const { prompts, agent } = this;
-    const keyed = metaIn(params) !== undefined;
-    if (method === STATUS) return prompts.status(client, message);
-    const replay =
-      id === undefined || method === "session/cancel" ? null : waitForReplay(agent, client, params);
-    if (replay !== null) return this.serveAfter(replay, STILL_REPLAYING, client, message);
-    // With no id it is dropped. Passed on, it could run with no record, and again on a repeat.
-    if (method === "session/prompt" && prompts.isKeyed(params))
-      return id === undefined ? undefined : prompts.prompt(client, message);
-    if (method === "session/cancel" && keyed) return prompts.cancel(client, message);
-    if (method === "session/new" && id !== undefined && keyed) {
-      return newSession(this.ledger.store, agent, client, message).then((reply) => client.reply(id, reply));
+    const { id, method } = envelope;
+    const mayWait = id !== undefined && method !== STATUS && method !== "session/cancel";
+    const replay = mayWait ? waitForReplay(agent, client, envelope) : null;
+    if (replay !== null) return this.serveAfter(replay, STILL_REPLAYING, client, envelope);
+    // Only now, since the version decides whether a prompt has a key, and may have been agreed while this one waited.
+    const message = parseClientMessage(envelope, agent.traits.isV2);
+    switch (message.type) {
+      case "invalid":
+        return void client.reply(id, message.reply);
+      case "status":
+        return prompts.status(client, message);
+      case "keyed-prompt":
+        // With no id it is dropped. Passed on, it could run with no record, and again on a repeat.
+        return id === undefined ? undefined : prompts.prompt(client, message);
+      case "keyed-cancel":
+        return prompts.cancel(client, message);
+      case "keyed-session":
+        return newSession(this.ledger.store, agent, client, message).then((reply) => client.reply(id, reply));
+      case "cancel-request":
+        return this.cancelRequest(client, message);
+      case "prompt":
+      case "reopen":
+      case "other":
+        return this.relay(client, message);
     }
-    if (method === CANCEL_REQUEST && id === undefined) return this.cancelRequest(client, message);
-    if (id !== undefined && agent.isElsewhere(params)) {
+  }
+
+  /** For a message that is not the extension's. */
+  private relay(client: ClientEnd, message: ClientMessage): Promise<void> | undefined {
+    const { agent } = this;
+    const { id, sessionId } = message;
+    if (id !== undefined && agent.isElsewhere(sessionId)) {
       // A client of the extension knows to ask again, and would take a long silence for a hang.
-      const isFree = keyed ? Promise.resolve(false) : agent.handover(params);
+      const isFree = usesExtension(message) ? Promise.resolve(false) : agent.handover(sessionId);
       return this.serveAfter(isFree, refusalFor("replacing"), client, message);
     }
     const own = this.ownAnswerTo(client, message);
     if (own !== null) client.reply(id, own);
-    else if (id === undefined) agent.send(message);
+    else if (id === undefined) agent.send(message.raw);
     else this.pass(client, message);
     return undefined;
   }
 
   /** Null if it is the agent's to answer. */
-  private ownAnswerTo(client: ClientEnd, { method, params }: Message): Message | null {
-    const reopens = REOPENS_SESSION.includes(method);
-    const answer = reopens ? answerReopen(this.agent, client, params) : null;
-    const isNewWork = reopens || method === "session/prompt";
-    return answer ?? (isNewWork && !this.agent.takes(params) ? refusalFor("replacing") : null);
+  private ownAnswerTo(client: ClientEnd, message: ClientMessage): Message | null {
+    const answer = message.type === "reopen" ? answerReopen(this.agent, client, message) : null;
+    const isNewWork = message.type === "reopen" || message.type === "prompt";
+    return answer ?? (isNewWork && !this.agent.takes(message.sessionId) ? refusalFor("replacing") : null);
   }
 
   private async serveAfter(
     wait: Promise<boolean>,
     refusal: Message,
     client: ClientEnd,
-    request: Message,
+    request: Envelope,
   ): Promise<void> {
     if (!(await wait)) client.reply(request.id, refusal);
     else if (client.open) await this.serve(client, request);
   }
 
-  private pass(client: ClientEnd, request: Message): void {
+  private pass(client: ClientEnd, request: Envelope): void {
     const { agent, ledger } = this;
     agent.pass(request, client, (reply) =>
       client.reply(
@@ -156,92 +174,99 @@ export class Gateway {
     );
   }
 
-  private async cancelRequest(client: ClientEnd, message: Message): Promise<void> {
-    const params = fieldsOf(message.params);
+  private async cancelRequest(client: ClientEnd, message: ClientMessage<"cancel-request">): Promise<void> {
     const passOn = (): boolean => {
-      const requestId = this.agent.calls.idOf(client, params.requestId);
-      if (requestId !== undefined) this.agent.send({ ...message, params: { ...params, requestId } });
+      const requestId = this.agent.calls.idOf(client, message.requestId);
+      if (requestId !== undefined) this.agent.send(withParams(message, { requestId }));
       return requestId !== undefined;
     };
     if (passOn()) return;
     // It names no session, so the request that it is about may still be in any queue.
     await this.caughtUp();
-    const keyed = passOn() ? undefined : this.prompts.entryOf(client, params.requestId);
+    const keyed = passOn() ? undefined : this.prompts.entryOf(client, message.requestId);
     if (keyed !== undefined) await this.prompts.cancelKey(keyed);
   }
 
-  fromAgent(message: Message): void {
-    const { id, method, params } = message;
-    if (typeof method !== "string") {
-      // Clients use the same ids, so a second answer to one's request would end another's.
-      const isStray = !this.agent.calls.take(message) && (id ?? null) === null;
-      if (isStray) for (const client of this.clients) client.send(message);
-      return;
+  fromAgent(raw: Message): void {
+    const message = parseAgentMessage(raw);
+    switch (message.type) {
+      case "reply":
+        // Clients use the same ids, so a second answer to one's request would end another's.
+        if (!this.agent.calls.take(raw) && (raw.id ?? null) === null)
+          for (const client of this.clients) client.send(raw);
+        break;
+      case "cancel-request":
+        this.withdraw(message, message.requestId);
+        break;
+      case "accepted":
+        // An agent with a ledger of its own. We have said it already.
+        break;
+      case "permission":
+      case "action":
+      case "witness":
+      case "request":
+        this.route(message);
+        break;
+      case "update":
+      case "action-result":
+      case "notification":
+        this.notify(message);
     }
-    if (method === CANCEL_REQUEST) {
-      this.withdraw(message);
-      return;
-    }
-    // An agent with a ledger of its own. We have said it already.
-    if (method === ACCEPTED) return;
-    if (id !== undefined) {
-      this.route(message);
-      return;
-    }
-    const view = this.agent.find(params);
-    const turn = openTurnIn(view);
-    if (method === "session/update") this.agent.follow(params);
-    if (turn) turn.notification(message);
-    else this.notify(view === undefined ? [...this.clients] : [view.client], message);
   }
 
   /** A client would rule on another client's request by its own policy, and charge it to its own conversation. */
-  private route(request: Message): void {
-    const isAboutSession = sessionIdIn(request.params) !== undefined;
-    const views = isAboutSession ? this.agent.sessionsAsking(request.params) : [];
+  private route(request: AgentRequest): void {
+    const { type, sessionId } = request;
+    const views = sessionId === undefined ? [] : this.agent.sessionsAsking(sessionId);
     const turns = views.flatMap((view) => openTurnIn(view) ?? []);
     const clients = new Set(views.map(({ client }) => client));
     for (const turn of turns) turn.sawRequest();
     const turn = views.length === 1 ? turns[0] : undefined;
-    if (turn && (request.method === PERMISSION || request.method === ACTION)) turn.ask(request);
-    else if (turn && request.method === WITNESS) turn.witnessed(request);
+    if (turn && (type === "permission" || type === "action")) turn.ask(request);
+    else if (turn && type === "witness") turn.witnessed(request);
     else if (clients.size > 1) this.request(null, request, turns);
     else this.request([...(clients.size === 1 ? clients : this.clients)].at(-1), request, turns);
   }
 
-  private notify(clients: readonly (ClientEnd | null)[], message: Message): void {
-    for (const client of clients) {
-      const follower = client && this.prompts.followerIn(client, message.params);
-      if (follower) follower.postpone(message);
-      else client?.send(message);
+  private notify(message: AgentNotification): void {
+    const view = this.agent.find(message.sessionId);
+    const turn = openTurnIn(view);
+    if (message.type === "update") this.agent.follow(message);
+    if (turn) {
+      turn.notification(message);
+      return;
+    }
+    for (const client of view === undefined ? [...this.clients] : [view.client]) {
+      const follower = client && this.prompts.followerIn(client, message.sessionId);
+      if (follower) follower.postpone(message.raw);
+      else client?.send(message.raw);
     }
   }
 
   /** Unlike a permission request, it is never made twice: a write may have been done by the client that left. */
   private request(
     client: ClientEnd | null | undefined,
-    request: Message,
+    request: AgentRequest,
     turns: readonly HostedTurn[],
   ): void {
     const answer = (reply: Message): void => this.agent.send({ ...reply, jsonrpc: "2.0", id: request.id });
     const nobody = (): void => {
-      for (const turn of turns) turn.wentUnserved(String(request.method));
-      answer(request.method === PERMISSION ? CANCELLED_ANSWER : NO_CLIENT);
+      for (const turn of turns) turn.wentUnserved(request.method);
+      answer(request.type === "permission" ? CANCELLED_ANSWER : NO_CLIENT);
     };
     if (client?.open && client.calls.size >= OPEN_REQUESTS) answer(TOO_MANY);
     else if (client?.open)
-      client.calls.make(request, this, (reply) => (client.open ? answer(reply) : nobody()));
+      client.calls.make(request.raw, this, (reply) => (client.open ? answer(reply) : nobody()));
     else nobody();
   }
 
-  private withdraw(message: Message): void {
-    const params = fieldsOf(message.params);
+  private withdraw(message: Envelope, agentsId: unknown): void {
     for (const client of this.clients) {
-      const requestId = client.calls.idOf(this, params.requestId);
-      if (requestId !== undefined) client.send({ ...message, params: { ...params, requestId } });
+      const requestId = client.calls.idOf(this, agentsId);
+      if (requestId !== undefined) client.send(withParams(message, { requestId }));
     }
     for (const turn of this.turns) {
-      for (const [line, id] of turn.asks) if (id === params.requestId) turn.answer(line, CANCELLED_ANSWER);
+      for (const [line, id] of turn.asks) if (id === agentsId) turn.answer(line, CANCELLED_ANSWER);
     }
   }
 }
@@ -250,17 +275,9 @@ function openTurnIn(view: { readonly turn: HostedTurn | null } | undefined): Hos
   return view?.turn && !view.turn.log.isEnding ? view.turn : null;
 }
 
-function queueOf(method: string, params: unknown): string | undefined {
+function queueOf(message: Envelope): string | undefined {
   // It waits until all queues are empty, so it can stand in none.
-  if (method === CANCEL_REQUEST) return undefined;
-  const sessionKey = method === "session/new" ? fieldsOf(metaIn(params)).key : undefined;
-  return typeof sessionKey === "string" ? `new ${sessionKey}` : sessionIdIn(params);
-}
-
-function errorFor(error: unknown): Message {
-  if (!(error instanceof ZodError)) return refusalFor("unreadable", error);
-  const [issue] = error.issues;
-  return {
-    error: { code: INVALID_PARAMS, message: `Invalid params: ${issue?.path.join(".")} ${issue?.message}` },
-  };
+  if (message.method === CANCEL_REQUEST) return undefined;
+  const sessionKey = sessionKeyIn(message);
+  return sessionKey === undefined ? message.sessionId : `new ${sessionKey}`;
 }

@@ -1,18 +1,17 @@
-import { sessionIdIn, withMeta, withVerdict } from "../acp/extension.js";
+import { withMeta, withVerdict } from "../acp/extension.js";
 import { PERMISSION } from "../acp/methods.js";
 import { isActivity } from "../acp/updates.js";
-import { isEcho, stateUpdate, type TurnEnd, V2Turn } from "../acp/v2-turn.js";
 import { verdictOf } from "../acp/verdict-of.js";
-import { ACTION_RESULT } from "../core/actions.js";
-import { type Fields, fieldsOf } from "../core/fields.js";
 import { type Entry, type Loss, type Recording, release, stateAfterTurn } from "../core/ledger.js";
 import type { Message } from "../core/link.js";
 import { OPEN_REQUESTS } from "../rpc/limits.js";
 import { TOO_MANY } from "../rpc/peer.js";
 import type { EntryId } from "../store/ledger-store.js";
+import type { AgentNotification, AgentRequest } from "./agent-messages.js";
 import type { Ledger } from "./ledger.js";
 import { ABANDONED_MS, POLL_MS } from "./limits.js";
 import { type Line, TurnLog } from "./turn-log.js";
+import { TurnRecorder } from "./turn-recorder.js";
 import { TurnWork } from "./turn-work.js";
 
 export const CANCELLED_ANSWER: Message = { result: { outcome: { outcome: "cancelled" } } };
@@ -59,11 +58,7 @@ export class HostedTurn {
   /** A safe refusal. It is told to those who wait, and is not recorded. */
   refusal: Message | null = null;
   readonly work: TurnWork;
-  /** The agent's `end_turn`, which is kept back until the turn's work is over, so that a replay has all of it. */
-  private heldEnd: Line | null = null;
-  /** On v2, an `end_turn` that came before the response. Only the response can tell whether it is this turn's. */
-  private earlyEnd: Line | null = null;
-  private v2: V2Turn | null = null;
+  private readonly recorder: TurnRecorder;
   private active = false;
   private abandoned = false;
   /** We answered one of the agent's requests in a client's place, so its work may be undone. */
@@ -85,6 +80,14 @@ export class HostedTurn {
       onQuiet: () => void this.releaseEnd().catch(host.ledger.warn),
     });
     this.log = new TurnLog(host.ledger, id, recording.log, () => this.tell());
+    this.recorder = new TurnRecorder({
+      sessionId: id.sessionId,
+      whole: recording.whole,
+      log: this.log,
+      work: this.work,
+      waitsForWork: () => !this.cancelled.aborted && this.work.state.rules.backgroundMs !== null,
+      finish: (line, stopReason) => this.finish(line, stopReason),
+    });
     this.lastNews = host.ledger.clock.monotonic();
   }
 
@@ -92,54 +95,12 @@ export class HostedTurn {
   start(busy: boolean | null, background: readonly string[]): void {
     this.work.start(background);
     this.watchStore();
-    if (busy === null) return;
-    this.v2 = new V2Turn(busy);
-    // The agent will not say it again, and a client that joins later must see the change to idle as a change.
-    if (busy && this.recording.whole)
-      this.log.add({ notify: stateUpdate(this.id.sessionId, { state: "running" }) }, "soon");
+    if (busy !== null) this.recorder.startV2(busy);
   }
 
-  notification(message: Message): void {
-    const update = message.method === "session/update" ? fieldsOf(fieldsOf(message.params).update) : {};
-    const isOwn = sessionIdIn(message.params) === this.id.sessionId;
-    if (isOwn && isEcho(update)) this.showEarlyEnd();
-    const wasBusy = this.v2?.busy === true;
-    const end = isOwn ? (this.v2?.take(update) ?? null) : null;
-    this.active ||= isActivity(update.sessionUpdate);
-    if (message.method === "session/update") this.work.update(message.params, isOwn);
-    if (message.method === ACTION_RESULT) this.work.gotResult(message.params);
-    const isState = isOwn && update.sessionUpdate === "state_update";
-    const withBackground = (held: Fields): Fields => ({ ...held, background: update.background });
-    if (this.heldEnd !== null && isState) {
-      // A client would take any change to idle for the turn's end.
-      this.heldEnd = amended(this.heldEnd, withBackground);
-    } else if (this.earlyEnd !== null && isState) {
-      this.earlyEnd = amended(this.earlyEnd, withBackground);
-    } else if (isState && wasBusy && this.endsEarly(update)) {
-      this.earlyEnd = { notify: message };
-    } else if (end === null) {
-      this.log.add(
-        { notify: message },
-        isAboutTool(update) || message.method === ACTION_RESULT ? "now" : "soon",
-      );
-    } else {
-      const failure = end.error === undefined ? {} : { error: incorporated(end.error) };
-      const params = { ...fieldsOf(message.params), update: { ...update, ...failure } };
-      this.finishAfterWork({ notify: { ...message, params } }, end.stopReason);
-    }
-  }
-
-  private endsEarly({ stopReason }: Fields): boolean {
-    const { v2 } = this;
-    return v2?.begun === true && !v2.inserted && !v2.busy && this.waitsAfter(stopReason);
-  }
-
-  /** The end was that of another message, so the client gets it as it came. */
-  private showEarlyEnd(): void {
-    if (this.earlyEnd === null) return;
-    this.log.add(this.earlyEnd, "soon");
-    if (this.v2?.busy) this.log.add({ notify: stateUpdate(this.id.sessionId, { state: "running" }) }, "soon");
-    this.earlyEnd = null;
+  notification(message: AgentNotification): void {
+    this.active ||= message.type === "update" && isActivity(message.update.name);
+    this.recorder.notification(message);
   }
 
   /** Any request shows that the handler is at work, also one that is not recorded. */
@@ -156,21 +117,23 @@ export class HostedTurn {
       this.spoiled = this.spoiled?.mayGoOn ? this.spoiled : { cause: "link-closed", detail, mayGoOn };
   }
 
-  ask({ id, ...request }: Message): void {
+  ask({ type, params, raw }: AgentRequest): void {
+    const { id, ...request } = raw;
     if (this.cancelled.aborted || this.asks.size >= OPEN_REQUESTS) {
       this.spoiled ??= REFUSED_ASK;
       this.host.toAgent({ ...(this.cancelled.aborted ? CANCELLED_ANSWER : TOO_MANY), jsonrpc: "2.0", id });
       return;
     }
     this.asks.set(this.log.length, id);
-    if (request.method === PERMISSION) this.work.asked(this.log.length, request.params);
-    else this.work.acted(this.log.length, request.params);
+    if (type === "permission") this.work.asked(this.log.length, params);
+    else this.work.acted(this.log.length, params);
     // Durable first, so that the log has all that led up to any action which is granted.
     this.log.add({ ask: request }, "first");
   }
 
   /** Logged as a notification, so that every client that joins the turn gets it, and none has to be there now. */
-  witnessed({ id, ...report }: Message): void {
+  witnessed({ raw }: AgentRequest): void {
+    const { id, ...report } = raw;
     this.reports.set(this.log.length, id);
     this.log.add({ notify: report }, "first");
   }
@@ -195,43 +158,20 @@ export class HostedTurn {
 
   reply({ result, error }: Message): void {
     if (this.log.isEnding) return;
-    if (error !== undefined && error !== null) {
-      this.fail(error);
-      return;
-    }
-    const { stopReason, messageId } = fieldsOf(result);
-    const line = { reply: { result } };
-    if (this.v2 === null) {
-      this.finishAfterWork(line, typeof stopReason === "string" ? stopReason : null);
-      return;
-    }
-    if (typeof messageId !== "string") {
-      this.finish(line, null);
-      return;
-    }
-    const end: TurnEnd | null = this.v2.insert(messageId);
-    if (end === null) this.showEarlyEnd();
-    if (!this.recording.whole) {
-      this.finish(line, "end_turn");
-    } else if (end !== null && this.earlyEnd === null) {
-      this.finish(line, end.stopReason);
-    } else {
-      this.log.add(line, "first");
-      if (this.earlyEnd !== null) this.finishAfterWork(this.earlyEnd, "end_turn");
-      this.earlyEnd = null;
-    }
+    if (error === undefined || error === null) this.recorder.result(result);
+    else this.fail(error);
   }
 
   /** It reaches the agent once, however often it is called. */
   cancel(): void {
     if (this.cancelled.aborted || this.log.isEnding) return;
     this.canceller.abort();
-    if (this.heldEnd !== null) this.work.take({ type: "cancel" });
+    if (this.recorder.holdsEnd) this.work.take({ type: "cancel" });
     if (this.asks.size > 0) this.spoiled ??= REFUSED_ASK;
     const { sessionId, key } = this.id;
     this.host.toAgent({ jsonrpc: "2.0", method: "session/cancel", params: withMeta({ sessionId }, { key }) });
     this.dropAsks();
-    if (this.heldEnd === null) this.host.cancelled(this);
+    if (!this.recorder.holdsEnd) this.host.cancelled(this);
   }
 
   /** The agent is gone. */
@@ -241,8 +181,8 @@ export class HostedTurn {
 
   private fail(error: unknown): void {
     const { verdict, cause, transient, retryAfterMs } = verdictOf(error);
-    if (verdict !== "safe-to-resend" || this.active || this.v2?.begun) {
-      this.finish({ reply: { error: incorporated(error) } }, null);
+    if (verdict !== "safe-to-resend" || this.active || this.recorder.mayBeInserted) {
+      this.recorder.error(error);
       return;
     }
     const claim = { verdict, reason: "agent-rejected", cause: cause ?? "agent-error", transient } as const;
@@ -252,32 +192,14 @@ export class HostedTurn {
     this.end(release);
   }
 
-  private waitsAfter(stopReason: unknown): boolean {
-    return (
-      stopReason === "end_turn" && !this.cancelled.aborted && this.work.state.rules.backgroundMs !== null
-    );
-  }
-
-  private finishAfterWork(line: Line, stopReason: string | null): void {
-    if (!this.waitsAfter(stopReason)) {
-      this.finish(line, stopReason);
-      return;
-    }
-    this.heldEnd = line;
-    this.work.ended();
-  }
-
   private async releaseEnd(): Promise<void> {
     const stopped = await this.host.keeper?.stopLeftovers(this);
-    if (!stopped || this.heldEnd === null || this.log.isEnding) return;
+    if (!stopped || !this.recorder.holdsEnd || this.log.isEnding) return;
     const { answer } = this.work.state;
     // A turn that showed no work keeps the agent's word. Its client judges that, as it does without a ledger.
     const stopReason = answer?.type === "answered" ? answer.stopReason : "end_turn";
     if (this.asks.size > 0) this.spoiled ??= REFUSED_ASK;
-    this.finish(
-      amended(this.heldEnd, (held) => withMeta({ ...held, stopReason }, { stopped })),
-      stopReason,
-    );
+    this.recorder.releaseEnd(stopReason, stopped);
   }
 
   private finish(line: Line, stopReason: string | null): void {
@@ -337,27 +259,4 @@ export class HostedTurn {
     if (this.asks.size === 0) return;
     for (const [line, answer] of await store.answers(this.log.name)) this.answer(line, answer as Message);
   }
-}
-
-export function isAboutTool({ sessionUpdate }: Fields): boolean {
-  return typeof sessionUpdate === "string" && sessionUpdate.startsWith("tool_call");
-}
-
-/** Changes the fields that end a turn: a response's result on v1, and an update on v2. */
-function amended(end: Line, change: (fields: Fields) => Fields): Line {
-  if ("reply" in end) return { reply: { result: change(fieldsOf(end.reply.result)) } };
-  if (!("notify" in end)) return end;
-  const params = fieldsOf(end.notify.params);
-  return { notify: { ...end.notify, params: { ...params, update: change(fieldsOf(params.update)) } } };
-}
-
-function incorporated(error: unknown): Fields {
-  const { cause, transient, retryAfterMs } = verdictOf(error);
-  return withVerdict(error, {
-    verdict: "incorporated",
-    reason: "acknowledged",
-    cause: cause ?? "agent-error",
-    transient,
-    ...(retryAfterMs !== undefined && { retryAfterMs }),
-  });
 }

@@ -1,12 +1,10 @@
-import * as z from "zod";
-import { cancelMeta, metaIn, promptMeta, sessionIdIn, statusParams, withMeta } from "../acp/extension.js";
+import { withMeta } from "../acp/extension.js";
 import { fingerprint } from "../base/fingerprint.js";
-import { fieldsOf } from "../core/fields.js";
 import { type Admission, admit, type Entry, fence, requestCancel } from "../core/ledger.js";
-import type { Message } from "../core/link.js";
 import type { EntryId } from "../store/ledger-store.js";
 import type { AgentEnd } from "./agent-end.js";
 import type { ClientEnd } from "./client-end.js";
+import type { ClientMessage } from "./client-messages.js";
 import { Follower } from "./follower.js";
 import { HostedTurn, type TurnHost, type WorkKeeper } from "./hosted-turn.js";
 import type { Ledger } from "./ledger.js";
@@ -18,9 +16,7 @@ export interface TurnEvents {
   readonly keeper?: WorkKeeper;
 }
 
-const sessionId = z.string();
-
-/** Serves the extension's prompt, status and cancel for one agent. Each throws a ZodError for bad params. */
+/** Serves the extension's prompt, status and cancel for one agent. */
 export class KeyedPrompts {
   readonly turns = new Set<HostedTurn>();
   private readonly followers = new Map<ClientEnd, Set<Follower>>();
@@ -41,31 +37,19 @@ export class KeyedPrompts {
     };
   }
 
-  isKeyed(params: unknown): boolean {
-    return (
-      metaIn(params) !== undefined || (this.agent.isV2 && (fieldsOf(params).idempotencyKey ?? null) !== null)
-    );
-  }
-
-  async prompt(client: ClientEnd, request: Message): Promise<void> {
+  async prompt(client: ClientEnd, request: ClientMessage<"keyed-prompt">): Promise<void> {
     const { ledger, agent } = this;
-    const params = fieldsOf(request.params);
-    const whole = metaIn(params) !== undefined;
-    const meta = whole ? promptMeta.parse(metaIn(params)) : null;
+    const { sessionId, key, meta, isSlashCommand } = request;
+    const whole = meta !== null;
     const { ledgerId = ledger.store.id, ...passedOn } = meta ?? {};
     if (ledgerId !== ledger.store.id) return client.reply(request.id, refusalFor("foreign"));
-    const key = meta?.key ?? promptMeta.shape.key.parse(params.idempotencyKey);
-    const id = { caller: client.caller, sessionId: sessionId.parse(params.sessionId), key };
+    const id = { caller: client.caller, sessionId, key };
     const recording = {
       log: ledger.clock.uniqueId(),
       owner: this.owner,
-      fingerprint: fingerprint(params.prompt ?? null),
+      fingerprint: fingerprint(request.content),
     };
-    const { text } = fieldsOf([params.prompt].flat()[0]);
-    const traits = {
-      backgroundMs: meta?.backgroundMs,
-      isSlashCommand: typeof text === "string" && /^\s*\//.test(text),
-    };
+    const traits = { backgroundMs: meta?.backgroundMs, isSlashCommand };
     const turn = new HostedTurn(this.host, id, { ...recording, since: ledger.clock.now(), whole }, traits);
     ledger.hosted.set(recording.log, turn);
     this.turns.add(turn);
@@ -75,7 +59,8 @@ export class KeyedPrompts {
       throw error;
     });
     if (admission !== "run") this.forget(turn);
-    if (admission === "busy" && !agent.takes(id)) return client.reply(request.id, refusalFor("replacing"));
+    if (admission === "busy" && !agent.takes(id.sessionId))
+      return client.reply(request.id, refusalFor("replacing"));
     if (admission !== "run" && admission !== "repeat") return client.reply(request.id, refusalFor(admission));
 
     const view = agent.session(id.sessionId);
@@ -83,11 +68,10 @@ export class KeyedPrompts {
     this.follow(client, request.id, id, entry, whole);
     if (admission === "repeat") return agent.tidy(id.sessionId);
     if (whole) Object.assign(view, { turn, replaysUntil: 0 });
-    turn.start(agent.isV2 ? view.busy : null, view.background);
+    turn.start(agent.traits.isV2 ? view.busy : null, view.background);
     // Without our id, since the agent may have a ledger of its own.
-    agent.calls.make(whole ? { ...request, params: withMeta(params, passedOn) } : request, turn, (reply) =>
-      turn.reply(reply),
-    );
+    const sent = whole ? { ...request.raw, params: withMeta(request.params, passedOn) } : request.raw;
+    agent.calls.make(sent, turn, (reply) => turn.reply(reply));
   }
 
   private async admit(
@@ -101,11 +85,11 @@ export class KeyedPrompts {
       // A turn whose owner is out of sight may stay `running` for good, and must not close its session for good.
       const isRival = (rival: Entry): boolean =>
         !!rival.recording?.whole && !unseen?.has(rival.recording.owner);
-      const unkeyed = (this.agent.find(id)?.unkeyedPrompts ?? 0) > 0;
+      const unkeyed = (this.agent.find(id.sessionId)?.unkeyedPrompts ?? 0) > 0;
       const ruling = admit(known, {
         attempt,
         recording,
-        busy: !this.agent.takes(id) || (recording.whole && (unkeyed || rivals.some(isRival))),
+        busy: !this.agent.takes(id.sessionId) || (recording.whole && (unkeyed || rivals.some(isRival))),
       });
       admission = ruling.admission;
       return admission === "busy" && unseen === null ? known : ruling.entry;
@@ -133,8 +117,7 @@ export class KeyedPrompts {
   }
 
   /** The turn that this client is being taken through in that session, if there is one. */
-  followerIn(client: ClientEnd, params: unknown): Follower | undefined {
-    const session = sessionIdIn(params);
+  followerIn(client: ClientEnd, session: string | undefined): Follower | undefined {
     for (const follower of this.followers.get(client) ?? []) {
       if (follower.following.wants === "all" && follower.following.id.sessionId === session) return follower;
     }
@@ -147,9 +130,9 @@ export class KeyedPrompts {
       .id;
   }
 
-  async status(client: ClientEnd, { id: requestId, params }: Message): Promise<void> {
-    const { attempt, ...rest } = statusParams.parse(params);
-    const id = { ...rest, caller: client.caller };
+  async status(client: ClientEnd, request: ClientMessage<"status">): Promise<void> {
+    const { id: requestId, sessionId, key, attempt } = request;
+    const id = { caller: client.caller, sessionId, key };
     const { store } = this.ledger;
     let entry = await this.ledger.current(id);
     if (entry.state === "absent") entry = await store.change(id, (known) => fence(known, attempt));
@@ -157,13 +140,11 @@ export class KeyedPrompts {
   }
 
   /** A cancel is a notification. One that is sent as a request gets the key's status. */
-  async cancel(client: ClientEnd, { id: requestId, params }: Message): Promise<void> {
-    const { key } = cancelMeta.parse(metaIn(params));
-    const { state } = await this.cancelKey({
-      caller: client.caller,
-      sessionId: sessionId.parse(sessionIdIn(params)),
-      key,
-    });
+  async cancel(
+    client: ClientEnd,
+    { id: requestId, sessionId, key }: ClientMessage<"keyed-cancel">,
+  ): Promise<void> {
+    const { state } = await this.cancelKey({ caller: client.caller, sessionId, key });
     client.reply(requestId, { result: { ledgerId: this.ledger.store.id, state } });
   }
 
@@ -175,7 +156,7 @@ export class KeyedPrompts {
 
   private forget(turn: HostedTurn): void {
     this.ledger.hosted.delete(turn.recording.log);
-    const view = this.agent.find(turn.id);
+    const view = this.agent.find(turn.id.sessionId);
     if (view?.turn === turn) view.turn = null;
     if (view !== undefined && turn.log.final !== null) this.agent.tidy(turn.id.sessionId);
     if (this.turns.delete(turn)) this.events.ended();

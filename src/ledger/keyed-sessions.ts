@@ -1,11 +1,12 @@
-import { metaIn, newSessionMeta, reopenMeta, sessionIdIn, withMeta } from "../acp/extension.js";
+import { type Envelope, ownEnvelope } from "../acp/envelope.js";
+import { sessionIdIn, withMeta } from "../acp/extension.js";
 import { fingerprint } from "../base/fingerprint.js";
-import { fieldsOf } from "../core/fields.js";
 import type { Message } from "../core/link.js";
 import { INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST } from "../rpc/peer.js";
 import type { LedgerStore } from "../store/ledger-store.js";
 import type { AgentEnd } from "./agent-end.js";
 import type { ClientEnd } from "./client-end.js";
+import { type ClientMessage, isAttach } from "./client-messages.js";
 import { refusalFor } from "./refusals.js";
 
 export const STILL_REPLAYING: Message = {
@@ -17,10 +18,10 @@ export async function newSession(
   store: LedgerStore,
   agent: AgentEnd,
   client: ClientEnd,
-  request: Message,
+  request: ClientMessage<"keyed-session">,
 ): Promise<Message> {
-  const { key } = newSessionMeta.parse(metaIn(request.params));
-  const print = fingerprint(fieldsOf(request.params).cwd ?? null);
+  const { key, cwd } = request;
+  const print = fingerprint(cwd);
   let known = await store.session(client.caller, key);
   if (known === null) {
     const made = await agent.call(request, client);
@@ -48,15 +49,15 @@ async function reopen(
   agent: AgentEnd,
   client: ClientEnd,
   sessionId: string,
-  created: Message,
+  created: Envelope,
 ): Promise<Message | null> {
-  if (!agent.find({ sessionId })?.opened) {
-    if (!agent.takes({ sessionId })) return refusalFor("replacing");
-    const method = agent.reopenMethod;
+  if (!agent.find(sessionId)?.opened) {
+    if (!agent.takes(sessionId)) return refusalFor("replacing");
+    const method = agent.traits.reopenMethod;
     if (method === null)
       return { error: { code: INVALID_REQUEST, message: "The agent cannot open the key's session again" } };
-    const { _meta, ...params } = fieldsOf(created.params);
-    const reply = await agent.call({ method, params: { ...params, sessionId } });
+    const { _meta, ...params } = created.params;
+    const reply = await agent.call(ownEnvelope(method, { ...params, sessionId }));
     if (!("result" in reply)) return reply;
   }
   const view = agent.session(sessionId);
@@ -69,21 +70,21 @@ async function reopen(
  * A request makes its client the one that gets the session's messages. A client that asked for no replay would take
  * the rest of one for an answer, so its request waits. Null if it need not.
  */
-export function waitForReplay(agent: AgentEnd, client: ClientEnd, params: unknown): Promise<boolean> | null {
-  const view = agent.find(params);
+export function waitForReplay(
+  agent: AgentEnd,
+  client: ClientEnd,
+  request: Envelope,
+): Promise<boolean> | null {
+  const view = agent.find(request.sessionId);
   if (view === undefined || !agent.mayBeReplaying(view)) return null;
-  const isOwnReplay = view.client === client && !isAttach(params);
+  const isOwnReplay = view.client === client && !isAttach(request);
   return isOwnReplay ? null : agent.endOfReplay(view, client);
 }
 
-function isAttach(params: unknown): boolean {
-  return reopenMeta.safeParse(metaIn(params)).success;
-}
-
 /** The ledger's own answer to a load or a resume, or null if it is the agent's to answer. */
-export function answerReopen(agent: AgentEnd, client: ClientEnd, params: unknown): Message | null {
-  const view = agent.find(params);
-  if (view?.opened && isAttach(params)) {
+export function answerReopen(agent: AgentEnd, client: ClientEnd, request: Envelope): Message | null {
+  const view = agent.find(request.sessionId);
+  if (view?.opened && isAttach(request)) {
     view.client = client;
     // An agent lists these at each load. Without them, a command that works in silence looks like a failed turn.
     if (view.commandList !== null)

@@ -4,13 +4,14 @@
 import { actionRequest, actionResult, permissionRequest, readNotification } from "../acp/schemas.js";
 import { actionAtBoundary, ToolCalls } from "../acp/tool-calls.js";
 import { isActivity, showsWork } from "../acp/updates.js";
-import { backgroundIn, isBusyAfter } from "../acp/v2-turn.js";
+import { isBusyAfter } from "../acp/v2-turn.js";
 import type { Clock } from "../base/clock.js";
 import type { Request } from "../core/agent-client.js";
-import { fieldsOf } from "../core/fields.js";
 import type { Message } from "../core/link.js";
 import { nextDeadline, step } from "../core/turn.js";
 import { newTurn, type TurnInput, type TurnState } from "../core/turn-state.js";
+import type { AgentUpdate } from "./agent-messages.js";
+import { clientAnswer } from "./client-messages.js";
 
 const NEVER = Number.POSITIVE_INFINITY;
 /** The reducer needs to know that the agent has spoken. The words stay in the log, where they cost no memory. */
@@ -67,17 +68,17 @@ export class TurnWork {
   }
 
   /** `isOwn` is false for the update of a sub-agent's session. */
-  update(params: unknown, isOwn: boolean): void {
+  update({ params, update: given }: AgentUpdate, isOwn: boolean): void {
     const update = readNotification(params)?.update;
     if (update === undefined) return;
     const type = update.sessionUpdate;
-    const raw = fieldsOf(fieldsOf(params).update);
+    const raw = given.fields;
     if (isActivity(type)) this.take({ type: "heard", active: true });
     if (type === "tool_call" || type === "tool_call_update") {
       const action = this.tools.update(update, raw);
       if (action !== null) this.take({ type: "tool-call", action });
-    } else if (isOwn && type === "state_update") {
-      const work = (backgroundIn(raw) ?? []).filter((name) => !this.olderWork.includes(name));
+    } else if (isOwn && given.kind === "state") {
+      const work = (given.background ?? []).filter((name) => !this.olderWork.includes(name));
       if (this.isSettling && isBusyAfter(raw, false)) work.push("work that the agent began after the turn");
       this.take({ type: "background", work });
     } else if (isOwn && showsWork(update, raw)) {
@@ -108,15 +109,16 @@ export class TurnWork {
 
   /** An answer that is not plainly a refusal may be a grant. */
   answered(line: number, { result }: Message): void {
+    const { run, outcome: choice } = clientAnswer.parse(result);
     const toolCallId = this.actions.get(line);
     this.actions.delete(line);
-    if (toolCallId !== undefined && fieldsOf(result).run === false)
+    if (toolCallId !== undefined && run === false)
       this.take({ type: "action-result", result: { sessionId: "", toolCallId, status: "not-run" } });
     const ask = this.asks.get(line);
     if (ask === undefined) return;
     this.asks.delete(line);
     const { request, refusals } = ask;
-    const { outcome, optionId } = fieldsOf(fieldsOf(result).outcome);
+    const { outcome, optionId } = choice ?? {};
     const isRefused = outcome === "cancelled" || refusals.some((id) => id === optionId);
     this.take(
       isRefused ? { type: "deny", request, unwanted: null } : { type: "grant", request, always: false },

@@ -1,21 +1,13 @@
 // What the proxy reads in an editor's messages. Each is passed on as it came, so only the fields that we act on
 // are named, and a message that does not fit is left for the agent to judge.
 import * as z from "zod";
-import { metaIn, sessionIdIn } from "../acp/extension.js";
+import { type Envelope, envelopeOf, protocolIn } from "../acp/envelope.js";
+import { metaIn } from "../acp/extension.js";
 import { CANCEL_REQUEST, ENDS_SESSION, OPENS_SESSION } from "../acp/methods.js";
 import { optional } from "../acp/schemas.js";
 import { type Fields, fieldsOf } from "../core/fields.js";
 import type { Message } from "../core/link.js";
 import type { Block } from "../core/model.js";
-
-interface Parsed {
-  readonly raw: Message;
-  /** Undefined for a notification. */
-  readonly id: unknown;
-  readonly method: string;
-  readonly params: Fields;
-  readonly sessionId: string | undefined;
-}
 
 export interface ConfigChoice {
   readonly configId: string;
@@ -39,7 +31,7 @@ type Meaning =
   | { readonly type: "other" };
 
 /** A request or a notification. */
-export type EditorMessage<Type = Meaning["type"]> = Parsed & Extract<Meaning, { type: Type }>;
+export type EditorMessage<Type = Meaning["type"]> = Envelope & Extract<Meaning, { type: Type }>;
 
 const configChoice = z.object({ configId: z.string(), value: z.union([z.string(), z.boolean()]) });
 const openSession = z.object({ cwd: z.string().catch(""), configOptions: optional(z.array(configChoice)) });
@@ -47,11 +39,11 @@ const OTHER: Meaning = { type: "other" };
 
 /** Null for a reply. */
 export function parseEditorMessage(raw: Message): EditorMessage | null {
-  const { id, method } = raw;
-  if (typeof method !== "string") return null;
-  const params = fieldsOf(raw.params);
+  const envelope = envelopeOf(raw);
+  if (envelope === null) return null;
+  const { id, method, params } = envelope;
   const meaning = id === undefined ? notificationMeaning(method, params) : requestMeaning(method, params);
-  return { raw, id, method, params, sessionId: sessionIdIn(params), ...meaning };
+  return { ...envelope, ...meaning };
 }
 
 function notificationMeaning(method: string, { requestId }: Fields): Meaning {
@@ -95,10 +87,4 @@ function requestMeaning(method: string, params: Fields): Meaning {
     default:
       return OTHER;
   }
-}
-
-/** The version in the parameters or the result of `initialize`. */
-export function protocolIn(fields: unknown): 1 | 2 {
-  const { protocolVersion } = fieldsOf(fields);
-  return typeof protocolVersion === "number" && protocolVersion >= 2 ? 2 : 1;
 }

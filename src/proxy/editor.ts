@@ -1,3 +1,4 @@
+import { protocolIn } from "../acp/envelope.js";
 import { sessionIdIn } from "../acp/extension.js";
 import type { ToolCalls } from "../acp/tool-calls.js";
 import type { Request } from "../core/agent-client.js";
@@ -5,7 +6,7 @@ import { type Fields, fieldsOf } from "../core/fields.js";
 import type { Message } from "../core/link.js";
 import type { Failure } from "../core/verdicts.js";
 import { Calls } from "../rpc/calls.js";
-import { type EditorMessage, protocolIn } from "./editor-messages.js";
+import type { EditorMessage } from "./editor-messages.js";
 import type { SessionLog } from "./session-log.js";
 import { SetupRequests } from "./setup-requests.js";
 import type { ShownCalls } from "./shown-calls.js";

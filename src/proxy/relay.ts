@@ -1,3 +1,4 @@
+import { protocolIn, withParams } from "../acp/envelope.js";
 import {
   ACCEPTED,
   EXTENSION,
@@ -18,7 +19,7 @@ import type { ProcessState, RunningCommand, StopOptions } from "../core/process-
 import { Calls } from "../rpc/calls.js";
 import { AgentRequests, type OpenTurns } from "./agent-requests.js";
 import type { Editor, EditorSession, Handshake } from "./editor.js";
-import { type EditorMessage, protocolIn } from "./editor-messages.js";
+import type { EditorMessage } from "./editor-messages.js";
 import { sentence } from "./failure.js";
 
 /** What a relay needs to know of the client that delivery uses on the same link. */
@@ -133,7 +134,7 @@ export class Relay implements AgentLink {
   pass(message: EditorMessage, onReply: OnReply): boolean {
     if (message.type === "cancel-request") {
       const requestId = this.calls.idOf(this.editor, message.requestId) ?? message.requestId;
-      return this.link.send({ ...message.raw, params: { ...message.params, requestId } });
+      return this.link.send(withParams(message, { requestId }));
     }
     const renamed = this.editor.toAgent(message.raw);
     if (message.id === undefined) return this.link.send(renamed);

@@ -1,3 +1,4 @@
+import { ownEnvelope } from "../../acp/envelope.js";
 import { RETIRING, verdictError } from "../../acp/extension.js";
 import { within } from "../../base/clock.js";
 import { ACTION_RESULT, WITNESS } from "../../core/actions.js";
@@ -10,8 +11,9 @@ import type { RunningCommand } from "../../core/process-state.js";
 import type { AgentCommand, ProcessRecord } from "../../core/processes.js";
 import type { Failure } from "../../core/verdicts.js";
 import { type AgentEnd, UNANSWERED } from "../agent-end.js";
+import { notificationIn, parseAgentMessage, withUpdate } from "../agent-messages.js";
 import { Gateway } from "../gateway.js";
-import { type HostedTurn, isAboutTool } from "../hosted-turn.js";
+import type { HostedTurn } from "../hosted-turn.js";
 import type { Ledger } from "../ledger.js";
 import { POLL_MS } from "../limits.js";
 
@@ -117,14 +119,14 @@ export class ServedAgent {
   }
 
   /** The agent hears only the first client's `initialize`. Later ones get the same answer. */
-  greet(params: unknown): Promise<Message> {
-    this.greeting ??= this.initialize(withoutServices(fieldsOf(params)));
+  greet(params: Fields): Promise<Message> {
+    this.greeting ??= this.initialize(withoutServices(params));
     return this.greeting;
   }
 
   private async initialize(params: Fields): Promise<Message> {
     const { agent } = this.gateway;
-    const asked = agent.call({ method: "initialize", params }).then((reply) => ({ reply }));
+    const asked = agent.call(ownEnvelope("initialize", params)).then((reply) => ({ reply }));
     const outcome = await Promise.race([this.down, asked]);
     if ("reply" in outcome && outcome.reply.result !== undefined) {
       return agent.greeted(outcome.reply, this.around.ledger.store.id);
@@ -170,7 +172,7 @@ export class ServedAgent {
     // An agent whose back end has died answers every later prompt with an empty turn too. A restart costs an agent
     // that cannot load all its sessions, so that one gets a second chance.
     const isEmpty = wasEmpty && !turn.traits.isSlashCommand;
-    if (isEmpty && (this.gateway.agent.reopenMethod !== null || this.lastTurnWasEmpty))
+    if (isEmpty && (this.gateway.agent.traits.reopenMethod !== null || this.lastTurnWasEmpty))
       void this.retire(EMPTY);
     this.lastTurnWasEmpty = isEmpty;
     return linesOf(own);
@@ -255,9 +257,9 @@ export class ServedAgent {
     const wait = { timeoutMs: KEPT_COMMAND_MS, signal: AbortSignal.any([hurry, turn.cancelled]) };
     const kept = await ledger.processes.keptResults?.(processTag, sessionId, wait);
     if (kept?.live && !turn.log.isEnding)
-      turn.notification({ jsonrpc: "2.0", method: WITNESS, params: { sessionId, live: true } });
+      turn.notification(notificationIn(ownEnvelope(WITNESS, { sessionId, live: true })));
     for (const params of turn.log.isEnding ? [] : (kept?.results ?? []))
-      turn.notification({ jsonrpc: "2.0", method: ACTION_RESULT, params });
+      turn.notification(notificationIn(ownEnvelope(ACTION_RESULT, { ...params })));
     turn.lose({ ...loss, mayGoOn: loss.mayGoOn || kept?.running === true });
     await ledger.processes.forget?.(processTag, sessionId);
   }
@@ -305,14 +307,11 @@ function linesOf(commands: readonly RunningCommand[]): string[] {
  * An agent whose input is closed aborts its commands, and then answers as if all were well. It may also work on,
  * so a tool call still counts, as one of unknown result: a follow-up would otherwise be told that it never ran.
  */
-function whileStopping(message: Message): Message | null {
-  const params = fieldsOf(message.params);
-  const update = fieldsOf(params.update);
-  if (message.method !== "session/update" || !isAboutTool(update)) return null;
-  const isOver = ["completed", "failed", "cancelled"].some((status) => status === update.status);
-  return isOver
-    ? { ...message, params: { ...params, update: { ...update, status: "in_progress" } } }
-    : message;
+function whileStopping(raw: Message): Message | null {
+  const message = parseAgentMessage(raw);
+  if (message.type !== "update" || message.update.kind !== "tool") return null;
+  const { isOver, fields } = message.update;
+  return isOver ? withUpdate(message, { ...fields, status: "in_progress" }).raw : raw;
 }
 
 /** A turn must not need its client's files or terminals, since it goes on when that client is away. */

@@ -1,12 +1,11 @@
 import type { Stream } from "@agentclientprotocol/sdk";
-import { metaIn } from "../../acp/extension.js";
-import { fieldsOf } from "../../core/fields.js";
+import { type Envelope, envelopeOf } from "../../acp/envelope.js";
 import type { Message } from "../../core/link.js";
 import type { AgentCommand } from "../../core/processes.js";
 import type { Failure } from "../../core/verdicts.js";
 import { INVALID_REQUEST } from "../../rpc/peer.js";
-import { protocolIn } from "../agent-end.js";
 import { ClientEnd } from "../client-end.js";
+import { readInitialize } from "../client-messages.js";
 import type { Ledger } from "../ledger.js";
 import { BACKLOG_CHARACTERS } from "../limits.js";
 import { refusalFor } from "../refusals.js";
@@ -55,9 +54,10 @@ export class Server {
       const next = await reader.read().catch(() => null);
       if (next === null || next.done) break;
       for (const message of client.messagesIn(next.value)) {
-        if (message.method === "initialize") agent = await this.greet(client, message, agent);
+        const envelope = envelopeOf(message);
+        if (envelope?.method === "initialize") agent = await this.greet(client, envelope, agent);
         else if (agent !== null) agent.gateway.fromClient(client, message);
-        else if (message.method !== undefined) this.answer(client, message, uninitialized());
+        else if (message.method !== undefined) this.answer(client, message.id, uninitialized());
       }
     }
     client.leave();
@@ -65,27 +65,27 @@ export class Server {
     this.watchIdle();
   }
 
-  private answer(client: ClientEnd, { id }: Message, reply: Message): void {
+  private answer(client: ClientEnd, id: unknown, reply: Message): void {
     if (id !== undefined) client.send({ ...reply, jsonrpc: "2.0", id });
   }
 
   private async greet(
     client: ClientEnd,
-    request: Message,
+    request: Envelope,
     known: ServedAgent | null,
   ): Promise<ServedAgent | null> {
+    const { protocol, knowsExtension } = readInitialize(request);
     try {
-      const agent = known ?? (await this.agentFor(protocolIn(request.params)));
+      const agent = known ?? (await this.agentFor(protocol));
       const reply = await agent.greet(request.params);
-      this.answer(client, request, reply);
+      this.answer(client, request.id, reply);
       if (reply.result === undefined) return null;
-      const { clientCapabilities, capabilities } = fieldsOf(request.params);
-      client.knowsExtension = metaIn(clientCapabilities ?? capabilities) !== undefined;
+      client.knowsExtension = knowsExtension;
       if (agent.usable) agent.gateway.join(client);
       else client.leave();
       return agent;
     } catch (error) {
-      this.answer(client, request, refusalFor("unreadable", error));
+      this.answer(client, request.id, refusalFor("unreadable", error));
       return null;
     }
   }
