@@ -1,3 +1,4 @@
+import { setRecent } from "../base/recent.js";
 import { ACTION_RESULT, MODEL_RETRY, WITNESS } from "../core/actions.js";
 import type { LateListener, TurnListener } from "../core/agent-client.js";
 import { fieldsOf } from "../core/fields.js";
@@ -6,10 +7,8 @@ import type { LiveTurn } from "./live-turn.js";
 import type { LateReplay, ReplayReader } from "./replay-reader.js";
 import { actionResult, readNotification, witnessReport } from "./schemas.js";
 import { SessionSettings } from "./session-settings.js";
+import { PAST_SESSIONS, SubAgents } from "./sub-agents.js";
 import { backgroundIn, isBusyAfter } from "./v2-turn.js";
-
-/** How many sessions are remembered after their last turn, for a request that comes late. */
-const PAST_SESSIONS = 1_000;
 
 export interface OpenSession {
   readonly settings: SessionSettings;
@@ -25,13 +24,21 @@ export interface OpenSession {
   readonly commands: ReadonlySet<string>;
 }
 
+/** The sessions whose work a session's id may stand for. */
+export interface Owners {
+  readonly ids: readonly string[];
+  /** The agent has not said whose it is, so these are the sessions that are at work now. */
+  readonly isGuess: boolean;
+}
+
 /** The sessions of one connection. It takes each of the agent's messages to the one that it is about. */
 export class Sessions {
   /** A session has sent a message of the agent's while it had no turn and no load, as a start-up banner does. */
   hasSpokenUnasked = false;
   private readonly open = new Map<string, OpenSession>();
-  /** A sub-agent's session belongs to the one that started it. */
-  private readonly parents = new Map<string, string>();
+  private readonly subAgents = new SubAgents();
+  /** By an id that names no known session, the owners that `pin` gave it. */
+  private readonly pinned = new Map<string, readonly string[]>();
   /** The sessions that have had a turn, open or closed, the oldest first. */
   private readonly past = new Map<string, LateListener | undefined>();
   /** By tool call, the turns that have been charged with a request which is only one's. */
@@ -42,7 +49,7 @@ export class Sessions {
   constructor(private readonly lateTurn: (sessionId: string, listener: TurnListener) => LiveTurn) {}
 
   find(id: string | undefined): OpenSession | undefined {
-    return id === undefined ? undefined : this.open.get(this.parents.get(id) ?? id);
+    return id === undefined ? undefined : this.open.get(this.subAgents.rootOf(id));
   }
 
   of(id: string): OpenSession {
@@ -61,7 +68,7 @@ export class Sessions {
       commands: this.commands,
     };
     this.open.set(id, session);
-    this.parents.delete(id);
+    this.subAgents.delete(id);
     return session;
   }
 
@@ -71,16 +78,12 @@ export class Sessions {
 
   /** The session's turn is over. `late` takes any request that still comes in it. */
   turnEnded(id: string, late: LateListener | undefined): void {
-    this.past.delete(id);
-    this.past.set(id, late);
+    const forgotten = setRecent(this.past, PAST_SESSIONS, id, late);
+    if (forgotten !== undefined) this.subAgents.deleteAllOf(forgotten);
     if (this.shared.size > 0 && this.turns.length === 0) this.shared.clear();
-    if (this.past.size <= PAST_SESSIONS) return;
-    const [oldest] = this.past.keys();
-    this.past.delete(oldest as string);
-    for (const [child, parent] of this.parents) if (parent === oldest) this.parents.delete(child);
   }
 
-  private get turns(): LiveTurn[] {
+  get turns(): LiveTurn[] {
     return [...this.open.values()].flatMap(({ turn }) => turn ?? []);
   }
 
@@ -112,10 +115,9 @@ export class Sessions {
     if (type === "available_commands_update")
       for (const name of commandsIn(raw.availableCommands)) this.commands.add(name);
     if (session === undefined) return;
-    const isOwn = !this.parents.has(sessionId);
+    const isOwn = !this.subAgents.has(sessionId);
     const child = type === "subagent_update" ? sessionIdIn(raw) : undefined;
-    if (child !== undefined && !this.open.has(child))
-      this.parents.set(child, this.parents.get(sessionId) ?? sessionId);
+    if (child !== undefined && !this.open.has(child)) this.subAgents.add(child, sessionId);
     if (isOwn && type === "state_update") {
       session.busy = isBusyAfter(raw, session.busy);
       session.background = backgroundIn(raw) ?? session.background;
@@ -140,21 +142,32 @@ export class Sessions {
   }
 
   /**
-   * The turn that a request of the agent's belongs to. For a session that was never announced, as some agents'
-   * sub-agents have, this gives each turn that it may belong to.
+   * A session that the caller knows is its own owner, and owns the sub-agents that it announced. Some agents announce
+   * none. Such a session belongs to the turns that have reported this tool call, or else to any turn that is running.
    */
+  ownersOf(sessionId: string, isKnown: (id: string) => boolean, toolCallId?: string): Owners {
+    const root = this.subAgents.rootOf(sessionId);
+    const ids = isKnown(root) ? [root] : this.pinned.get(sessionId);
+    if (ids !== undefined) return { ids, isGuess: false };
+    const running = this.turns.filter(({ isLate }) => !isLate);
+    const naming = running.filter(({ tools }) => tools.has(toolCallId));
+    return { ids: (naming.length > 0 ? naming : running).map((turn) => turn.sessionId), isGuess: true };
+  }
+
+  /** From now on `ownersOf` gives these in place of a guess. The session's updates still reach no turn. */
+  pin(sessionId: string, owners: readonly string[]): void {
+    setRecent(this.pinned, PAST_SESSIONS, sessionId, owners);
+  }
+
+  /** The turn that a request of the agent's belongs to, or each turn that it may belong to. */
   turnsFor(sessionId: string | undefined, toolCallId: string | undefined): LiveTurn[] {
     if (sessionId === undefined) return this.turns.length === 1 ? this.turns : [];
-    const id = this.parents.get(sessionId) ?? sessionId;
-    const turn = this.open.get(id)?.turn ?? this.startLateTurn(id);
-    if (turn !== null) return [turn];
-    if (this.open.has(id) || this.past.has(id)) return [];
-    const open = this.turns.filter(({ isLate }) => !isLate);
-    const naming = open.filter(({ tools }) => tools.has(toolCallId));
-    const candidates = naming.length > 0 ? naming : open;
-    if (candidates.length === 1) this.parents.set(id, (candidates[0] as LiveTurn).sessionId);
-    else if (candidates.length > 1 && toolCallId !== undefined) this.shared.set(toolCallId, candidates);
-    return candidates;
+    const isKnown = (id: string): boolean => this.open.has(id) || this.past.has(id);
+    const { ids, isGuess } = this.ownersOf(sessionId, isKnown, toolCallId);
+    const turns = ids.flatMap((id) => this.open.get(id)?.turn ?? this.startLateTurn(id) ?? []);
+    if (isGuess && ids.length === 1) this.subAgents.add(this.subAgents.rootOf(sessionId), ids[0] as string);
+    else if (turns.length > 1 && toolCallId !== undefined) this.shared.set(toolCallId, turns);
+    return turns;
   }
 
   private startLateTurn(id: string): LiveTurn | null {

@@ -2,9 +2,11 @@ import type { Envelope } from "../acp/envelope.js";
 import { EXTENSION_VERSION, metaIn, sessionIdIn, withMeta } from "../acp/extension.js";
 import { ENDS_SESSION, OPENS_SESSION, REOPENS_SESSION } from "../acp/methods.js";
 import { LATE_QUIET_MS } from "../acp/replay-reader.js";
+import { PAST_SESSIONS, SubAgents } from "../acp/sub-agents.js";
 import { roleOf } from "../acp/updates.js";
 import { isBusyAfter } from "../acp/v2-turn.js";
 import { type Clock, sleep, within } from "../base/clock.js";
+import { setRecent } from "../base/recent.js";
 import { seconds } from "../core/duration.js";
 import { type Fields, fieldsOf } from "../core/fields.js";
 import { START_MS } from "../core/limits.js";
@@ -14,7 +16,7 @@ import { INTERNAL_ERROR } from "../rpc/peer.js";
 import { type AgentTraits, type AgentUpdate, traitsIn } from "./agent-messages.js";
 import type { ClientEnd } from "./client-end.js";
 import type { HostedTurn } from "./hosted-turn.js";
-import { HANDOVER_MS, PAST_SESSIONS, POLL_MS } from "./limits.js";
+import { HANDOVER_MS, POLL_MS } from "./limits.js";
 
 const GONE: Message = { error: { code: INTERNAL_ERROR, message: "The agent ended before it answered" } };
 export const UNANSWERED: Message = {
@@ -52,7 +54,7 @@ export class AgentEnd {
   phase: "serving" | "retiring" | "gone" = "serving";
   traits: AgentTraits = { isV2: false, reopenMethod: null };
   private readonly sessions = new Map<string, SessionView>();
-  private readonly parents = new Map<string, string>();
+  private readonly subAgents = new SubAgents();
   /** The client that last had each session which is now forgotten, the oldest first. */
   private readonly lastClients = new Map<string, WeakRef<ClientEnd> | null>();
   private waiting: Set<(reply: Message) => void> | null = new Set();
@@ -148,7 +150,7 @@ export class AgentEnd {
 
   /** The session that a message is about. A sub-agent's messages belong to its parent. */
   find(id: string = ""): SessionView | undefined {
-    return this.sessions.get(this.parents.get(id) ?? id);
+    return this.sessions.get(this.subAgents.rootOf(id));
   }
 
   /**
@@ -174,7 +176,7 @@ export class AgentEnd {
       if (this.mayReplayLate(view) && roleOf(update.name) !== null) this.expectReplay(view);
     }
     const child = update.kind === "sub-agent" ? update.sessionId : undefined;
-    if (child !== undefined && !this.sessions.has(child)) this.parents.set(child, this.parents.get(id) ?? id);
+    if (child !== undefined && !this.sessions.has(child)) this.subAgents.add(child, id);
   }
 
   /** Sends a request, and keeps up with what it does to its session. `client` gets the session's messages. */
@@ -241,10 +243,7 @@ export class AgentEnd {
     const view = this.sessions.get(id);
     if (view === undefined || isInUse(view)) return;
     this.sessions.delete(id);
-    this.lastClients.delete(id);
-    this.lastClients.set(id, view.client && new WeakRef(view.client));
-    if (this.lastClients.size > PAST_SESSIONS)
-      this.lastClients.delete(this.lastClients.keys().next().value as string);
-    for (const [child, parent] of this.parents) if (parent === id) this.parents.delete(child);
+    setRecent(this.lastClients, PAST_SESSIONS, id, view.client && new WeakRef(view.client));
+    this.subAgents.deleteAllOf(id);
   }
 }

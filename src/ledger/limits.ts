@@ -16,5 +16,3 @@ export const CONGESTED_CHARACTERS = 1_000_000;
 export const BACKLOG_CHARACTERS = 64 * 1024 * 1024;
 /** How long a request waits for an old agent to give up its session, before it is refused for now. */
 export const HANDOVER_MS = 30_000;
-/** How many closed sessions are remembered, for a request that comes late. */
-export const PAST_SESSIONS = 1_000;

@@ -10,16 +10,8 @@ import type { Failure } from "../core/verdicts.js";
 import type { Editor, EditorSession } from "./editor.js";
 import { Relay, type RelayTurns } from "./relay.js";
 
-/** How many sub-agents and closed sessions are remembered. The oldest go first. */
-const OWNERS_KEPT = 1_000;
-
 /** The outbox's own ACP client, on a link that it shares with an editor. */
 export class RelayedClient extends AcpClient implements RelayTurns {
-  /** The sessions that have a turn of ours, by the agent's id. */
-  private readonly running = new Set<string>();
-  /** For an id that names none of the editor's sessions: the sessions whose work it may be. */
-  private readonly owners = new Map<string, readonly string[]>();
-
   constructor(
     parts: Omit<ClientParts, "openLink"> & Opener,
     private readonly editor: Editor,
@@ -53,31 +45,23 @@ export class RelayedClient extends AcpClient implements RelayTurns {
   ownersOf(params: unknown): EditorSession[] {
     const id = sessionIdIn(params);
     if (id === undefined) return [];
-    const named = this.editor.sessionOfAgent(id) ?? this.parentOf(id);
+    const named = this.editor.sessionOfAgent(id);
     if (named !== undefined) return [named];
-    if (!this.owners.has(id) && this.running.size > 0) this.setOwners(id, [...this.running]);
-    return (this.owners.get(id) ?? []).flatMap((owner) => this.editor.sessionOfAgent(owner) ?? []);
-  }
-
-  /** For a sub-agent that was announced. */
-  private parentOf(id: string): EditorSession | undefined {
-    const parent = this.sessions.find(id);
-    return parent && [...this.editor.sessions].find(({ agentId }) => this.sessions.find(agentId) === parent);
-  }
-
-  private setOwners(id: string, owners: readonly string[]): void {
-    this.owners.set(id, owners);
-    if (this.owners.size > OWNERS_KEPT) this.owners.delete(this.owners.keys().next().value as string);
+    const isEditors = (each: string): boolean => this.editor.sessionOfAgent(each) !== undefined;
+    const { ids, isGuess } = this.sessions.ownersOf(id, isEditors);
+    if (isGuess && ids.length > 0) this.sessions.pin(id, ids);
+    return ids.flatMap((owner) => this.editor.sessionOfAgent(owner) ?? []);
   }
 
   paused(resumed: Promise<void>): void {
-    for (const agentId of this.running) void this.turnIn(agentId)?.listener.owing(resumed);
+    for (const { listener } of this.sessions.turns) void listener.owing(resumed);
   }
 
   /** The link has died under the turns that are running. With a ledger they go on, and are joined again. */
   announce(failure: Failure): void {
     if (this.inputClosed || this.ledger !== null) return;
-    for (const agentId of this.running) this.editor.sessionOfAgent(agentId)?.prompt?.interrupted(failure);
+    for (const { sessionId } of this.sessions.turns)
+      this.editor.sessionOfAgent(sessionId)?.prompt?.interrupted(failure);
   }
 
   /** Takes in a session that the editor has opened. */
@@ -88,9 +72,9 @@ export class RelayedClient extends AcpClient implements RelayTurns {
   /** Forgets a session that the editor has closed, once its turn is over. */
   release({ id, agentId }: EditorSession): void {
     // What it may still ask is nobody else's.
-    this.setOwners(agentId, []);
+    this.sessions.pin(agentId, []);
     this.relay.requests.terminals.forgetSession(id);
-    if (!this.running.has(agentId)) this.leaveSession(agentId);
+    if (this.turnIn(agentId) === undefined) this.leaveSession(agentId);
   }
 
   /** On v2, whether the session has foreground work. */
@@ -141,12 +125,10 @@ export class RelayedClient extends AcpClient implements RelayTurns {
     if (opened === null) return null;
     const prompt = this.editor.sessionOfAgent(agentId)?.prompt;
     if (prompt) prompt.tools = this.turnIn(agentId)?.tools ?? null;
-    this.running.add(agentId);
     if (this.relay.editorDrained !== null) void listener.owing(this.relay.editorDrained);
     const detach = (): void => {
       opened.detach();
       if (this.turnIn(agentId) !== undefined) return;
-      this.running.delete(agentId);
       if (this.editor.sessionOfAgent(agentId) === undefined) this.leaveSession(agentId);
     };
     return { ...opened, detach };
