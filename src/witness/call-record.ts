@@ -1,8 +1,10 @@
 // What the spool says about one action, and what follows from it. It is read while the agent runs, and by a later run.
+
 import { createHash } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { FileEdit, Report } from "../agents/profile.js";
+import { attempt } from "../base/attempt.js";
 import type { ActionResult } from "../core/actions.js";
 import type { ProcessRecord } from "../core/processes.js";
 import { ownHost } from "../process/host.js";
@@ -86,14 +88,6 @@ export function isVouched(spool: string, sessionId?: string): boolean {
 
 function vouchFor(spool: string, sessionId: string): string {
   return join(spool, "calls", `${digestOf(sessionId)}.vouched`);
-}
-
-export function attempt<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }
 
 function fileOf(spool: string, { name }: CallRecord, type: string): string {

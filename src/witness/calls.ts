@@ -4,11 +4,11 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import type { Report, ToolUse } from "../agents/profile.js";
+import { attempt } from "../base/attempt.js";
 import { ACTION, ACTION_RESULT, type ActionAnswer, WITNESS, type WitnessReport } from "../core/actions.js";
 import { fieldsOf } from "../core/fields.js";
 import { tagVariable } from "../process/process-tree.js";
 import {
-  attempt,
   type CallRecord,
   filesBefore,
   type Keeper,

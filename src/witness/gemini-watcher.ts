@@ -12,9 +12,9 @@ import {
   startsOwnSubAgent,
 } from "../agents/gemini.js";
 import { commandUse, listOf, otherUse } from "../agents/tool-uses.js";
+import { attempt } from "../base/attempt.js";
 import { messageOf } from "../core/errors.js";
 import { type Fields, fieldsOf } from "../core/fields.js";
-import { attempt } from "./call-record.js";
 import type { Call, Calls, Session, Turn } from "./calls.js";
 import { changeOf, isInside, realPathInside, replaceFile } from "./file-writes.js";
 import type { Sessions } from "./sessions.js";

@@ -1,15 +1,16 @@
 // What is left in a spool after a crash of the agent or of us: keepers that still run, and results that nobody heard.
+
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PROFILES } from "../agents/known.js";
 import type { HookEvent } from "../agents/profile.js";
+import { attempt } from "../base/attempt.js";
 import type { ActionResult, KeptResults, KeptWait } from "../core/actions.js";
 import type { ProcessState, StopOptions } from "../core/process-state.js";
 import { isOwnHost } from "../process/host.js";
 import { stopOrphan } from "../process/process-tree.js";
 import {
-  attempt,
   type CallRecord,
   isVouched,
   keeperState,

@@ -4,11 +4,11 @@
 import { freedomsOf } from "../agents/gemini.js";
 import type { Environment, Kit, McpServer, Profile } from "../agents/profile.js";
 import { listOf } from "../agents/tool-uses.js";
+import { attempt } from "../base/attempt.js";
 import { messageOf } from "../core/errors.js";
 import { type Fields, fieldsOf } from "../core/fields.js";
 import type { Message } from "../core/link.js";
 import { INTERNAL_ERROR } from "../rpc/peer.js";
-import { attempt } from "./call-record.js";
 import { Calls, type Client, type Session } from "./calls.js";
 import { GeminiWatcher } from "./gemini-watcher.js";
 import { HookWatcher } from "./hook-watcher.js";

@@ -1,9 +1,9 @@
 // Where an outbox is, which project it belongs to, and how to recognise a folder later.
 import { realpathSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { attempt } from "../../base/attempt.js";
 import { hidePasswords, isUrl } from "../../store/postgres/address.js";
 import { DEFAULT_DB } from "../defaults.js";
-import { attempt } from "./state-folder.js";
 
 export interface Location {
   /** The file's real path, or the URL without its password. */
@@ -56,10 +56,10 @@ function schemaOf(url: string): string[] {
  */
 export function identityOf(path: string): string | null {
   const stat = attempt(() => statSync(path, { bigint: true }));
-  if (stat === null) return null;
+  if (stat === undefined) return null;
   if (stat.birthtimeNs > 0) return `${stat.ino}-${stat.birthtimeNs}`;
   // This file system keeps no birth times. Git writes this file once, when it makes a clone.
-  const clonedAt = attempt(() => statSync(join(path, ".git", "description")).mtimeMs);
+  const clonedAt = attempt(() => statSync(join(path, ".git", "description")).mtimeMs) ?? null;
   return `${path}-${stat.ino}-${clonedAt}`;
 }
 

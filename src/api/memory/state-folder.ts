@@ -5,6 +5,7 @@ import * as fs from "node:fs";
 import { homedir } from "node:os";
 import { isAbsolute, join } from "node:path";
 import type * as z from "zod";
+import { attempt } from "../../base/attempt.js";
 import { fingerprint } from "../../base/fingerprint.js";
 
 /** Past this many files, the quarter that was written longest ago is deleted. */
@@ -15,12 +16,13 @@ const SLOT_BYTES = 8;
 
 /** Null if the user has no folder that we can write to. */
 export function openStateFolder(): StateFolder | null {
-  return attempt(() => {
+  const folder = attempt(() => {
     const path = join(stateHome(), "acp-retry");
     fs.mkdirSync(path, { recursive: true, mode: 0o700 });
     fs.accessSync(path, fs.constants.W_OK);
     return new StateFolder(path);
   });
+  return folder ?? null;
 }
 
 function stateHome(): string {
@@ -36,7 +38,7 @@ export class StateFolder {
 
   /** Null if there is no such record, or it is damaged. */
   read<T>(name: readonly string[], schema: z.ZodType<T>): T | null {
-    return attempt(() => schema.parse(JSON.parse(fs.readFileSync(this.fileOf(name), "utf8"))));
+    return attempt(() => schema.parse(JSON.parse(fs.readFileSync(this.fileOf(name), "utf8")))) ?? null;
   }
 
   /** Readers see the old record or the new one, never a part. */
@@ -75,12 +77,13 @@ export class StateFolder {
         if (count <= slot.readDoubleLE()) return;
         slot.writeDoubleLE(count);
         attempt(
-          () => file !== null && fs.writeSync(file, slot, 0, SLOT_BYTES, (process.pid % SLOTS) * SLOT_BYTES),
+          () =>
+            file !== undefined && fs.writeSync(file, slot, 0, SLOT_BYTES, (process.pid % SLOTS) * SLOT_BYTES),
         );
       },
       close(): void {
-        attempt(() => file !== null && fs.closeSync(file));
-        file = null;
+        attempt(() => file !== undefined && fs.closeSync(file));
+        file = undefined;
       },
     };
   }
@@ -104,13 +107,4 @@ export class StateFolder {
 export interface Counter {
   record(count: number): void;
   close(): void;
-}
-
-/** Null if it throws. */
-export function attempt<T>(work: () => T): T | null {
-  try {
-    return work();
-  } catch {
-    return null;
-  }
 }
