@@ -1,25 +1,16 @@
 import type { Clock } from "../base/clock.js";
 import { folderOf, type Submission } from "../core/admission.js";
 import { isAsking } from "../core/approvals.js";
-import type { Block, Conversation, Decision, Prompt, TimelineEvent } from "../core/model.js";
+import type { Block, Decision, Prompt, TimelineEvent } from "../core/model.js";
 import { wasAllDenied } from "../core/orders.js";
 import { type Cost, withCost } from "../core/spending.js";
 import { phaseOf, type State } from "../core/states.js";
-import type { TranscriptEntry } from "../core/transcript.js";
 import type { Failure } from "../core/verdicts.js";
-import { Batch } from "./batch.js";
 import { type Browsing, browseRows } from "./browse.js";
 import type { Identity } from "./identity.js";
+import { type ConversationRow, MemoryTables, type PromptRow } from "./memory-tables.js";
 import { firstOf } from "./rows.js";
-import {
-  appendFor,
-  CLAIMED_PROMPTS,
-  evicted,
-  pruned,
-  settingsOnJoin,
-  UNDER_WAY,
-  unknownKey,
-} from "./rules.js";
+import { appendFor, CLAIMED_PROMPTS, evicted, settingsOnJoin, unknownKey } from "./rules.js";
 import type {
   Added,
   AgentRow,
@@ -38,33 +29,9 @@ import type {
   WorkerRow,
 } from "./store.js";
 
-interface PromptRow {
-  prompt: Prompt;
-  /** As JSON, so that a caller who changes its blocks later changes nothing here. */
-  content: string | null;
-  text: string | null;
-  timeline: TimelineEvent[];
-  transcript: TranscriptEntry[];
-}
-
-interface ConversationRow {
-  conversation: Conversation;
-  version: number;
-  owner: number | null;
-  /** The positions of its prompts that are not final, in order. */
-  open: number[];
-  head: Prompt | null;
-}
-
 /** An outbox that ends with its process. */
 export class MemoryStore implements Store {
-  /** The prompt at position N is at index N - 1. */
-  readonly prompts: PromptRow[] = [];
-  private readonly positions = new Map<string, number>();
-  private readonly conversations = new Map<string, ConversationRow>();
-  /** The conversations that have a head. */
-  private readonly waiting = new Set<ConversationRow>();
-  private readonly spellings = new Map<string, string>();
+  readonly tables = new MemoryTables();
   private readonly workerRows = new Map<
     number,
     Omit<WorkerRow, "expired" | "heartbeat"> & { expiresAt: number }
@@ -84,82 +51,22 @@ export class MemoryStore implements Store {
   }
 
   add(submissions: Iterable<Submission>): Promise<Added> {
-    return this.commit(() => {
-      let position = this.prompts.length;
-      const batch = new Batch(
-        {
-          prompt: (key) => this.rowOf(key)?.prompt ?? null,
-          conversation: (id) => this.conversations.get(id)?.conversation ?? null,
-          hasOtherSpelling: ({ normal, written }) => (this.spellings.get(normal) ?? written) !== written,
-          nextPosition: () => ++position,
-        },
-        this.clock.now(),
-      );
-      for (const submission of submissions) batch.admit(submission);
-      const { prompts, conversations, spellings } = batch.writes;
-      for (const [normal, written] of spellings) this.spellings.set(normal, written);
-      for (const [id, { conversation, isChanged }] of conversations) {
-        const row = this.conversations.get(id) ?? {
-          conversation,
-          version: 0,
-          owner: null,
-          open: [],
-          head: null,
-        };
-        this.conversations.set(
-          id,
-          Object.assign(row, { conversation, version: row.version + Number(isChanged) }),
-        );
-      }
-      for (const { prompt, content, replaces } of prompts.values()) {
-        if (replaces) this.setOpen(this.at(prompt.position).prompt, false);
-        const timeline: TimelineEvent[] = [{ type: "stored", at: prompt.updatedAt }];
-        this.prompts[prompt.position - 1] = {
-          prompt,
-          content: JSON.stringify(content),
-          text: null,
-          timeline,
-          transcript: [],
-        };
-        this.positions.set(prompt.key, prompt.position);
-        this.setOpen(prompt, true);
-      }
-      for (const id of conversations.keys()) {
-        const row = this.conversations.get(id) as ConversationRow;
-        this.findHead(row, row.head?.position ?? null, []);
-      }
-      return batch.added;
-    });
+    return this.commit(() => this.tables.add(submissions, this.clock.now()));
   }
 
   change(key: string, decide: Decision): Promise<StoredPrompt> {
     return this.commit(() => {
-      const row = this.rowOf(key);
+      const row = this.tables.rowOf(key);
       if (row === undefined) throw unknownKey(key);
-      const head = this.conversationOf(row.prompt).head?.position ?? null;
+      const head = this.tables.conversationOf(row.prompt).head?.position ?? null;
       const append = appendFor(this.stored(row, {}), head, decide, this.clock.now());
-      if (append !== null) this.write(append);
+      if (append !== null) this.tables.write(append);
       return this.stored(row, { texts: true });
     });
   }
 
   prune(before: number): Promise<number> {
-    return this.commit(() => {
-      const rows = this.prompts.filter(
-        ({ prompt }) => phaseOf(prompt.state) === "final" && !prompt.pruned && prompt.updatedAt <= before,
-      );
-      for (const row of rows) {
-        Object.assign(row, {
-          prompt: pruned(row.prompt),
-          content: null,
-          text: null,
-          timeline: [],
-          transcript: [],
-        });
-        this.conversationOf(row.prompt).version++;
-      }
-      return rows.length;
-    });
+    return this.commit(() => this.tables.prune(before));
   }
 
   claim({ worker, limit, except, among, exceptFolders }: ClaimRequest): Promise<Claims> {
@@ -170,7 +77,7 @@ export class MemoryStore implements Store {
       const candidates = [];
       let nextDue: number | null = null;
       let isScheduled = true;
-      for (const row of this.waiting) {
+      for (const row of this.tables.waiting) {
         const { id, pausedBy } = row.conversation;
         const { position, dueAt, updatedAt, priority, runAt } = row.head as Prompt;
         const isOurs = (row.owner ?? worker) === worker && (pausedBy ?? 0) < worker;
@@ -198,75 +105,39 @@ export class MemoryStore implements Store {
         ? row.open.slice(0, CLAIMED_PROMPTS).filter((each) => each < before || each === head.position)
         : [head.position];
     const prompts = positions.map((each) => ({
-      prompt: this.at(each).prompt,
-      content: this.contentAt(each),
+      prompt: this.tables.at(each).prompt,
+      content: this.tables.contentAt(each),
     }));
     return { conversation: row.conversation, version: row.version, prompts };
   }
 
   append(worker: number, append: Append): Promise<boolean> {
     return this.commit(() => {
-      const row = this.conversations.get(append.conversation.id);
+      const row = this.tables.conversations.get(append.conversation.id);
       if (row?.owner !== worker || row.version !== append.version) return false;
-      this.write(append);
+      this.tables.write(append);
       return true;
     });
   }
 
-  private write({ conversation, version, prompts, pausedAt }: Append): void {
-    for (const { prompt, events, transcript = [], text } of prompts) {
-      const row = this.at(prompt.position);
-      row.prompt = prompt;
-      row.timeline.push(...events);
-      row.transcript.push(...transcript);
-      if (text !== undefined) row.text = "whole" in text ? text.whole : (row.text ?? "") + text.more;
-      this.setOpen(prompt, phaseOf(prompt.state) !== "final");
-    }
-    const row = this.conversations.get(conversation.id) as ConversationRow;
-    Object.assign(row, { conversation, version: version + 1 });
-    this.findHead(
-      row,
-      pausedAt,
-      prompts.map(({ prompt }) => prompt),
-    );
-  }
-
-  private setOpen(prompt: Prompt, isOpen: boolean): void {
-    const { open } = this.conversationOf(prompt);
-    const isLast = (open.at(-1) ?? 0) < prompt.position;
-    const index = isLast ? open.length : open.findIndex((each) => each >= prompt.position);
-    const wasOpen = open[index] === prompt.position;
-    if (isOpen && !wasOpen) open.splice(index, 0, prompt.position);
-    if (!isOpen && wasOpen) open.splice(index, 1);
-  }
-
-  private findHead(row: ConversationRow, pausedAt: number | null, written: readonly Prompt[]): void {
-    const last = row.head === null ? [] : [this.at(row.head.position).prompt];
-    const first = row.open[0] === undefined ? null : this.at(row.open[0]).prompt;
-    row.head = [...last, ...written].find(({ state }) => UNDER_WAY.includes(state)) ?? first;
-    if (row.head?.position !== pausedAt) row.conversation = { ...row.conversation, pausedBy: null };
-    if (row.head === null) this.waiting.delete(row);
-    else this.waiting.add(row);
-  }
-
   release(worker: number, conversationId: string): Promise<void> {
     return this.commit(() => {
-      const row = this.conversations.get(conversationId);
+      const row = this.tables.conversations.get(conversationId);
       if (row?.owner === worker) row.owner = null;
     });
   }
 
   async list(query: Query, limit: number): Promise<StoredPrompt[]> {
     const { keys, conversationId, states, only, after = 0 } = query;
-    const named = keys && [...new Set(keys)].flatMap((key) => this.rowOf(key) ?? []);
+    const named = keys && [...new Set(keys)].flatMap((key) => this.tables.rowOf(key) ?? []);
     const found: StoredPrompt[] = [];
-    for (const row of named?.sort((a, b) => a.prompt.position - b.prompt.position) ?? this.prompts) {
+    for (const row of named?.sort((a, b) => a.prompt.position - b.prompt.position) ?? this.tables.prompts) {
       const { prompt } = row;
       if (prompt.position <= after || (conversationId ?? prompt.conversationId) !== prompt.conversationId)
         continue;
       if (states?.includes(prompt.state) === false) continue;
       if (query.positions?.includes(prompt.position) === false) continue;
-      const { head, conversation } = this.conversationOf(prompt);
+      const { head, conversation } = this.tables.conversationOf(prompt);
       if (only === "asking" && !isAsking(prompt)) continue;
       if (only === "heads" && head?.position !== prompt.position) continue;
       if (only === "not-done" && prompt.state === "completed" && !wasAllDenied(prompt)) continue;
@@ -277,7 +148,7 @@ export class MemoryStore implements Store {
   }
 
   private stored({ prompt, text }: PromptRow, { texts, contents }: Query): StoredPrompt {
-    const { conversation, owner, version, head } = this.conversationOf(prompt);
+    const { conversation, owner, version, head } = this.tables.conversationOf(prompt);
     const halt = prompt.state === "queued" ? this.settings.get("halt") : null;
     return {
       view: {
@@ -289,7 +160,7 @@ export class MemoryStore implements Store {
         text: texts ? text : null,
       },
       hasLongText: false,
-      content: contents ? this.contentAt(prompt.position) : null,
+      content: contents ? this.tables.contentAt(prompt.position) : null,
       version,
       isHead: head?.position === prompt.position,
     };
@@ -297,14 +168,14 @@ export class MemoryStore implements Store {
 
   async count(): Promise<Partial<Record<State, number>>> {
     const counts: Partial<Record<State, number>> = {};
-    for (const { prompt } of this.prompts) counts[prompt.state] = (counts[prompt.state] ?? 0) + 1;
+    for (const { prompt } of this.tables.prompts) counts[prompt.state] = (counts[prompt.state] ?? 0) + 1;
     return counts;
   }
 
   async totals(now: number): Promise<Totals> {
     let waitingSince: number | null = null;
     let cost: readonly Cost[] = [];
-    for (const { prompt } of this.prompts) {
+    for (const { prompt } of this.tables.prompts) {
       const since = Math.max(prompt.createdAt, prompt.runAt);
       if (prompt.state === "queued" && prompt.runAt <= now)
         waitingSince = Math.min(waitingSince ?? since, since);
@@ -315,24 +186,24 @@ export class MemoryStore implements Store {
 
   browse(): Browsing {
     return browseRows(() =>
-      this.prompts.map((row) => ({ ...this.stored(row, { contents: true }), timeline: row.timeline })),
+      this.tables.prompts.map((row) => ({ ...this.stored(row, { contents: true }), timeline: row.timeline })),
     );
   }
 
   async content(position: number): Promise<Block[] | null> {
-    return this.contentAt(position);
+    return this.tables.contentAt(position);
   }
 
   async text(position: number): Promise<string | null> {
-    return this.at(position).text;
+    return this.tables.at(position).text;
   }
 
   async timeline(position: number): Promise<TimelineEvent[]> {
-    return [...this.at(position).timeline];
+    return [...this.tables.at(position).timeline];
   }
 
   async transcript(position: number, after: number, limit: number): Promise<TranscriptRow[]> {
-    const entries = this.at(position).transcript.slice(after, after + limit);
+    const entries = this.tables.at(position).transcript.slice(after, after + limit);
     return entries.map((entry, index) => ({ number: after + index + 1, entry }));
   }
 
@@ -370,7 +241,7 @@ export class MemoryStore implements Store {
     return this.commit(() => {
       if (heartbeat !== undefined && heartbeat !== String(this.workerRows.get(worker)?.expiresAt)) return;
       this.workerRows.delete(worker);
-      for (const row of this.conversations.values()) if (row.owner === worker) row.owner = null;
+      for (const row of this.tables.conversations.values()) if (row.owner === worker) row.owner = null;
     });
   }
 
@@ -399,20 +270,4 @@ export class MemoryStore implements Store {
   }
 
   async close(): Promise<void> {}
-
-  private at(position: number): PromptRow {
-    return this.prompts[position - 1] as PromptRow;
-  }
-
-  private rowOf(key: string): PromptRow | undefined {
-    return this.prompts[(this.positions.get(key) ?? 0) - 1];
-  }
-
-  private conversationOf({ conversationId }: Prompt): ConversationRow {
-    return this.conversations.get(conversationId) as ConversationRow;
-  }
-
-  private contentAt(position: number): Block[] | null {
-    return JSON.parse(this.at(position).content ?? "null") as Block[] | null;
-  }
 }

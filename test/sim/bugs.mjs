@@ -45,7 +45,7 @@ export const BUGS = [
         append(worker, append) {
           this.#workers.set(this.world.current, worker);
           return this.commit(() => {
-            this.write(append);
+            this.tables.write(append);
             return true;
           });
         }

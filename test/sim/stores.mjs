@@ -89,7 +89,7 @@ class SharedMemoryStore extends MemoryStore {
 export const STORES = {
   memory(world, onWrite) {
     const disk = outboxDisk(world, () => {
-      onWrite(store.prompts);
+      onWrite(store.tables.prompts);
       store.tellOthers();
     });
     const store = new (world.bug.store?.(SharedMemoryStore) ?? SharedMemoryStore)(world, disk);
