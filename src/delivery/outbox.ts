@@ -1,4 +1,3 @@
-import { type Clock, within } from "../base/clock.js";
 import type { Submission } from "../core/admission.js";
 import {
   answer,
@@ -8,16 +7,13 @@ import {
   type WaitingApproval,
   waitingIn,
 } from "../core/approvals.js";
-import { seconds } from "../core/duration.js";
 import { AcpRetryError, hasCode } from "../core/errors.js";
-import { POLL_MS } from "../core/limits.js";
 import type { Block, Decision, Resolution, TimelineEvent } from "../core/model.js";
 import { cancel, resolve } from "../core/orders.js";
-import { type Pause, waitAfter } from "../core/pause.js";
+import type { Pause } from "../core/pause.js";
 import { isSettled, type PromptView } from "../core/record.js";
 import type { State } from "../core/states.js";
 import { folded, lastWords, type TranscriptEntry } from "../core/transcript.js";
-import type { Failure } from "../core/verdicts.js";
 import type { InboxEntry } from "../inbox/entry.js";
 import type { Identity } from "../store/identity.js";
 import {
@@ -32,20 +28,13 @@ import { unknownKey } from "../store/rules.js";
 import type { Query, Store } from "../store/store.js";
 import { HoldNotices, type OnHeld } from "./hold-notices.js";
 import { type Stats, statsOf } from "./stats.js";
-import { changePause, readPause, type WorkerContext } from "./stored-records.js";
+import { changePause, readPause } from "./stored-records.js";
 import { submissionOf } from "./submission.js";
 import { observeQueue } from "./telemetry.js";
 import { type Update, Updates, type WatchOptions } from "./updates.js";
 import { type Waiter, Waiters } from "./waiters.js";
-import { Worker, type WorkerEnd } from "./worker.js";
-
-const LONGEST_REST_MS = 30_000;
-
-/** What a worker needs beyond the store. An outbox that only stores has none. */
-export type Delivery = Pick<
-  WorkerContext,
-  "target" | "policy" | "warn" | "filter" | "processes" | "onPause" | "budget"
->;
+import type { WorkerEnd } from "./worker.js";
+import { type RunnerParts, WorkerRunner } from "./worker-runner.js";
 
 export interface Arrival {
   readonly entry: InboxEntry;
@@ -55,17 +44,12 @@ export interface Arrival {
   readonly corrects?: boolean;
 }
 
-export interface OutboxParts {
-  readonly store: Store;
-  readonly clock: Clock;
-  readonly delivery: Delivery | null;
+export interface OutboxParts extends RunnerParts {
   /** The `cwd` option as an absolute path, if it was given. */
   readonly defaultCwd: string | null;
   /** Checks the folder that a new prompt names. Default: any will do. */
   readonly isFolder?: (path: string) => boolean;
   readonly warn?: (message: string) => void;
-  /** After a halt it starts again by itself, as a service must. Otherwise that takes a call of `resume`. */
-  readonly keepsTrying?: boolean | undefined;
   readonly onChange: ((view: PromptView) => void) | null;
   readonly onHeld?: OnHeld | undefined;
   /** One of our turns may have a new call that waits for a person. */
@@ -75,36 +59,24 @@ export interface OutboxParts {
 }
 
 /**
- * An open outbox. It keeps a worker going, and tells those who wait for a prompt when it has settled. The library
- * and the command are both thin layers over it.
+ * An open outbox. It serves its users' reads and orders, and tells those who wait for a prompt when it has settled.
+ * The library and the command are both thin layers over it.
  */
 export class Outbox {
-  /** Why there is no worker, if there is none and none is coming. */
-  stopped: WorkerEnd | null = null;
   readonly store: Store;
+  private readonly runner: WorkerRunner;
   private readonly waiters: Waiters;
   private readonly watches: Updates;
   private stopGauges: () => void = () => {};
-  private tellOver: () => void = () => {};
-  /** Resolves when delivery has ended and will not start again by itself. */
-  readonly over = new Promise<void>((resolve) => {
-    this.tellOver = resolve;
-  });
   private readonly notices: HoldNotices | undefined;
-  private worker: Worker | null = null;
-  private life: Promise<void> = Promise.resolve();
-  private leaving: "no" | "gently" | "now" = "no";
   private readonly requests = new Set<Promise<unknown>>();
   private isShut = false;
-  /** Halts since a prompt was last completed. */
-  private halts = 0;
-  private callOffRetry: () => void = () => {};
   private closed: Promise<void> | null = null;
 
   constructor(private readonly parts: OutboxParts) {
     this.store = parts.store;
     const isAtRest = (view: PromptView): boolean =>
-      isSettled(view, parts.delivery === null ? null : (this.worker?.id ?? Number.POSITIVE_INFINITY));
+      isSettled(view, parts.delivery === null ? null : (this.runner.worker?.id ?? Number.POSITIVE_INFINITY));
     this.waiters = new Waiters(parts.store, isAtRest);
     this.watches = new Updates({
       store: parts.store,
@@ -115,94 +87,51 @@ export class Outbox {
     });
     this.notices =
       parts.onHeld && new HoldNotices(parts.store, parts.clock, parts.onHeld, parts.warn ?? (() => {}));
-    void parts.store.refused?.then((error) => this.worker?.fail(error));
+    this.runner = new WorkerRunner(parts, {
+      // Not `saved`: the next turn of a conversation begins before the end of the last is durable.
+      changed: (before, after) => parts.delivery?.budget?.note(before, after),
+      saved: (before, after) => this.saved(before, after),
+      stopped: async (end) =>
+        end.type === "failed" ? this.waiters.failAll(end.error) : this.look(this.waiters.keys),
+    });
+  }
+
+  /** Why there is no worker, if there is none and none is coming. */
+  get stopped(): WorkerEnd | null {
+    return this.runner.stopped;
+  }
+
+  /** Resolves when delivery has ended and will not start again by itself. */
+  get over(): Promise<void> {
+    return this.runner.over;
   }
 
   /** Joins as a worker, stores `first`, and then delivers. Throws if the outbox belongs to another target. */
   async start(first?: Iterable<Arrival>): Promise<void> {
-    const { delivery } = this.parts;
     // Nothing is claimed until `first` is stored, or a prompt that it corrects could go out in its old form.
-    const storeFirst = first && (() => this.add(first));
-    if (delivery === null) await storeFirst?.();
-    else this.life = this.follow(delivery, await this.join(delivery, storeFirst));
+    await this.runner.start(first && (() => this.add(first)));
     this.notices?.start();
     this.stopGauges = observeQueue(this.parts.clock, () =>
       this.serve(async () => ({ id: (await this.identity()).id, stats: await this.stats() })),
     );
   }
 
-  private async join(delivery: Delivery, prepare?: () => Promise<void>): Promise<Worker> {
-    const { store, clock } = this.parts;
-    // A lease reports each change through `saved`, once it is durable.
-    const reports = { changed: this.changed, saved: this.saved };
-    this.worker = await Worker.join({ ...delivery, ...reports, store, clock }, prepare);
-    this.passOnLeave();
-    return this.worker;
-  }
-
-  private async follow(delivery: Delivery, first: Worker | null): Promise<void> {
-    let end: WorkerEnd;
-    try {
-      end = await (first ?? (await this.join(delivery))).done;
-      while (end.type === "evicted" && this.leaving === "no") {
-        delivery.warn("this process was out of touch for too long, and another run took over its turns");
-        end = await (await this.join(delivery)).done;
-      }
-    } catch (error) {
-      end = { type: "failed", error };
-    }
-    this.worker = null;
-    const triesAgain =
-      end.type === "halted" &&
-      this.parts.keepsTrying &&
-      this.leaving === "no" &&
-      this.retryLater(delivery, end.failure);
-    await this.stop(end);
-    if (!triesAgain) this.tellOver();
-  }
-
-  /** False if it will not. */
-  private retryLater({ warn }: Delivery, { cause, detail }: Failure): boolean {
-    // Each try with a key that is refused could cost a prompt, and only a person can mend that.
-    if (cause === "auth-required") {
-      warn(`delivery has stopped: ${detail}`);
-      return false;
-    }
-    const restMs = Math.min(waitAfter(this.halts++), LONGEST_REST_MS);
-    warn(`delivery has stopped, and starts again in ${seconds(restMs)}: ${detail}`);
-    this.callOffRetry = this.parts.clock.after(restMs, () => this.resume());
-    return true;
-  }
-
-  private async stop(end: WorkerEnd): Promise<void> {
-    this.stopped = end;
-    if (end.type === "failed") this.waiters.failAll(end.error);
-    else await this.look(this.waiters.keys);
-  }
-
-  /** Not `saved`: the next turn of a conversation begins before the end of the last is durable. */
-  private readonly changed = (before: PromptView, after: PromptView): void =>
-    this.parts.delivery?.budget?.note(before, after);
-
-  private readonly saved = (before: PromptView, after: PromptView): void => {
-    const id = this.worker?.id;
+  /** A lease reports each change here, once it is durable. */
+  private saved(before: PromptView, after: PromptView): void {
+    const id = this.runner.worker?.id;
     const isNewlyPaused = after.conversation.pausedBy === id && before.conversation.pausedBy !== id;
     if (before.prompt.state !== after.prompt.state || (isNewlyPaused && after.prompt.state === "queued"))
       this.parts.onChange?.(after);
-    if (after.prompt.state === "completed") this.halts = 0;
+    if (after.prompt.state === "completed") this.runner.madeProgress();
     this.waiters.offer(after);
     this.notices?.offer(after);
     if (isAsking(after.prompt) && after.prompt.approvals !== before.prompt.approvals) this.parts.onAsking?.();
     if (isNewlyPaused) void this.waiters.lookBehind(after);
-  };
+  }
 
   /** After a halt, tries again: a person has acted, or there is a new prompt to try with. */
   resume(): void {
-    const { delivery } = this.parts;
-    if (delivery === null || this.stopped?.type !== "halted" || this.leaving !== "no") return;
-    this.callOffRetry();
-    this.stopped = null;
-    this.life = this.life.then(() => this.follow(delivery, null));
+    this.runner.resume();
   }
 
   pause(): Promise<Pause | null> {
@@ -213,7 +142,7 @@ export class Outbox {
   async tryNow(): Promise<boolean> {
     const nextTryAt = this.parts.clock.now();
     const pause = await changePause(this.store, (known) => known && { ...known, nextTryAt, failedProbes: 0 });
-    await this.worker?.takeOrders();
+    await this.runner.worker?.takeOrders();
     this.resume();
     return pause !== null;
   }
@@ -223,34 +152,19 @@ export class Outbox {
   }
 
   wake(): void {
-    this.worker?.scheduler.wake();
+    this.runner.worker?.scheduler.wake();
   }
 
   /** Resolves when our worker has nothing left to do, or cannot go on. */
-  async idle(): Promise<void> {
-    while (this.stopped === null && this.parts.delivery !== null) {
-      const { worker } = this;
-      if (worker !== null && (await Promise.race([worker.scheduler.idle(), worker.done])) === undefined)
-        return;
-      // An evicted worker is followed by another.
-      await within(this.parts.clock, POLL_MS, this.life);
-    }
+  idle(): Promise<void> {
+    return this.runner.idle();
   }
 
   async leave(how: "gently" | "now"): Promise<void> {
-    if (this.leaving !== "now") this.leaving = how;
     if (how === "now") this.notices?.abort();
-    this.callOffRetry();
-    this.passOnLeave();
-    await this.life;
+    await this.runner.leave(how);
     await this.notices?.end();
-    await this.stop(this.stopped ?? { type: "closed" });
-    this.tellOver();
-  }
-
-  private passOnLeave(): void {
-    if (this.leaving === "now") this.worker?.abort();
-    else if (this.leaving === "gently") this.worker?.close();
+    await this.runner.finish();
   }
 
   async settled(key: string, signal?: AbortSignal): Promise<PromptView> {
@@ -394,7 +308,7 @@ export class Outbox {
     );
     const after = await wholeView(this.store, stored);
     if (after.prompt.state !== before) this.parts.onChange?.(after);
-    await this.worker?.takeOrders();
+    await this.runner.worker?.takeOrders();
     this.waiters.offer(after);
     return after;
   }
@@ -406,7 +320,7 @@ export class Outbox {
     } catch (error) {
       // The caller needs the write's error, and not that of the look.
       if (hasCode(error, "store-failed"))
-        await Promise.allSettled([this.worker?.takeOrders(), this.waiters.lookAtAll()]);
+        await Promise.allSettled([this.runner.worker?.takeOrders(), this.waiters.lookAtAll()]);
       throw error;
     }
   }
