@@ -1,4 +1,5 @@
 import { within } from "../base/clock.js";
+import { sortLeftovers } from "../base/leftovers.js";
 import type { AgentClient } from "../core/agent-client.js";
 import { seconds } from "../core/duration.js";
 import { DRAIN_MS } from "../core/limits.js";
@@ -73,25 +74,21 @@ export class Agent {
     }
   }
 
-  /**
-   * The commands that the turn has left running. Processes do not say which turn started them, so one that is
-   * younger than another open turn with tools is `shared`, unless that turn has an open call that names it.
-   */
+  /** The commands that the turn has left running. A doubtful one is `shared`, unless only another turn names it. */
   async commandsOf(turn: TurnDriver): Promise<{ own: RunningCommand[]; shared: RunningCommand[] }> {
-    const { commands } = this.client;
-    const young = (await commands?.commandsSince(turn.since)) ?? [];
+    const commandsSince = async (since: number): Promise<RunningCommand[]> =>
+      (await this.client.commands?.commandsSince(since)) ?? [];
+    const young = await commandsSince(turn.since);
     const others = [...this.turns].filter((other) => other !== turn && other.state.mayRunCommands);
-    if (young.length === 0 || others.length === 0) return { own: young, shared: [] };
-    const doubtful = (await commands?.commandsSince(Math.min(...others.map(({ since }) => since)))) ?? [];
-    const isDoubtful = ({ pid }: RunningCommand): boolean => doubtful.some((other) => other.pid === pid);
+    const starts = others.map(({ since }) => since);
+    const { own, doubtful } = await sortLeftovers(young, starts, commandsSince);
     const isNamedBy = ({ state }: TurnDriver, { command }: RunningCommand): boolean =>
       [...state.calls, ...state.started].some(
         ({ title }) => command.includes(title) || title.includes(command),
       );
-    const isOwn = (command: RunningCommand): boolean => !isDoubtful(command);
     const mayBeOwn = (command: RunningCommand): boolean =>
       isNamedBy(turn, command) || !others.some((other) => isNamedBy(other, command));
-    return { own: young.filter(isOwn), shared: young.filter((each) => !isOwn(each) && mayBeOwn(each)) };
+    return { own, shared: doubtful.filter(mayBeOwn) };
   }
 
   down(failure: Failure): void {

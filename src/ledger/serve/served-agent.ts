@@ -1,35 +1,26 @@
 import { ownEnvelope } from "../../acp/envelope.js";
 import { RETIRING, verdictError } from "../../acp/extension.js";
 import { within } from "../../base/clock.js";
-import { ACTION_RESULT, WITNESS } from "../../core/actions.js";
 import { seconds } from "../../core/duration.js";
 import { type Fields, fieldsOf } from "../../core/fields.js";
 import type { Loss } from "../../core/ledger.js";
-import { CANCEL_MS, DRAIN_MS, KEPT_COMMAND_MS, START_MS } from "../../core/limits.js";
+import { CANCEL_MS, DRAIN_MS, START_MS } from "../../core/limits.js";
 import type { AgentLink, Message } from "../../core/link.js";
-import type { RunningCommand } from "../../core/process-state.js";
 import type { AgentCommand, ProcessRecord } from "../../core/processes.js";
 import type { Failure } from "../../core/verdicts.js";
 import { type AgentEnd, UNANSWERED } from "../agent-end.js";
-import { notificationIn, parseAgentMessage, withUpdate } from "../agent-messages.js";
+import { parseAgentMessage, withUpdate } from "../agent-messages.js";
 import { Gateway } from "../gateway.js";
 import type { HostedTurn } from "../hosted-turn.js";
 import type { Ledger } from "../ledger.js";
 import { POLL_MS } from "../limits.js";
-
-/** Between two tries to stop a process that has outlived KILL. Each reads the process table. */
-const SURVIVOR_POLL_MS = 1_000;
+import { loseAfterKeepers, outlastSurvivor } from "./after-stop.js";
+import { LeftoverWork } from "./leftover-work.js";
 
 const STUCK: Failure = {
   cause: "timeout",
   detail: `the agent was stopped, as it did not confirm a cancel within ${seconds(CANCEL_MS)}`,
 };
-
-const EMPTY: Failure = {
-  cause: "agent-error",
-  detail: "the agent was restarted after a turn that showed no work",
-};
-const SURVIVOR: Failure = { cause: "timeout", detail: "a command that the turn left running would not stop" };
 
 export interface Surroundings {
   readonly ledger: Ledger;
@@ -46,7 +37,7 @@ export interface Surroundings {
 /** One start of the agent behind `serve`, shared by all clients. When it ends, so do their connections. */
 export class ServedAgent {
   readonly gateway: Gateway;
-  private readonly link: AgentLink;
+  readonly link: AgentLink;
   private readonly stuck = new Set<HostedTurn>();
   private greeting: Promise<Message> | null = null;
   private retirement: Promise<void> | null = null;
@@ -55,7 +46,6 @@ export class ServedAgent {
   private downBy: Failure | null = null;
   /** Resolves once it has stopped and its turns are recorded as lost. */
   aftermath: Promise<void> = Promise.resolve();
-  private lastTurnWasEmpty = false;
   private reportDown: (failure: Failure) => void = () => {};
   private readonly down = new Promise<Failure>((resolve) => {
     this.reportDown = resolve;
@@ -85,10 +75,7 @@ export class ServedAgent {
           this.onTurnEnded();
           around.turnEnded();
         },
-        keeper: {
-          commandsOf: async (turn) => linesOf(await this.link.commandsSince(turn.recording.since)),
-          stopLeftovers: (turn) => this.stopLeftovers(turn),
-        },
+        keeper: new LeftoverWork(this),
       },
       around.agents,
     );
@@ -155,37 +142,10 @@ export class ServedAgent {
   }
 
   /** Only the agent's end can end this turn. */
-  private giveUpOn(turn: HostedTurn, failure: Failure): void {
+  giveUpOn(turn: HostedTurn, failure: Failure): void {
     this.stuck.add(turn);
     this.onTurnEnded();
     void this.retire(failure);
-  }
-
-  private async stopLeftovers(turn: HostedTurn): Promise<string[] | null> {
-    const { spoiled, commands, wasEmpty } = turn.work.state;
-    const own = spoiled === null && commands.length > 0 ? await this.ownCommandsOf(turn) : [];
-    const survives = own.length > 0 && (await this.link.stopCommands(own)) !== "stopped";
-    if (spoiled !== null || survives) {
-      this.giveUpOn(turn, spoiled ?? SURVIVOR);
-      return null;
-    }
-    // An agent whose back end has died answers every later prompt with an empty turn too. A restart costs an agent
-    // that cannot load all its sessions, so that one gets a second chance.
-    const isEmpty = wasEmpty && !turn.traits.isSlashCommand;
-    if (isEmpty && (this.gateway.agent.traits.reopenMethod !== null || this.lastTurnWasEmpty))
-      void this.retire(EMPTY);
-    this.lastTurnWasEmpty = isEmpty;
-    return linesOf(own);
-  }
-
-  /** Processes do not say which turn started them, so one that is younger than another turn with tools is spared. */
-  private async ownCommandsOf(turn: HostedTurn): Promise<RunningCommand[]> {
-    const { link, gateway } = this;
-    if (gateway.agent.hasUnkeyedPrompt) return [];
-    const others = [...gateway.turns].filter((other) => other !== turn && other.work.state.mayRunCommands);
-    const young = await link.commandsSince(turn.recording.since);
-    const shared = await link.commandsSince(Math.min(...others.map(({ recording }) => recording.since)));
-    return young.filter(({ pid }) => !shared.some((other) => other.pid === pid));
   }
 
   private get isDrained(): boolean {
@@ -249,39 +209,21 @@ export class ServedAgent {
     this.outlast(loss).catch(ledger.warn);
   }
 
-  /** Lets the commands that keepers run for a turn finish, and logs their results ahead of the turn's end. */
-  private async loseAfterKeepers(turn: HostedTurn, loss: Loss): Promise<void> {
-    const { hurry, ledger } = this.around;
-    const { processTag } = this.processRecord;
-    const { sessionId } = turn.id;
-    const wait = { timeoutMs: KEPT_COMMAND_MS, signal: AbortSignal.any([hurry, turn.cancelled]) };
-    const kept = await ledger.processes.keptResults?.(processTag, sessionId, wait);
-    if (kept?.live && !turn.log.isEnding)
-      turn.notification(notificationIn(ownEnvelope(WITNESS, { sessionId, live: true })));
-    for (const params of turn.log.isEnding ? [] : (kept?.results ?? []))
-      turn.notification(notificationIn(ownEnvelope(ACTION_RESULT, { ...params })));
-    turn.lose({ ...loss, mayGoOn: loss.mayGoOn || kept?.running === true });
-    await ledger.processes.forget?.(processTag, sessionId);
-  }
-
   /** If the server ends first, the turns stay `running`, and the next server looks for the process. */
   private async outlast(loss: Loss): Promise<void> {
-    const { hurry, ledger } = this.around;
-    do {
-      await new Promise<void>((resolve) => ledger.clock.after(SURVIVOR_POLL_MS, resolve, { unref: true }));
-      if (hurry.aborted) return;
-    } while (
-      (await ledger.processes.stopOrphan(this.processRecord, { busySince: null, hurry })) === "running"
-    );
-    await this.interrupt(loss);
+    if (await outlastSurvivor(this.around, () => this.processRecord)) await this.interrupt(loss);
   }
 
   /** Only once nothing is seen to live: `interrupted` tells a client that the turn can do no more. */
   private async interrupt(loss: Loss): Promise<void> {
     const { gateway } = this;
     const { hurry, ledger } = this.around;
+    const { processTag } = this.processRecord;
     if (this.around.command.witness === undefined) gateway.lose(loss);
-    else await Promise.all([...gateway.turns].map((turn) => this.loseAfterKeepers(turn, loss)));
+    else
+      await Promise.all(
+        [...gateway.turns].map((turn) => loseAfterKeepers(this.around, processTag, turn, loss)),
+      );
     await within(
       ledger.clock,
       DRAIN_MS,
@@ -297,10 +239,6 @@ export class ServedAgent {
       this.onTurnEnded();
     });
   }
-}
-
-function linesOf(commands: readonly RunningCommand[]): string[] {
-  return commands.map(({ command }) => command);
 }
 
 /**
