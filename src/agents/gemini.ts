@@ -5,6 +5,7 @@ import { homedir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import type { Fields } from "../core/fields.js";
 import type { Environment, Profile, ToolUse } from "./profile.js";
+import { folderIn } from "./signals.js";
 import { behindRelay, commandUse, listOf, textOf } from "./tool-uses.js";
 
 /** Its hooks also run through bash. Only the shell tool's text names a file for the pids of its jobs. */
@@ -48,7 +49,7 @@ export function commandIn(text: string): string {
 
 /** The shell command that a `tool_call` announces. Its title leaves out the folder, which its content has. */
 export function announcedCommand({ title, content }: Fields, cwd: string): ToolUse {
-  const folder = /^\[in (.*?)\](?: \(| \[background\]$|$)/.exec(textOf(listOf(content).at(-1)))?.[1];
+  const folder = folderIn(textOf(listOf(content).at(-1)));
   return commandUse(String(title).trim(), resolve(cwd, folder ?? "."));
 }
 
