@@ -1,3 +1,4 @@
+import type { Stream } from "@agentclientprotocol/sdk";
 import type { Message } from "../core/link.js";
 import { Calls } from "../rpc/calls.js";
 import { checkedFrames } from "../rpc/frames.js";
@@ -95,5 +96,26 @@ export class ClientEnd {
     this.calls.endAll({ error: { code: INTERNAL_ERROR, message: "The client left before it answered" } });
     for (const tell of [...this.onLeave]) tell();
     this.transport.close();
+  }
+}
+
+/** A client at the other end of a stream. Its leaving closes both directions. */
+export class StreamClient extends ClientEnd {
+  private readonly reader: ReadableStreamDefaultReader<unknown>;
+
+  constructor(stream: Stream, caller: string, maxBacklog: number) {
+    const writer = (stream.writable as WritableStream<unknown>).getWriter();
+    const reader = stream.readable.getReader();
+    const close = (): void => void Promise.allSettled([writer.close(), reader.cancel()]);
+    super({ write: (message) => writer.write(message), close }, caller, maxBacklog);
+    this.reader = reader;
+  }
+
+  /** The messages that it sends next, or null once its stream has ended or failed. */
+  read(): Promise<Message[] | null> {
+    return this.reader.read().then(
+      ({ done, value }) => (done ? null : this.messagesIn(value)),
+      () => null,
+    );
   }
 }

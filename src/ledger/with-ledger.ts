@@ -9,7 +9,7 @@ import type { Loss } from "../core/ledger.js";
 import type { Message } from "../core/link.js";
 import { checkedFrames, TOO_DEEP } from "../rpc/frames.js";
 import { DEFAULT_LEDGER, openLedgerStore } from "../store/open-store.js";
-import { ClientEnd } from "./client-end.js";
+import { StreamClient } from "./client-end.js";
 import { Gateway } from "./gateway.js";
 import { Ledger } from "./ledger.js";
 import { DEFAULT_RETAIN } from "./limits.js";
@@ -82,17 +82,13 @@ class LedgerConnection {
   readonly inner: { readable: ReadableStream<Message>; writable: WritableStream<Message> };
   /** Resolves when the client has left and its turns have ended. */
   readonly done: Promise<void>;
-  private readonly client: ClientEnd;
-  private readonly reader: ReadableStreamDefaultReader<unknown>;
+  private readonly client: StreamClient;
   private readonly gateway: Promise<Gateway>;
   private input: ReadableStreamDefaultController<Message> | null = null;
   private onTurnEnded: () => void = () => {};
 
   constructor(outer: Stream, caller: string, opened: Shared["opened"]) {
-    const writer = (outer.writable as WritableStream<unknown>).getWriter();
-    this.reader = outer.readable.getReader();
-    const close = (): void => void Promise.allSettled([writer.close(), this.reader.cancel()]);
-    this.client = new ClientEnd({ write: (message) => writer.write(message), close }, caller, Infinity);
+    this.client = new StreamClient(outer, caller, Infinity);
     this.gateway = opened.then(({ ledger, owner }) => {
       const events = { cancelled: (): void => {}, ended: (): void => this.onTurnEnded() };
       const gateway = new Gateway(ledger, owner, (message) => this.input?.enqueue(message), events);
@@ -142,9 +138,9 @@ class LedgerConnection {
   private async live(): Promise<void> {
     const gateway = await this.gateway.catch((error: unknown) => refusalFor("unreadable", error));
     for (;;) {
-      const next = await this.reader.read().catch(() => null);
-      if (next === null || next.done) break;
-      for (const message of this.client.messagesIn(next.value)) {
+      const messages = await this.client.read();
+      if (messages === null) break;
+      for (const message of messages) {
         if (gateway instanceof Gateway) gateway.fromClient(this.client, message);
         else if (typeof message.method === "string") this.client.reply(message.id, gateway);
       }

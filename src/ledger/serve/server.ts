@@ -4,7 +4,7 @@ import type { Message } from "../../core/link.js";
 import type { AgentCommand } from "../../core/processes.js";
 import type { Failure } from "../../core/verdicts.js";
 import { INVALID_REQUEST } from "../../rpc/peer.js";
-import { ClientEnd } from "../client-end.js";
+import { type ClientEnd, StreamClient } from "../client-end.js";
 import { readInitialize } from "../client-messages.js";
 import type { Ledger } from "../ledger.js";
 import { BACKLOG_CHARACTERS } from "../limits.js";
@@ -39,21 +39,14 @@ export class Server {
 
   /** Serves one connection. Resolves when it has ended. */
   async accept(stream: Stream): Promise<void> {
-    const writer = (stream.writable as WritableStream<unknown>).getWriter();
-    const reader = stream.readable.getReader();
-    const close = (): void => void Promise.allSettled([writer.close(), reader.cancel()]);
-    const client = new ClientEnd(
-      { write: (message) => writer.write(message), close },
-      "",
-      BACKLOG_CHARACTERS,
-    );
+    const client = new StreamClient(stream, "", BACKLOG_CHARACTERS);
     this.clients.add(client);
     this.watchIdle();
     let agent: ServedAgent | null = null;
     while (client.open) {
-      const next = await reader.read().catch(() => null);
-      if (next === null || next.done) break;
-      for (const message of client.messagesIn(next.value)) {
+      const messages = await client.read();
+      if (messages === null) break;
+      for (const message of messages) {
         const envelope = envelopeOf(message);
         if (envelope?.method === "initialize") agent = await this.greet(client, envelope, agent);
         else if (agent !== null) agent.gateway.fromClient(client, message);
