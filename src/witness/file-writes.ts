@@ -1,17 +1,13 @@
 // The file writes that we do for an agent that has no hooks, so that each is recorded before it happens.
 import { randomUUID } from "node:crypto";
 import * as fs from "node:fs";
-import { basename, dirname, isAbsolute, join, relative, sep } from "node:path";
+import { basename, dirname, join } from "node:path";
 import type { ToolUse } from "../agents/profile.js";
+import { isInside } from "../base/is-inside.js";
 import { readIfThere } from "./spool.js";
 
 /** Enough to tell two places in a file apart. */
 const CONTEXT_LINES = 3;
-
-export function isInside(path: string, folder: string): boolean {
-  const way = relative(folder, path);
-  return !isAbsolute(way) && way.split(sep)[0] !== "..";
-}
 
 /** Follows links, and throws for a file outside the folder: the agent's sandbox does not bind us. */
 export function realPathInside(path: string, folder: string): string {

@@ -13,10 +13,11 @@ import {
 } from "../agents/gemini.js";
 import { commandUse, listOf, otherUse } from "../agents/tool-uses.js";
 import { attempt } from "../base/attempt.js";
+import { isInside } from "../base/is-inside.js";
 import { messageOf } from "../core/errors.js";
 import { type Fields, fieldsOf } from "../core/fields.js";
 import type { Call, Calls, Session, Turn } from "./calls.js";
-import { changeOf, isInside, realPathInside, replaceFile } from "./file-writes.js";
+import { changeOf, realPathInside, replaceFile } from "./file-writes.js";
 import type { Sessions } from "./sessions.js";
 import { readIfThere } from "./spool.js";
 import { type McpStart, type Objection, type ShellStart, UNKEPT, type Watcher } from "./watcher.js";

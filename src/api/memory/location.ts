@@ -1,7 +1,8 @@
 // Where an outbox is, which project it belongs to, and how to recognise a folder later.
 import { realpathSync, statSync } from "node:fs";
-import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { attempt } from "../../base/attempt.js";
+import { isInside } from "../../base/is-inside.js";
 import { hidePasswords, isUrl } from "../../store/postgres/address.js";
 import { DEFAULT_DB } from "../defaults.js";
 
@@ -61,12 +62,6 @@ export function identityOf(path: string): string | null {
   // This file system keeps no birth times. Git writes this file once, when it makes a clone.
   const clonedAt = attempt(() => statSync(join(path, ".git", "description")).mtimeMs) ?? null;
   return `${path}-${stat.ino}-${clonedAt}`;
-}
-
-/** A folder is inside itself. */
-export function isInside(path: string, folder: string): boolean {
-  const way = relative(folder, path);
-  return way.split(sep)[0] !== ".." && !isAbsolute(way);
 }
 
 /** Follows links as far as the path exists. */

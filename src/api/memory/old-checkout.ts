@@ -1,12 +1,13 @@
 // A conversation keeps the absolute folder that it was given. So an outbox that was copied or restored into another
 // checkout would have the agent work in the one that it came from. Each outbox notes where it is, to notice that.
 import { existsSync } from "node:fs";
+import { isInside } from "../../base/is-inside.js";
 import { folderOf } from "../../core/admission.js";
 import { AcpRetryError } from "../../core/errors.js";
 import { phaseOf } from "../../core/states.js";
 import { storedPrompts } from "../../store/reads.js";
 import type { Store } from "../../store/store.js";
-import { isInside, type Location, realPath } from "./location.js";
+import { type Location, realPath } from "./location.js";
 
 interface Place {
   readonly name: string;
