@@ -19,6 +19,8 @@ import { actionAtBoundary, actionOfService, ToolCalls } from "./tool-calls.js";
 
 /** OpenCode gives a call's input just after it asks for it, and the guard and the rules need that. */
 const LATE_INPUT_MS = 100;
+/** On a busy machine that takes longer. A call that has shown no input at all is waited for this many times. */
+const LATE_INPUT_WAITS = 20;
 const LONGEST_METHOD = 200;
 const NO_TURN: ActionAnswer = { run: false, message: "Not run: no turn is open in this session." };
 
@@ -64,11 +66,18 @@ export class ClientServices {
     let action = tools.request(ask.toolCall);
     if (turns.length === 1) first.listener.report(detailsOf(action.id, ask.toolCall));
     if (turn.isGuarded || turn.approvals !== null) {
-      await turn.owing(sleep(this.clock, LATE_INPUT_MS));
+      await turn.owing(this.awaitInput(tools, action.id, turn.closing));
       action = tools.asRequest(action.id);
     }
     const call = tools.asCall(action.id);
     return answerPermission({ ask, params, turn, action, call, withdrawn }, this.options);
+  }
+
+  private async awaitInput(tools: ToolCalls, id: string, closing: AbortSignal): Promise<void> {
+    for (let waits = 0; waits < LATE_INPUT_WAITS; waits++) {
+      await sleep(this.clock, LATE_INPUT_MS);
+      if (closing.aborted || tools.asRequest(id).likeness?.exact !== undefined) return;
+    }
   }
 
   /** The agent has ended the turn, so nobody else will ask when the terminals that it left open end. */

@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { ToolCalls } from "../../src/acp/tool-calls.js";
 import { guardAction, guardRequest, NO_REPEATS } from "../../src/core/guard.js";
 import { toolCallsIn } from "../../src/core/journal.js";
+import { assertHas, call, prompts, rig } from "../rig/rig.js";
 
 /** A call is what its update shows, and what its request shows. `result` is the raw update that ends the first. */
 function ruling([shown, asked], [shownAgain, askedAgain], { result = {}, hidesExitCodes = false } = {}) {
@@ -35,6 +36,30 @@ test("calls that cannot be told apart mean a hold", () => {
   assert.equal(ruling(inFolder("[in shop]"), inFolder("[in blog]")), "unconfirmed");
   assert.equal(ruling(shell({ timeout: 1 }), shell({ timeout: 2 })), "unconfirmed");
   assert.equal(ruling(shell({ description: "Deploy" }), shell({ description: "Ship it" })), "done");
+});
+
+test("a follow-up's call is judged by its input, also if that comes well after its request", async (t) => {
+  const toolCall = { toolCallId: "t", kind: "other", title: "shop_refund" };
+  const update = (fields) =>
+    `update:${JSON.stringify({ sessionUpdate: "tool_call_update", ...toolCall, ...fields })}`;
+  const options = ["allow_once", "reject_once"].map((kind) => ({ optionId: kind, name: kind, kind }));
+  const ask = call("session/request_permission", { toolCall: { ...toolCall, rawInput: {} }, options });
+  const ended = update({ status: "completed" });
+  const r = rig(t, {
+    a1: [
+      ["save", update({ rawInput: { order: 1 } }), ask, ended, "die"],
+      [`later:${update({ rawInput: { order: 2 } })}`, ask, ended, "say"],
+    ],
+  });
+  const { a1 } = await r.run(
+    prompts("a1"),
+    "--approve-all",
+    "--on-interrupted",
+    "continue",
+    "--assume",
+    "asks-before-acting",
+  );
+  assertHas(a1, { state: "completed", attempts: 2, denied: 0 });
 });
 
 test("a command that is called completed is done only if its exit code can be trusted", () => {
