@@ -52,6 +52,8 @@ export interface KeptResults {
   readonly results: ActionResult[];
   /** Whether a kept command may still be at work. */
   readonly running: boolean;
+  /** More than that: one is seen to live, though it was killed. */
+  readonly survives?: true;
   /** The turn was cut before it could say `live`, but its session's hooks are known to have been in place. */
   readonly live?: boolean;
 }

@@ -73,7 +73,8 @@ export async function keptResults(
     return outcome === undefined ? [] : [{ sessionId, toolCallId: call.toolCallId, ...outcome }];
   });
   const live = isVouched(spool, sessionId) && !unheard.some(({ type }) => type === "reconfigured");
-  return { results, running: states.some((state) => state !== "stopped"), live };
+  const running = states.some((state) => state !== "stopped");
+  return { results, running, live, ...(states.includes("running") && { survives: true }) };
 }
 
 function finalOutcome(spool: string, call: CallRecord, unheard: readonly HookEvent[]): Outcome | undefined {

@@ -37,6 +37,6 @@ export class Keeper {
       return result ? { sessionId, toolCallId, ...result } : [];
     });
     if (results.some(({ status }) => status === "completed")) world.count("event:kept-result");
-    return { results, running: processState !== "stopped" };
+    return { results, running: processState !== "stopped", survives: processState === "running" };
   }
 }

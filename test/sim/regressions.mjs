@@ -118,6 +118,22 @@ export const REGRESSIONS = {
     budget: 3,
     rates: { "command-will-not-die": 1, "agent-dies": 0.15, "session-is-lost": 0.5 },
   },
+  "a kept command that will not die blocks its conversation behind serve": {
+    ...plain,
+    prompts: [0, 1, 2].map((n) => ({ key: `p${n}`, conversation: "ada", text: "yes", effects: [`e${n}`] })),
+    traits: {
+      client: "outbox",
+      outage: "none",
+      route: "serve",
+      witness: "always",
+      keeps: true,
+      onCancel: "erases-the-turn",
+    },
+    options: { timeout: 0.2 },
+    orders: 3,
+    budget: 3,
+    rates: { "command-will-not-die": 1 },
+  },
   "an action that a ledger asks about again is not called not-run, as the first answer may still arrive": {
     ...plain,
     prompts: refund("refund"),
