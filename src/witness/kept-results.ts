@@ -1,15 +1,16 @@
 // What is left in a spool after a crash of the agent or of us: keepers that still run, and results that nobody heard.
+
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PROFILES } from "../agents/known.js";
 import type { HookEvent } from "../agents/profile.js";
+import { attempt } from "../base/attempt.js";
 import type { ActionResult, KeptResults, KeptWait } from "../core/actions.js";
 import type { ProcessState, StopOptions } from "../core/process-state.js";
 import { isOwnHost } from "../process/host.js";
 import { stopOrphan } from "../process/process-tree.js";
 import {
-  attempt,
   type CallRecord,
   isVouched,
   keeperState,
@@ -72,7 +73,8 @@ export async function keptResults(
     return outcome === undefined ? [] : [{ sessionId, toolCallId: call.toolCallId, ...outcome }];
   });
   const live = isVouched(spool, sessionId) && !unheard.some(({ type }) => type === "reconfigured");
-  return { results, running: states.some((state) => state !== "stopped"), live };
+  const running = states.some((state) => state !== "stopped");
+  return { results, running, live, ...(states.includes("running") && { survives: true }) };
 }
 
 function finalOutcome(spool: string, call: CallRecord, unheard: readonly HookEvent[]): Outcome | undefined {
