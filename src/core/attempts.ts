@@ -85,7 +85,10 @@ export function beginAttempt(current: PromptState, plan: Plan): Change {
   });
   const ref = refOf(change.prompt);
   const openTurn = { agent: plan.agent, since, ...(ref && { ref }) };
+  const { processTag, sessionId } = attempt;
+  const keepers = processTag === undefined ? undefined : { processTag, sessionId };
   change = withConversation(change, { session, openTurn, pauseReason: null });
+  if (keepers !== change.conversation.keepers) change = withConversation(change, { keepers });
   // The ledger may refuse this attempt, and the next one must then still wait for the turn that runs.
   if (plan.stillRunning !== change.conversation.stillRunning)
     change = withConversation(change, { stillRunning: plan.stillRunning });

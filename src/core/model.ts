@@ -182,6 +182,8 @@ export interface Conversation {
   readonly openTurn: OpenTurn | null;
   /** An earlier turn that its ledger still called running when the last attempt began. */
   readonly stillRunning?: OpenTurn | undefined;
+  /** Where its last turn may have left kept commands. A stop of the agent spares those, so `openTurn` omits them. */
+  readonly keepers?: { readonly processTag: string; readonly sessionId: string } | undefined;
   /** The last running total that its agent reported. */
   readonly spent?: Cost & { readonly sessionId: string };
   /** Why its unsent prompts cannot go. */

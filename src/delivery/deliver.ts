@@ -14,7 +14,7 @@ import { updated } from "../core/updated.js";
 import type { Failure } from "../core/verdicts.js";
 import type { Agent } from "./agent.js";
 import type { ClaimedPrompt } from "./claimed-prompt.js";
-import { collectKeptResults } from "./kept-results.js";
+import { collectKeptResults, hasKeptSurvivor } from "./kept-results.js";
 import { findHome, pauseConversation, prepare } from "./open-session.js";
 import { recover } from "./recover.js";
 import { ledgerHasEnded } from "./rejoin.js";
@@ -40,7 +40,8 @@ export async function deliver(claimed: ClaimedPrompt, supervisor: Supervisor): P
     if (old.ref !== undefined && !(await ledgerHasEnded(claimed, supervisor, old.ref))) stillRunning = old;
   }
   // The user may have ordered it to go on before recovery had looked at the commands that outlived its agent.
-  if (await collectKeptResults(claimed, supervisor)) return pauseConversation(claimed, STILL_RUNNING);
+  if ((await collectKeptResults(claimed, supervisor)) || (await hasKeptSurvivor(claimed, supervisor)))
+    return pauseConversation(claimed, STILL_RUNNING);
 
   const content = await claimed.content();
   const first = await supervisor.ready();

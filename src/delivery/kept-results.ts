@@ -6,6 +6,19 @@ import type { Change } from "../core/model.js";
 import type { ClaimedPrompt } from "./claimed-prompt.js";
 import type { Supervisor } from "./supervisor.js";
 
+/**
+ * Stops the kept commands of the conversation's last turn, whose prompt may have been cancelled or resolved with one
+ * still at work. Gives true if one would not die.
+ */
+export async function hasKeptSurvivor(
+  { conversation: { keepers } }: ClaimedPrompt,
+  { target, run }: Supervisor,
+): Promise<boolean> {
+  if (keepers === undefined) return false;
+  const wait = { timeoutMs: 0, signal: run.hurry };
+  return (await target.keptResults?.(keepers.processTag, keepers.sessionId, wait))?.survives === true;
+}
+
 /** Call once the last attempt's agent has stopped. Gives true if one of its commands may still be at work. */
 export async function collectKeptResults(
   claimed: ClaimedPrompt,

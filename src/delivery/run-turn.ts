@@ -2,7 +2,7 @@
 // quiet, makes sure that its work is over, and stores how it ended.
 import type { Outgoing } from "../core/agent-client.js";
 import { type Ending, endAttempt, isNormal } from "../core/attempts.js";
-import { begin, note, withEvidence, withLastAttempt } from "../core/change.js";
+import { begin, note, withConversation, withEvidence, withLastAttempt } from "../core/change.js";
 import { asLoginFailure, type Outcome, outcomeOf } from "../core/failure-kinds.js";
 import { contentOf } from "../core/follow-up.js";
 import { mayHaveHadEffect, type ToolCall } from "../core/journal.js";
@@ -74,7 +74,7 @@ export async function runTurn(
     ending = { ...ending, failure: asLoginFailure(ending.failure) };
   const allDenied = isNormal(ending) && turn.state.policyDenials > 0 && turn.state.grants === 0;
   const alsoActed = allDenied && mayHaveHadEffect(claimed.prompt, await claimed.toolCalls());
-  await conclude(claimed, turn, ending, workEnd, {
+  await conclude(claimed, parts, ending, workEnd, {
     ...(allDenied && { allDenied }),
     ...(alsoActed && { alsoActed }),
     // The pause may have begun, or ended, during the wait for the agent to stop.
@@ -208,7 +208,7 @@ async function applyAssumption({ attempt, context, prompt }: ClaimedPrompt, turn
 
 function conclude(
   claimed: ClaimedPrompt,
-  turn: TurnDriver,
+  { agent, turn }: TurnParts,
   ending: Ending,
   workEnd: WorkEnd,
   marks: Pick<Attempt, "allDenied" | "alsoActed" | "excused" | "crashed">,
@@ -218,6 +218,9 @@ function conclude(
   const best = turn.bestText;
   const text = best === "" && ending.type !== "answered" ? null : best;
   const addTranscript = turn.transcriber?.end(text);
+  // An agent that lives on looks after its own commands.
+  const isLookedAfter =
+    processState !== "running" && agent.usable && agent.client.processTag === claimed.attempt.processTag;
   return claimed.change((current) => {
     const { state } = turn;
     let change = withLastAttempt(begin(current), {
@@ -227,6 +230,8 @@ function conclude(
       ...marks,
     });
     if (stopped.length > 0) change = note(change, { type: "stopped", work: stopped });
+    if (change.conversation.keepers !== undefined && (isLookedAfter || state.started.length === 0))
+      change = withConversation(change, { keepers: undefined });
     if (state.active) change = withEvidence(change, "activity-seen");
     change = endAttempt(withProcessState(change, processState), asRecorded(state, ending), policy);
     change = updated(change, { text });

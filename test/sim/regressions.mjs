@@ -134,6 +134,15 @@ export const REGRESSIONS = {
     budget: 3,
     rates: { "command-will-not-die": 1 },
   },
+  "a kept command that will not die blocks the prompts after its own": {
+    ...plain,
+    prompts: [0, 1, 2].map((n) => ({ key: `p${n}`, conversation: "ada", text: "yes", effects: [`e${n}`] })),
+    traits: { client: "outbox", outage: "none", route: "child", witness: "always", keeps: true },
+    options: { timeout: 0.2 },
+    orders: 3,
+    budget: 3,
+    rates: { "command-will-not-die": 1 },
+  },
   "an action that a ledger asks about again is not called not-run, as the first answer may still arrive": {
     ...plain,
     prompts: refund("refund"),
