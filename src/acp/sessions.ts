@@ -147,7 +147,7 @@ export class Sessions {
    */
   ownersOf(sessionId: string, isKnown: (id: string) => boolean, toolCallId?: string): Owners {
     const root = this.subAgents.rootOf(sessionId);
-    const ids = isKnown(root) ? [root] : this.pinned.get(sessionId);
+    const ids = isKnown(root) ? [root] : (this.pinned.get(root) ?? this.pinned.get(sessionId));
     if (ids !== undefined) return { ids, isGuess: false };
     const running = this.turns.filter(({ isLate }) => !isLate);
     const naming = running.filter(({ tools }) => tools.has(toolCallId));

@@ -82,16 +82,23 @@ it("guards both sessions when a sub-agent may be of either, and names its action
     assert.match(error.message, /It may have run: a sub-agent's action, [^;]*$/);
 });
 
-for (const asker of ["its session", "its sub-agent", "its closed session"]) {
+for (const asker of [
+  "its session",
+  "its sub-agent",
+  "its closed session",
+  "its closed session's sub-agent",
+]) {
   it(`does not charge a late request from ${asker} to another session's turn`, async (t) => {
-    const r = rig(t, { one: [["save", "say", call("_hello", { sessionId: "child" })]] });
+    const announces = `update:${JSON.stringify({ sessionUpdate: "subagent_update", sessionId: "child" })}`;
+    const start = asker === "its closed session's sub-agent" ? announces : "save";
+    const r = rig(t, { one: [[start, "say", call("_hello", { sessionId: "child" })]] });
     const e = await editor(r);
     const sessionId = await e.newSession();
     const first = e.type(sessionId, "one");
     e.write({ id: (await e.first("the greeting", ({ method }) => method === "_hello")).id, result: {} });
     await first;
-    if (asker === "its closed session") await e.request("session/close", { sessionId });
-    r.script({ other: [["save", "say", pay(asker === "its sub-agent" ? "child" : sessionId), "die"]] });
+    if (asker.includes("closed")) await e.request("session/close", { sessionId });
+    r.script({ other: [["save", "say", pay(asker.endsWith("sub-agent") ? "child" : sessionId), "die"]] });
     const other = e.type(await e.newSession(), "other");
     await grantAll(e, other);
     assert.equal(e.all("session/request_permission").length, 1);
