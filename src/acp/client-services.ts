@@ -65,7 +65,8 @@ export class ClientServices {
     const tools = turns.length === 1 ? first.tools : new ToolCalls();
     let action = tools.request(ask.toolCall);
     if (turns.length === 1) first.listener.report(detailsOf(action.id, ask.toolCall));
-    if (turn.isGuarded || turn.approvals !== null) {
+    // No update reaches a shared request's input, and a turn that claimed the call meanwhile would free no other.
+    if (turns.length === 1 && (turn.isGuarded || turn.approvals !== null)) {
       await turn.owing(this.awaitInput(tools, action.id, turn.closing));
       action = tools.asRequest(action.id);
     }

@@ -1,6 +1,7 @@
 // How real agents end their turns, and what they send around them.
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
+import { setTimeout as delay } from "node:timers/promises";
 import { assertHas, call, deliver, prompts, rig, until } from "../rig/rig.js";
 
 const update = (sessionUpdate, fields) => `update:${JSON.stringify({ sessionUpdate, ...fields })}`;
@@ -173,6 +174,20 @@ describe("the end of a turn", { concurrency: 4 }, () => {
     const r = rig(t, { turn: [report("read"), "tool:pending", "ask", "tool:completed", "say"] });
     assert.equal((await r.run(prompts("a1"), "--deny-all")).code, 5);
     assert.equal((await r.cli("resolve", "a1", "--resend")).code, 0);
+  });
+
+  it("frees a turn of a denial that another turn claims, though the call had shown no input", async (t) => {
+    const toolCall = { toolCallId: "refund", kind: "other", title: "refund" };
+    const ask = askFor({ sessionId: "sub-agent", toolCall });
+    const r = rig(t, {
+      a1: [["await:b1 began", `later:${update("tool_call", { ...toolCall, status: "failed" })}`, ask, "say"]],
+      b1: [["say", "mark:b1 began", "await:over"]],
+    });
+    const settled = deliver(await r.open({ ask: ["git push*"], concurrency: 2 }), prompts("a1", "b1"));
+    await until("the answer", () => choices(r).length === 1);
+    await delay(600);
+    r.mark("over");
+    assertHas((await settled).b1, { state: "completed" });
   });
 
   it("starts an agent again that takes no more sessions", async (t) => {
