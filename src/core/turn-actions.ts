@@ -85,7 +85,10 @@ export function report(draft: Draft, action: Action): void {
   // The replay of a rejoin lacks the request, so the call's own updates show where the denial came.
   if (turn.barredBefore.includes(id)) turn.barred = stoppedAt(title);
   if (!isNews) return;
-  save(draft, (change) => journalled(change, isDoubtful ? { ...action, status: "in_progress" } : action));
+  // Agents call a call running while it waits for our answer, and failed once we have refused it.
+  const isHeldBack = status !== "completed" && (known === "asking" || turn.refused.includes(id));
+  const line: Action = isDoubtful ? { ...action, status: "in_progress" } : action;
+  save(draft, (change) => journalled(change, line, isHeldBack));
   // Only now: some agents announce a call as running before they ask. A sub-agent's own calls ask for themselves.
   if (status === "completed" && !isDoubtful && !isRead(kind) && kind !== "think" && !turn.asked.includes(id))
     stopsAsking(draft, `it ran "${title}" unasked`);
@@ -307,12 +310,17 @@ function stoppedAt(title: string): Failure {
 }
 
 /** A person's answer is used up in the commit that holds the ruling, so that it can be neither lost nor used twice. */
-function journalled(change: Change, { approval, ...action }: Request & Action): Change {
+function journalled(
+  change: Change,
+  { approval, ...action }: Request & Action,
+  isHeldBack: boolean = false,
+): Change {
   const noted = note(approval === undefined ? change : spend(change, approval), {
     type: "action",
     ...action,
   });
   // An action can come after its turn has completed as a trial.
-  const endsTrial = wasAllDenied(change.prompt) && !isRefusal(action.status) && !isRead(action.kind);
+  const endsTrial =
+    wasAllDenied(change.prompt) && !isHeldBack && !isRefusal(action.status) && !isRead(action.kind);
   return endsTrial ? withLastAttempt(noted, { alsoActed: true }) : noted;
 }

@@ -176,6 +176,24 @@ describe("the end of a turn", { concurrency: 4 }, () => {
     assert.equal((await r.cli("resolve", "a1", "--resend")).code, 0);
   });
 
+  const announced = update("tool_call_update", { toolCallId: "ship", status: "in_progress" });
+  for (const [name, steps, bar] of [
+    ["a late call that is called running while it waits for its denial", [askFor(), announced], null],
+    ["a late action", ["action:./ship", "result"], /also acted/],
+  ]) {
+    it(`${bar ? "does not resend" : "resends"} a trial after ${name}`, async (t) => {
+      const late = [`after:completed:${steps[0]}`, `after:completed:later:${steps[1]}`];
+      const r = rig(t, { actions: true, a1: [["ask", "say", ...late], ["say"]] });
+      const permissions = () => delay(600, { outcome: { outcome: "selected", optionId: "reject_once" } });
+      const outbox = await r.open({ permissions });
+      await deliver(outbox, prompts("a1"));
+      r.mark("completed");
+      await until("the ruling", () => choices(r).length + r.books.lines("rulings").length === 1);
+      const resend = outbox.resolve("a1", "resend");
+      await (bar ? assert.rejects(resend, bar) : resend);
+    });
+  }
+
   it("frees a turn of a denial that another turn claims, though the call had shown no input", async (t) => {
     const toolCall = { toolCallId: "refund", kind: "other", title: "refund" };
     const ask = askFor({ sessionId: "sub-agent", toolCall });
