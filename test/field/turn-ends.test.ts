@@ -1,6 +1,7 @@
 // How real agents end their turns, and what they send around them.
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
+import { setTimeout as delay } from "node:timers/promises";
 import { assertHas, call, deliver, prompts, rig, until } from "../rig/rig.js";
 
 const update = (sessionUpdate, fields) => `update:${JSON.stringify({ sessionUpdate, ...fields })}`;
@@ -173,6 +174,38 @@ describe("the end of a turn", { concurrency: 4 }, () => {
     const r = rig(t, { turn: [report("read"), "tool:pending", "ask", "tool:completed", "say"] });
     assert.equal((await r.run(prompts("a1"), "--deny-all")).code, 5);
     assert.equal((await r.cli("resolve", "a1", "--resend")).code, 0);
+  });
+
+  const announced = update("tool_call_update", { toolCallId: "ship", status: "in_progress" });
+  for (const [name, steps, bar] of [
+    ["a late call that is called running while it waits for its denial", [askFor(), announced], null],
+    ["a late action", ["action:./ship", "result"], /also acted/],
+  ]) {
+    it(`${bar ? "does not resend" : "resends"} a trial after ${name}`, async (t) => {
+      const late = [`after:completed:${steps[0]}`, `after:completed:later:${steps[1]}`];
+      const r = rig(t, { actions: true, a1: [["ask", "say", ...late], ["say"]] });
+      const permissions = () => delay(600, { outcome: { outcome: "selected", optionId: "reject_once" } });
+      const outbox = await r.open({ permissions });
+      await deliver(outbox, prompts("a1"));
+      r.mark("completed");
+      await until("the ruling", () => choices(r).length + r.books.lines("rulings").length === 1);
+      const resend = outbox.resolve("a1", "resend");
+      await (bar ? assert.rejects(resend, bar) : resend);
+    });
+  }
+
+  it("frees a turn of a denial that another turn claims, though the call had shown no input", async (t) => {
+    const toolCall = { toolCallId: "refund", kind: "other", title: "refund" };
+    const ask = askFor({ sessionId: "sub-agent", toolCall });
+    const r = rig(t, {
+      a1: [["await:b1 began", `later:${update("tool_call", { ...toolCall, status: "failed" })}`, ask, "say"]],
+      b1: [["say", "mark:b1 began", "await:over"]],
+    });
+    const settled = deliver(await r.open({ ask: ["git push*"], concurrency: 2 }), prompts("a1", "b1"));
+    await until("the answer", () => choices(r).length === 1);
+    await delay(600);
+    r.mark("over");
+    assertHas((await settled).b1, { state: "completed" });
   });
 
   it("starts an agent again that takes no more sessions", async (t) => {
