@@ -123,6 +123,8 @@ function mayContinue(current: PromptState, facts: RecoveryFacts): boolean {
   // Asked again, the policy and the model would only say the same.
   if (!facts.over || cancelRequested || cause === "permission-denied" || stopReason === "refusal")
     return false;
+  if (cause === "stopped-early" && stopReason === "cancelled" && facts.toolCalls.some(isDeniedByUser))
+    return false;
   if (cause === "too-large") return false;
   if (facts.verified?.answer === "not-done" || facts.verified?.answer === "partial") return true;
   if (cause === "action-unconfirmed") return false;
@@ -138,6 +140,11 @@ function mayContinue(current: PromptState, facts: RecoveryFacts): boolean {
   if (endedByError && writes.every(({ kind, status }) => hasResult(status) && kind !== "think")) return true;
   const incorporated = verdictFor(lastEvidence(current.prompt)) === "incorporated";
   return incorporated && writes.every(({ grantedAt }) => grantedAt !== null);
+}
+
+/** Some agents end their turn at a denial. Only the guard's own denials note how far the answer had come. */
+function isDeniedByUser({ status, answerLength }: ToolCall): boolean {
+  return status === "denied" && answerLength === undefined;
 }
 
 function hasAttemptsLeft({ prompt }: PromptState, { maxAttempts }: RetryPolicy): boolean {

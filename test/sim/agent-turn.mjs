@@ -32,7 +32,10 @@ export class AgentTurn {
 
   interrupt(stopReason) {
     this.#interruption ??= { stopReason, isPretence: true };
-    if (this.#command?.processState === null) this.world.kill(this.#command);
+    if (this.#command?.processState === null) {
+      this.run.abortedCommand ||= this.#command.alive;
+      this.world.kill(this.#command);
+    }
     this.wake();
   }
 

@@ -22,6 +22,8 @@ class Run {
   gaveUp = false;
   /** It asks at the action boundary before each effect. */
   isWitnessed = false;
+  /** The agent itself killed a command of its in mid-run. */
+  abortedCommand = false;
   /** No client can see whether it has stopped, so that is for the user to know. */
   isHidden = false;
   /** The user resolved it while it could act and was in sight. Had it been about to leave, they would have waited. */

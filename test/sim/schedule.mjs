@@ -108,7 +108,7 @@ async function runInPeace(world, user, overrides) {
 }
 
 /** Whether all that went wrong was crashes and errors of a turn whose every result is known. */
-function shouldFinishByItself({ struck, scenario }) {
+function shouldFinishByItself({ struck, scenario, oracle }) {
   const { traits, options, orders, permissions } = scenario;
   const isKept = traits.route === "child" && traits.witness === "always" && traits.keeps && traits.covers;
   const isFree =
@@ -117,6 +117,9 @@ function shouldFinishByItself({ struck, scenario }) {
     options.onInterrupted === undefined &&
     options.timeout === undefined &&
     struck.length < options.maxAttempts;
+  // An agent that loses its client may abort its command, whose effect nobody then knows.
+  const hasLostClient = struck.some((fault) => fault.startsWith("client-dies"));
+  if (hasLostClient && oracle.runs.some((run) => run.abortedCommand)) return false;
   return isKept && isFree && isPatient && struck.every((fault) => /-dies|^agent-errs$/.test(fault));
 }
 

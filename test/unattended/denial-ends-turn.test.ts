@@ -29,3 +29,9 @@ it("sends no follow-up after a grant for always, which the guard could not see p
   const { a1 } = await deliver(await r.open({ permissions, onInterrupted: "continue" }), prompts("a1"));
   assert.deepEqual([a1.state, r.effects()], ["interrupted", ["a1"]]);
 });
+
+it("a witnessed turn that ends at the user's denial gets no follow-up, which would only be denied again", async (t) => {
+  const r = rig(t, { actions: true, turn: ["save", "ask", "end:cancelled"] });
+  const { a1 } = await r.run(prompts("a1"), "--deny-all");
+  assertHas(a1, { state: "interrupted", cause: "stopped-early", attempts: 1, denied: 1 });
+});
