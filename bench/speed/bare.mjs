@@ -1,11 +1,15 @@
-// The yardstick: a client on the official SDK that stores nothing. bare.mjs INBOX AGENT [ARG...]
-// It runs all conversations at once, and prints a line for each prompt.
+// The yardstick: a client on the official SDK that stores nothing. bare.mjs [--sync FILE] INBOX AGENT [ARG...]
+// It runs all conversations at once, and prints a line for each prompt. With --sync it syncs one page before each
+// prompt, which no client that commits each attempt can do without.
 import { spawn } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { fsyncSync, openSync, readFileSync, writeSync } from "node:fs";
 import { Readable, Writable } from "node:stream";
 import { client, ndJsonStream, PROTOCOL_VERSION } from "@agentclientprotocol/sdk";
 
-const [inbox, command, ...args] = process.argv.slice(2);
+const words = process.argv.slice(2);
+const synced = words[0] === "--sync" ? openSync(words.splice(0, 2)[1], "w") : null;
+const page = Buffer.alloc(4_096);
+const [inbox, command, ...args] = words;
 const conversations = new Map();
 for (const line of readFileSync(inbox, "utf8").trim().split("\n")) {
   const entry = JSON.parse(line);
@@ -25,6 +29,10 @@ await client({ name: "bare" })
       const { sessionId } = await agent.request("session/new", { cwd: process.cwd(), mcpServers: [] });
       for (const { key, prompt } of entries) {
         texts.set(sessionId, "");
+        if (synced !== null) {
+          writeSync(synced, page, 0, page.length, 0);
+          fsyncSync(synced);
+        }
         const { stopReason } = await agent.request("session/prompt", {
           sessionId,
           prompt: [{ type: "text", text: prompt }],

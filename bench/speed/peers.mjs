@@ -1,5 +1,3 @@
-// What one turn costs with acpx, and what the disk alone asks for it.
-import { closeSync, fsyncSync, openSync, writeSync } from "node:fs";
 import { timeAcpx } from "../faults/acpx.mjs";
 import { AGENT, CLI, freshPath, measure } from "./measure.mjs";
 
@@ -20,17 +18,4 @@ export async function acpx({ size }) {
   const other = { seconds: theirs.msPerTurn / 1000 };
   const what = `A command for each turn, mean of ${turns}: \`send\` against \`acpx prompt\``;
   return [{ what, ours: { seconds }, other, ratio: seconds / other.seconds }];
-}
-
-/** The time for this many fsyncs of one page each, which no client that commits each attempt can do without. */
-export function fsyncSeconds(count) {
-  const file = openSync(freshPath("page"), "w");
-  const page = Buffer.alloc(4_096);
-  const start = performance.now();
-  for (let left = count; left > 0; left--) {
-    writeSync(file, page, 0, page.length, 0);
-    fsyncSync(file);
-  }
-  closeSync(file);
-  return (performance.now() - start) / 1000;
 }

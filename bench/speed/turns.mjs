@@ -1,33 +1,39 @@
 // Turns and chunks per second, against the bare SDK.
-import { AGENT, BARE, CLI, compare, measureTurns, runArgs, writeInbox } from "./measure.mjs";
-import { fsyncSeconds } from "./peers.mjs";
+import { AGENT, BARE, CLI, compare, freshPath, measureTurns, runArgs, writeInbox } from "./measure.mjs";
 
-async function turns({ rounds, size }, prompts, conversations, atLeast) {
-  const inbox = writeInbox(size(prompts), conversations);
-  const [bare, ours] = await compare(
-    rounds,
-    () => measureTurns([BARE, inbox, ...AGENT], size(prompts)),
-    () => measureTurns(runArgs(inbox, conversations), size(prompts)),
-  );
-  const what = `${size(prompts).toLocaleString("en")} turns in ${conversations} conversation${conversations > 1 ? "s" : ""}`;
+function turns(inbox, prompts, conversations) {
   return [
-    {
-      what: `${what}: speed against the bare SDK`,
-      ours,
-      other: bare,
-      ratio: bare.seconds / ours.seconds,
-      atLeast,
-    },
+    () => measureTurns([BARE, inbox, ...AGENT], prompts),
+    () => measureTurns(runArgs(inbox, conversations), prompts),
   ];
 }
 
-export const many = (setting) => turns(setting, 16_000, 32, 0.9);
+const speedRow = (what, ours, bare, atLeast) => ({
+  what,
+  ours,
+  other: bare,
+  ratio: bare.seconds / ours.seconds,
+  atLeast,
+});
 
-export async function one(setting) {
-  const [row] = await turns(setting, 3_000, 1, 0.7);
-  const ours = { seconds: row.other.seconds + fsyncSeconds(setting.size(3_000)) };
-  const what = "The same for the bare SDK plus one bare fsync a turn, which is this disk's ceiling";
-  return [row, { what, ours, other: row.other, ratio: row.other.seconds / ours.seconds }];
+export async function many({ rounds, size }) {
+  const prompts = size(16_000);
+  const [bare, ours] = await compare(rounds, ...turns(writeInbox(prompts, 32), prompts, 32));
+  const what = `${prompts.toLocaleString("en")} turns in 32 conversations: speed against the bare SDK`;
+  return [speedRow(what, ours, bare, 0.9)];
+}
+
+export async function one({ rounds, size }) {
+  const prompts = size(3_000);
+  const inbox = writeInbox(prompts, 1);
+  const [bare, ours, synced] = await compare(rounds, ...turns(inbox, prompts, 1), () =>
+    measureTurns([BARE, "--sync", freshPath("page"), inbox, ...AGENT], prompts),
+  );
+  const what = `${prompts.toLocaleString("en")} turns in 1 conversation: speed against the bare SDK`;
+  return [
+    speedRow(what, ours, bare, 0.7),
+    speedRow("The same for the bare SDK with one fsync of one page before each turn", synced, bare),
+  ];
 }
 
 export async function proxy({ rounds, size }) {

@@ -28,9 +28,10 @@ export function worstOf(codes: ReadonlySet<number>): number {
 }
 
 export function exitCodeOf(view: PromptView): number {
-  const { state, blockedBy, cause } = recordOf(view);
+  const { state } = view.prompt;
   if (wasAllDenied(view.prompt)) return EXIT.denied;
   if (state === "completed" || state === "cancelled") return EXIT.ok;
+  const { blockedBy, cause } = recordOf(view);
   if (phaseOf(state) === "held" || blockedBy !== null) return EXIT.held;
   // Such a prompt waits because `--verify-first` could not tell whether it is done.
   if (state === "queued" && cause === "action-unconfirmed") return EXIT.held;
