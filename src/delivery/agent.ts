@@ -20,6 +20,8 @@ const DRAIN_OVER: Failure = {
 export class Agent {
   /** By conversation id, the least recently used first. */
   readonly sessions = new Map<string, { readonly id: string; restored: boolean }>();
+  /** The conversations whose keyed `session/new` has not succeeded. It may have opened their sessions all the same. */
+  readonly halfOpen = new Set<string>();
   readonly turns = new Set<TurnDriver>();
   readonly seats = new Seats();
   /** The starts of turns that were answered while a command of theirs ran on. */

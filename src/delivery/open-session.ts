@@ -47,6 +47,8 @@ export async function prepare(
 ): Promise<Session> {
   const { client, sessions } = agent;
   const isKeyed = client.ledger !== null || client.linksAfter !== undefined;
+  // The same key leads the next agent to the same session.
+  if (session === null && client.ledger !== null) agent.halfOpen.add(claimed.conversation.id);
   const open = (session && sessions.get(claimed.conversation.id)) ?? {
     id:
       session?.id ??
@@ -57,6 +59,7 @@ export async function prepare(
       )),
     restored: false,
   };
+  agent.halfOpen.delete(claimed.conversation.id);
   sessions.delete(claimed.conversation.id);
   sessions.set(claimed.conversation.id, open);
   const old = claimed.conversation.session;

@@ -83,7 +83,10 @@ export class Supervisor {
     await this.backoff;
     while (!this.run.ending.aborted) {
       const holder = this.replaced.find(
-        ({ isGone, sessions }) => !isGone && conversationId !== undefined && sessions.has(conversationId),
+        ({ isGone, sessions, halfOpen }) =>
+          !isGone &&
+          conversationId !== undefined &&
+          (sessions.has(conversationId) || halfOpen.has(conversationId)),
       );
       if (holder !== undefined) {
         await holder.retire();

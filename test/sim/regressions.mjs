@@ -118,6 +118,19 @@ export const REGRESSIONS = {
     budget: 3,
     rates: { "command-will-not-die": 1, "agent-dies": 0.15, "session-is-lost": 0.5 },
   },
+  "a session whose opening failed is not loaded by a new agent while the old one lives": {
+    ...plain,
+    prompts: [0, 1, 2, 3, 4, 5].map((n) => ({
+      key: `p${n}`,
+      conversation: null,
+      text: "yes",
+      effects: [`e${n}`],
+    })),
+    traits: { ...UNWITNESSED, route: "embedded", reopens: "load" },
+    options: { concurrency: 3 },
+    budget: 5,
+    rates: { "ledger-commit-fails-but-lands": 0.15, "agent-is-slow": 0.1 },
+  },
   "a kept command that will not die blocks its conversation behind serve": {
     ...plain,
     prompts: [0, 1, 2].map((n) => ({ key: `p${n}`, conversation: "ada", text: "yes", effects: [`e${n}`] })),
