@@ -97,11 +97,14 @@ function isAnother(known: ToolCall, line: Line): boolean {
 }
 
 function withReport(known: ToolCall, line: Line): ToolCall {
+  // A call's input can come between its request and our answer, whose line then shows less than is known.
+  const showsLess =
+    known.grantedAt === null && known.likeness?.exact !== undefined && line.likeness?.exact === undefined;
   const call = {
     ...known,
     signature: line.signature ?? known.signature,
     grantedAt: line.status === "granted" ? line.at : known.grantedAt,
-    ...(line.likeness && { likeness: line.likeness }),
+    ...(line.likeness && !showsLess && { likeness: line.likeness }),
     ...(line.always && { always: true }),
   };
   // The boundary's account is the better one. But it is asked before permission is, and a denial stops the call.

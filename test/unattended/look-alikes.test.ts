@@ -30,6 +30,20 @@ test("an empty input in a request does not replace the known one", () => {
   assert.equal(ruling(refund({ order: 1 }), refund({ order: 2 })), "free");
 });
 
+test("an input that comes between a request and its grant is not lost to the grant", () => {
+  const tools = new ToolCalls();
+  const asked = tools.request({ toolCallId: "t", kind: "other", title: "shop_refund", rawInput: {} });
+  const lines = [
+    tools.update({ toolCallId: "t", status: "in_progress", rawInput: { order: 1 } }, {}),
+    { ...asked, status: "granted" },
+    tools.update({ toolCallId: "t", status: "completed" }, {}),
+  ];
+  const earlier = toolCallsIn(lines.map((line) => ({ type: "action", at: 1, ...line })));
+  const rulingOn = (rawInput) =>
+    guardRequest(earlier, new ToolCalls().request({ kind: "other", title: "shop_refund", rawInput })).type;
+  assert.deepEqual([{ order: 1 }, { order: 2 }, {}].map(rulingOn), ["done", "free", "unconfirmed"]);
+});
+
 test("calls that cannot be told apart mean a hold", () => {
   assert.equal(ruling(refund(), refund()), "unconfirmed");
   assert.equal(ruling(refund({ order: 1 }), refund()), "unconfirmed");
