@@ -55,7 +55,9 @@ export function beginAttempt(current: PromptState, plan: Plan): Change {
   if (state !== "queued") return begin(current);
   const { session, since, protocol, ledger } = plan;
   const last = attempts.length > forgiven ? attempts.at(-1) : undefined;
-  const repeats = last !== undefined && isSafe(last.evidence) && last.sessionId === session.id;
+  // A cancel names the key. One that is still on its way over the old link would stop the new attempt.
+  const repeats =
+    last !== undefined && isSafe(last.evidence) && last.sessionId === session.id && !last.cancelSent;
   const { key, preface } = repeats ? last : { key: plan.freshKey, preface: plan.preface };
   const attempt: Attempt = {
     sessionId: session.id,

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { hold, refuse } from "../../src/core/attempts.js";
+import { begin, withLastAttempt } from "../../src/core/change.js";
 import { cancel, resolve } from "../../src/core/orders.js";
 import {
   accepted,
@@ -155,4 +156,10 @@ test("only a queued prompt can be refused unsent", () => {
   for (const current of [cancel(queued()), sending(), interrupted(), completed()]) {
     assert.deepEqual(refuse(current, EXITED).prompt, current.prompt);
   }
+});
+
+test("a safe attempt's key is used again, unless a cancel of it may still be on its way", () => {
+  const keyAfter = (attempt) => send(end(attempt, refused())).prompt.attempts.at(-1).key;
+  const timedOut = withLastAttempt(begin(sending()), { cancelSent: true });
+  assert.deepEqual([keyAfter(sending()), keyAfter(timedOut)], ["key 1", "key 2"]);
 });
