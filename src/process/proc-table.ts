@@ -1,4 +1,5 @@
 import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from "node:fs";
+import { attempt } from "../base/attempt.js";
 import {
   errnoOf,
   type Listing,
@@ -65,12 +66,12 @@ export class DeathWatch {
   /** Make it in the tick of the spawn, while the pid is surely the child's. */
   constructor(pid: number) {
     // The first thread's own entry has the same state as the process's, which has to add up all threads.
-    if (process.platform === "linux") this.#stat = orNull(() => openStat(pid));
+    if (process.platform === "linux") this.#stat = attempt(() => openStat(pid)) ?? null;
   }
 
   get hasDied(): boolean {
     const stat = this.#stat;
-    return stat !== null && hasExited(fieldsOfStat(orNull(() => reread(stat)) ?? ""));
+    return stat !== null && hasExited(fieldsOfStat(attempt(() => reread(stat)) ?? ""));
   }
 
   end(): void {
@@ -81,14 +82,6 @@ export class DeathWatch {
 
 function openStat(pid: number): number | null {
   return procIsOurs() ? openSync(`/proc/${pid}/task/${pid}/stat`, "r") : null;
-}
-
-function orNull<T>(work: () => T): T | null {
-  try {
-    return work();
-  } catch {
-    return null;
-  }
 }
 
 /** What is read before each prompt stays open, since to open a file of /proc costs several times as much. */
