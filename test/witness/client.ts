@@ -25,6 +25,11 @@ export function folderAt(cwd) {
     text,
     lines: (name) => text(name).split("\n").slice(0, -1),
     exists: (name) => until(name, () => existsSync(join(cwd, name))),
+    /** The agent notes a shell only after it has started it, so the command may get ahead of that. */
+    async firstShell() {
+      await until("the shell's id", () => text("shells").endsWith("\n"));
+      return Number.parseInt(text("shells"), 10);
+    },
     open: () => writeFileSync(join(cwd, "gate"), ""),
   };
 }

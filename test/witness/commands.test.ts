@@ -34,7 +34,8 @@ function setUp(t) {
     spools: () => (existsSync(spools) ? readdirSync(spools) : []),
     async killAgent() {
       await folder.exists("started");
-      for (const name of ["agents", "shells"]) process.kill(-Number(folder.lines(name)[0]), "SIGKILL");
+      for (const group of [Number(folder.lines("agents")[0]), await folder.firstShell()])
+        process.kill(-group, "SIGKILL");
       folder.open();
     },
     async assertFinishedOnce(run) {

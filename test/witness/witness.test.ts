@@ -165,7 +165,7 @@ describe("after the agent's crash", () => {
 
   it("a command finishes though its shell's group was killed too, and its result is known", async (t) => {
     const c = await crashInCommand(t);
-    assert.equal(await c.crash(c.lines("shells").map(Number)), "stopped");
+    assert.equal(await c.crash([await c.firstShell()]), "stopped");
     const waiting = c.kept();
     c.open();
     assert.deepEqual(await waiting, {
@@ -179,7 +179,7 @@ describe("after the agent's crash", () => {
 
   it("a command that outlasts the wait is stopped, and has no result", async (t) => {
     const c = await crashInCommand(t);
-    await c.crash(c.lines("shells").map(Number));
+    await c.crash([await c.firstShell()]);
     assert.deepEqual(await c.kept(0), { results: [], running: false });
     assert.equal(
       await processes.stopOrphan(c.record(), { busySince: 0, hurry: AbortSignal.abort() }),
@@ -333,7 +333,7 @@ describe("after the client's crash", () => {
 
   it("the orphan is stopped, and its command goes on to its result", async (t) => {
     const c = await crashClient(t, "started", { command: gated(EFFECT) });
-    process.kill(-Number(c.text("shells")), "SIGKILL");
+    process.kill(-(await c.firstShell()), "SIGKILL");
     assert.equal(await c.stop(), "stopped");
     c.open();
     assert.deepEqual((await c.kept()).results, [{ status: "completed", exitCode: 0, output: "" }]);
