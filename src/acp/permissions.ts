@@ -1,4 +1,5 @@
 import type { RequestPermissionRequest, RequestPermissionResponse } from "@agentclientprotocol/sdk";
+import { anySignal } from "../base/any-signal.js";
 import type { Request, RequestGate } from "../core/agent-client.js";
 import type { Call, Vetting } from "../core/approvals.js";
 import { messageOf } from "../core/errors.js";
@@ -95,7 +96,7 @@ async function consult(
   action: Request,
 ): Promise<Ruling | null> {
   const { ask, params, turn, withdrawn } = request;
-  const signal = AbortSignal.any([withdrawn, turn.closing]);
+  const signal = anySignal([withdrawn, turn.closing]);
   const gone = new Promise<null>((resolve) => signal.addEventListener("abort", () => resolve(null)));
   try {
     if (signal.aborted) return null;

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import type { Request, RequestGate } from "../core/agent-client.js";
 
 /**
@@ -12,6 +13,7 @@ export function sharedGate(gates: readonly RequestGate[]): RequestGate {
   const closer = new AbortController();
   for (const { closing } of gates) {
     const check = (): void => (gates.every((gate) => gate.closing.aborted) ? closer.abort() : undefined);
+    setMaxListeners(0, closing);
     closing.addEventListener("abort", check);
     check();
   }

@@ -1,4 +1,4 @@
-import { setMaxListeners } from "node:events";
+import { anySignal } from "../base/any-signal.js";
 import type { Failure } from "../core/verdicts.js";
 import type { RunControl, Supervisor } from "./supervisor.js";
 
@@ -45,17 +45,16 @@ export class Host {
   }
 
   private newSupervisor(): Supervisor {
-    const { id, ending, closing, hurry, fail } = this.run;
+    const { id, closing, hurry, fail } = this.run;
     const ender = new AbortController();
-    setMaxListeners(0, ender.signal);
-    ending.addEventListener("abort", () => ender.abort(), { signal: ender.signal });
+    const ending = anySignal([this.run.ending, ender.signal]);
     const halt = (failure: Failure): void => {
-      if (ender.signal.aborted) return;
+      if (ending.aborted) return;
       ender.abort();
       if (this.outage !== null) return;
       this.outage = { failure, halted: this.supervisor };
       this.onDown(this, failure);
     };
-    return this.supervise({ id, ending: ender.signal, closing, hurry, fail, halt });
+    return this.supervise({ id, ending, closing, hurry, fail, halt });
   }
 }

@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { assertHas, call, deliver, prompts, rig } from "../rig/rig.js";
 
 const ASKING = { read: [["save", "ask:read", "act", "say"]], write: [["save", "ask:edit", "act", "say"]] };
@@ -64,6 +66,24 @@ describe("permissions", { concurrency: 3 }, () => {
     const permissions = () => new Promise((answer) => setTimeout(answer, 3000, allow));
     const outbox = await r.open({ permissions, idleTimeout: 2 });
     assertHas((await deliver(outbox, prompts("write"))).write, { state: "completed" });
+  });
+
+  it("keeps nothing of a request once its turn is over, though the permissions function left a listener", async (t) => {
+    const asked = [];
+    const permissions = (request, { signal }) => {
+      signal.addEventListener("abort", () => request);
+      asked.push(new WeakRef(request));
+      return { outcome: { outcome: "selected", optionId: "allow_once" } };
+    };
+    const outbox = await rig(t, ASKING).open({ permissions });
+    assertHas((await deliver(outbox, prompts("write"))).write, { state: "completed" });
+    await outbox.close();
+    setFlagsFromString("--expose-gc");
+    runInNewContext("gc")();
+    assert.deepEqual(
+      asked.map((request) => request.deref()),
+      [undefined],
+    );
   });
 
   it("declines elicitation, and offers no file or terminal that it was not given", async (t) => {
