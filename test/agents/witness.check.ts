@@ -44,7 +44,7 @@ async function play(t, agent) {
 function assertFinished(s, { code, stderr, one }, effects = ["one"]) {
   assert.deepEqual(s.effects().sort(), effects, stderr);
   assert.equal(code, 0, stderr);
-  assertHas(one, { state: "completed", attempts: 2 });
+  assert.deepEqual([one.state, one.attempts], ["completed", 2], `${one.state}, ${one.attempts}: ${stderr}`);
   assert.ok(one.text.endsWith(answerFor("one")), one.text);
   assert.deepEqual(s.alive(), []);
 }

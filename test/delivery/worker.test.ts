@@ -1,11 +1,14 @@
 import assert from "node:assert/strict";
 import { mkdirSync, rmdirSync } from "node:fs";
 import { test } from "node:test";
+import { wireOutbox } from "../../src/api/wiring.js";
 import { systemClock } from "../../src/base/clock.js";
+import { begin, withEvidence, withPrompt } from "../../src/core/change.js";
 import { HEARTBEAT_MS, LEASE_MS } from "../../src/core/limits.js";
 import { Rivals } from "../../src/delivery/rivals.js";
+import { parseEntry } from "../../src/inbox/entry.js";
 import { MemoryStore } from "../../src/store/memory-store.js";
-import { assertHas, prompts, rig } from "../rig/rig.js";
+import { assertHas, prompts, rig, until } from "../rig/rig.js";
 
 /** One worker that is out of sight, and another that watches it. */
 async function watched() {
@@ -68,4 +71,38 @@ test("close with a timeout holds a turn whose permission request is never answer
   await outbox.close({ timeout: 0.1 });
   assertHas(await (await r.open({ agent: undefined })).get("a1"), { state: "interrupted" });
   assert.deepEqual(r.effects(), []);
+});
+
+test("a turn is not taken for a broken one when an order delays its completion behind the next claim", async (t) => {
+  const r = rig(t);
+  const claimed = [];
+  class OrderComesFirst extends MemoryStore {
+    async append(worker, append) {
+      const { key, state } = append.prompts.at(-1).prompt;
+      if (key !== "a1" || state !== "completed" || this.hasOrdered) return super.append(worker, append);
+      this.hasOrdered = true;
+      await this.change(key, (current) => withPrompt(begin(current), { cancelRequested: true }));
+      const isAppended = await super.append(worker, append);
+      await until("a claim that shows the turn", () => claimed.includes("a1 accepted"));
+      return isAppended;
+    }
+
+    async claim(request) {
+      if (this.hasOrdered) await this.change("a1", (current) => withEvidence(begin(current), "acknowledged"));
+      const found = await super.claim(request);
+      claimed.push(...found.claims.map(({ prompts: [{ prompt }] }) => `${prompt.key} ${prompt.state}`));
+      return found;
+    }
+  }
+  const outbox = await wireOutbox(
+    { agent: r.agent, concurrency: 1 },
+    { store: new OrderComesFirst(systemClock) },
+  );
+  t.after(() => outbox.close());
+  await outbox.start(
+    prompts("a1", "b1").map((entry) => ({ entry: parseEntry(entry, assert.fail), origin: "" })),
+  );
+  for (const key of ["a1", "b1"]) assert.equal((await outbox.settled(key)).prompt.state, "completed");
+  await outbox.idle();
+  assert.deepEqual([r.sent(), r.starts(), r.received("session/load")], [["a1", "b1"], 1, []]);
 });
