@@ -147,6 +147,19 @@ export const REGRESSIONS = {
     budget: 3,
     rates: { "command-will-not-die": 1 },
   },
+  "a kept command that will not die blocks its conversation behind the next server too": {
+    ...plain,
+    prompts: [0, 1, 2].map((n) => ({ key: `p${n}`, conversation: "ada", text: "yes", effects: [`e${n}`] })),
+    traits: {
+      ...{ client: "outbox", outage: "none", route: "serve" },
+      ...{ witness: "always", keeps: true, onCancel: "erases-the-turn" },
+    },
+    options: { timeout: 0.2, onSessionLost: "new" },
+    closesServer: true,
+    orders: 3,
+    budget: 3,
+    rates: { "command-will-not-die": 1 },
+  },
   "a kept command that will not die blocks the prompts after its own": {
     ...plain,
     prompts: [0, 1, 2].map((n) => ({ key: `p${n}`, conversation: "ada", text: "yes", effects: [`e${n}`] })),

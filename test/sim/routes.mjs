@@ -34,18 +34,23 @@ export const ROUTES = {
     // A server waits for kept commands if its agent has a profile, whichever that is.
     const command = witness !== "none" && keeps ? { ...COMMAND, witness: "claude" } : COMMAND;
     let store = null;
+    let closes = world.scenario.closesServer ? 1 : 0;
     world.processes = new Machine(world, (tree, write) => onStdio(new Agent(world, tree), write));
     return listening(world, () => {
       const isWiped = store !== null && world.oracle.mayHideOpenRuns && world.fault("ledger-is-wiped");
       if (isWiped) world.oracle.hideOpenRuns();
       if (store === null || isWiped) store = newLedgerStore(world);
       const { warn } = world;
+      const process = world.spawn("server");
       const start = async () => {
         const ledger = await Ledger.over(store, RETAIN_MS, warn, world);
         const server = new Server({ ledger, command, idleMs: null, onIdle() {}, warn });
+        const close = () => server.close(world.pick("gently", "now")).then(() => world.kill(process));
+        // A focus may have the first server closed in mid-work, as by Ctrl-C.
+        if (closes-- > 0) world.after(process, world.below(4_000), close);
         return (stream) => server.accept(stream);
       };
-      return { process: world.spawn("server"), start };
+      return { process, start };
     });
   },
 };

@@ -5,11 +5,14 @@ import { delimiter, join } from "node:path";
 import { createInterface } from "node:readline";
 import { describe, it } from "node:test";
 import { fileURLToPath } from "node:url";
+import { openLedgerStore } from "../../src/store/open-store.js";
+import { meta, rawClient } from "../rig/raw-client.js";
 import { assertHas, rig, until } from "../rig/rig.js";
 import { serve } from "../rig/serving.js";
 import { folderAt, gated } from "./client.js";
 
 const AGENT = fileURLToPath(new URL("hooked-agent.mjs", import.meta.url));
+const DEAF = fileURLToPath(new URL("../rig/deaf-process.mjs", import.meta.url));
 const prompt = JSON.stringify([{ command: gated("echo receipt; echo once >> effects") }]);
 
 function setUp(t) {
@@ -125,4 +128,34 @@ it("behind `serve`, a turn whose client is killed waits at its next action, and 
   assert.equal(s.folder.lines("results").length, 2);
   server.child.kill("SIGTERM");
   await server.done;
+});
+
+it("behind `serve`, a turn is running until its kept command that will not die has ended", async (t) => {
+  const { r, env, folder } = setUp(t);
+  const server = await serve(r, { env, node: ["--import", DEAF] });
+  const first = await rawClient(await server.dial());
+  const sessionId = await first.newSession({ cwd: r.folder });
+  const command = `env -i PATH="$PATH" sh -c 'exec >/dev/null 2>&1; echo $$ > survivor; ${gated("true")}'`;
+  void first.prompt(sessionId, JSON.stringify([{ command }]), meta({ key: "k", attempt: 1 }));
+  const { id } = await first.first("the action", ({ method }) => method === "_acp-retry/action");
+  first.write({ id, result: { run: true } });
+  await folder.exists("started");
+  process.kill(Number(folder.lines("agents")[0]), "SIGKILL");
+  await first.closed();
+
+  const second = await rawClient(await server.dial());
+  second.cancel(sessionId, "k");
+  const tries = () => r.books.lines("refused").filter((signal) => signal === "SIGTERM").length;
+  await until("a second try", async () => tries() > 1 || (await second.status(sessionId, "k")) !== "running");
+  assert.equal(await second.status(sessionId, "k"), "running");
+
+  server.child.kill("SIGTERM");
+  assert.equal((await server.done).code, 0);
+  const store = await openLedgerStore(r.books.path("ledger.db"), assert.fail);
+  const { state } = await store.read({ caller: "", sessionId, key: "k" }).finally(() => store.close());
+  assert.equal(state, "running");
+
+  folder.open();
+  const next = await rawClient(await (await serve(r, { env })).dial());
+  assert.equal(await next.status(sessionId, "k"), "interrupted");
 });

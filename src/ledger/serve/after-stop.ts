@@ -2,9 +2,10 @@
 // tells a client that the turn can do no more.
 import { ownEnvelope } from "../../acp/envelope.js";
 import { sleep } from "../../base/clock.js";
-import { ACTION_RESULT, WITNESS } from "../../core/actions.js";
+import { ACTION_RESULT, type KeptResults, WITNESS } from "../../core/actions.js";
 import type { Loss } from "../../core/ledger.js";
 import { KEPT_COMMAND_MS } from "../../core/limits.js";
+import type { ProcessState } from "../../core/process-state.js";
 import type { ProcessRecord } from "../../core/processes.js";
 import { notificationIn } from "../agent-messages.js";
 import type { HostedTurn } from "../hosted-turn.js";
@@ -21,36 +22,60 @@ interface Waiting {
   readonly closing: AbortSignal;
 }
 
-/** Lets the commands that keepers run for a turn finish, and logs their results ahead of the turn's end. */
+/**
+ * Lets the commands that keepers run for these turns finish, and logs their results ahead of each turn's end. Gives
+ * the turns that are left running, since the server closes while a command of theirs will not die.
+ */
 export async function loseAfterKeepers(
-  { ledger, hurry, closing }: Waiting,
-  processTag: string,
-  turn: HostedTurn,
+  waiting: Waiting,
+  record: ProcessRecord,
+  turns: readonly HostedTurn[],
   loss: Loss,
-): Promise<void> {
-  const { sessionId } = turn.id;
-  const wait = { timeoutMs: KEPT_COMMAND_MS, signal: AbortSignal.any([hurry, turn.cancelled]) };
-  let kept = await ledger.processes.keptResults?.(processTag, sessionId, wait);
-  while (kept?.survives && !closing.aborted && !hurry.aborted) {
-    await sleep(ledger.clock, SURVIVOR_POLL_MS, closing);
-    kept = await ledger.processes.keptResults?.(processTag, sessionId, { ...wait, timeoutMs: 0 });
-  }
-  if (kept?.live && !turn.log.isEnding)
-    turn.notification(notificationIn(ownEnvelope(WITNESS, { sessionId, live: true })));
-  for (const result of turn.log.isEnding ? [] : (kept?.results ?? []))
-    turn.notification(notificationIn(ownEnvelope(ACTION_RESULT, { ...result })));
-  turn.lose({ ...loss, mayGoOn: loss.mayGoOn || kept?.running === true });
-  await ledger.processes.forget?.(processTag, sessionId);
+): Promise<HostedTurn[]> {
+  const { ledger, hurry } = waiting;
+  const { processTag } = record;
+  const survivors = new Map<HostedTurn, KeptResults>();
+  const lose = async (turn: HostedTurn, kept: KeptResults | undefined): Promise<void> => {
+    if (kept !== undefined && !turn.log.isEnding) logResults(turn, kept);
+    turn.lose({ ...loss, mayGoOn: loss.mayGoOn || kept?.running === true });
+    await ledger.processes.forget?.(processTag, turn.id.sessionId);
+  };
+  await Promise.all(
+    turns.map(async (turn) => {
+      const wait = { timeoutMs: KEPT_COMMAND_MS, signal: AbortSignal.any([hurry, turn.cancelled]) };
+      const kept = await ledger.processes.keptResults?.(processTag, turn.id.sessionId, wait);
+      if (kept?.survives) survivors.set(turn, kept);
+      else await lose(turn, kept);
+    }),
+  );
+  if (survivors.size === 0) return [];
+  // Its keeper has been killed, so only the agent's record leads to it. A stop by that spares no other turn's keeper.
+  const processState = await outlastSurvivor(waiting, record);
+  if (processState === "running") return [...survivors.keys()];
+  const running = processState !== "stopped";
+  await Promise.all([...survivors].map(([turn, kept]) => lose(turn, { ...kept, running })));
+  return [];
 }
 
-/** Waits for a process that would not stop. False if the server has to end first. */
+function logResults(turn: HostedTurn, { live, results }: KeptResults): void {
+  const { sessionId } = turn.id;
+  if (live) turn.notification(notificationIn(ownEnvelope(WITNESS, { sessionId, live })));
+  for (const result of results) turn.notification(notificationIn(ownEnvelope(ACTION_RESULT, { ...result })));
+}
+
+/**
+ * Waits for a process that would not stop. Gives `running` if the server closes first. Its turns then stay `running`,
+ * and the next server looks for the process.
+ */
 export async function outlastSurvivor(
-  { ledger, hurry }: Waiting,
-  record: () => ProcessRecord,
-): Promise<boolean> {
-  do {
-    await new Promise<void>((resolve) => ledger.clock.after(SURVIVOR_POLL_MS, resolve, { unref: true }));
-    if (hurry.aborted) return false;
-  } while ((await ledger.processes.stopOrphan(record(), { busySince: null, hurry })) === "running");
-  return true;
+  { ledger, hurry, closing }: Waiting,
+  record: ProcessRecord,
+): Promise<ProcessState> {
+  let processState: ProcessState = "running";
+  while (processState === "running") {
+    await sleep(ledger.clock, SURVIVOR_POLL_MS, closing);
+    if (closing.aborted) break;
+    processState = await ledger.processes.stopOrphan(record, { busySince: null, hurry });
+  }
+  return processState;
 }

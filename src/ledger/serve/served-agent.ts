@@ -44,7 +44,7 @@ export class ServedAgent {
   /** It is retired, and some of its turns still run. */
   isDraining = false;
   private downBy: Failure | null = null;
-  /** Resolves once it has stopped and its turns are recorded as lost. */
+  /** Resolves once it has stopped, and its turns are recorded as lost or left to the next server. */
   aftermath: Promise<void> = Promise.resolve();
   private reportDown: (failure: Failure) => void = () => {};
   private readonly down = new Promise<Failure>((resolve) => {
@@ -206,31 +206,24 @@ export class ServedAgent {
     }
     warn("a process of the agent's would not stop, so its turns count as running until it ends");
     // Not awaited, since the other sessions need a new agent.
-    this.outlast(loss).catch(ledger.warn);
+    this.aftermath = this.outlast(loss).catch(ledger.warn);
   }
 
-  /** If the server ends first, the turns stay `running`, and the next server looks for the process. */
   private async outlast(loss: Loss): Promise<void> {
-    if (await outlastSurvivor(this.around, () => this.processRecord)) await this.interrupt(loss);
+    if ((await outlastSurvivor(this.around, this.processRecord)) !== "running") await this.interrupt(loss);
   }
 
   /** Only once nothing is seen to live: `interrupted` tells a client that the turn can do no more. */
   private async interrupt(loss: Loss): Promise<void> {
-    const { gateway } = this;
-    const { hurry, ledger } = this.around;
-    const { processTag } = this.processRecord;
-    if (this.around.command.witness === undefined) gateway.lose(loss);
-    else
-      await Promise.all(
-        [...gateway.turns].map((turn) => loseAfterKeepers(this.around, processTag, turn, loss)),
-      );
-    await within(
-      ledger.clock,
-      DRAIN_MS,
-      this.until(() => gateway.turns.size === 0),
-      hurry,
-    );
-    await ledger.retire(this.owner, loss);
+    const { gateway, around } = this;
+    const { hurry, ledger } = around;
+    let left: HostedTurn[] = [];
+    if (around.command.witness === undefined) gateway.lose(loss);
+    else left = await loseAfterKeepers(around, this.processRecord, [...gateway.turns], loss);
+    const recorded = this.until(() => [...gateway.turns].every((turn) => left.includes(turn)));
+    await within(ledger.clock, DRAIN_MS, recorded, hurry);
+    // The next server finds what still lives by the owner's record.
+    if (left.length === 0) await ledger.retire(this.owner, loss);
   }
 
   private until(holds: () => boolean): Promise<undefined> {
