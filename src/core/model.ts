@@ -42,8 +42,8 @@ export interface Attempt {
   readonly unattributed?: true;
   /** It asked for permission, and the user's policy denied every request. */
   readonly allDenied?: true;
-  /** With `allDenied`: the prompt may have had an effect all the same, so it was no mere trial. */
-  readonly alsoActed?: true;
+  /** With `allDenied`: the journal shows that it may have had an effect all the same, so it was no mere trial. */
+  readonly alsoActed?: boolean;
   /** The work that still ran when the wait after its end was over, and that we stopped. */
   readonly stopped?: readonly string[];
   /** It failed in an outage or for want of a login, and so does not count against the prompt's attempts. */

@@ -1,8 +1,9 @@
 // Decisions that the user orders: resolve and cancel.
 import { lapse, waits } from "./approvals.js";
-import { begin, move, note, withConversation, withPrompt } from "./change.js";
+import { begin, move, note, withConversation, withLastAttempt, withPrompt } from "./change.js";
 import { AcpRetryError } from "./errors.js";
-import type { Change, Prompt, PromptState, Resolution } from "./model.js";
+import { mayHaveHadEffect, toolCallsIn } from "./journal.js";
+import type { Change, Decision, Prompt, PromptState, Resolution, TimelineEvent } from "./model.js";
 import { canMove, type Move, phaseOf } from "./states.js";
 
 export const RESOLUTIONS: readonly Resolution[] = ["resend", "continue", "done", "drop"];
@@ -14,6 +15,25 @@ export function wasAllDenied({ state, attempts, stopReason }: Prompt): boolean {
 
 export function actedDespiteDenials(prompt: Prompt): boolean {
   return wasAllDenied(prompt) && prompt.attempts.at(-1)?.alsoActed === true;
+}
+
+/** Whether the user has ordered a resend since that attempt began. */
+export function wasResent({ unguarded }: Prompt, attempt: number): boolean {
+  return unguarded >= attempt;
+}
+
+/**
+ * For what a trial does after its end, which can be stored before its completion is. `timeline` is the prompt's so
+ * far. A resend rests on the trial having done nothing, so once one is ordered, the trial may do no more.
+ */
+export function amendTrial(decide: Decision, attempt: number, timeline: readonly TimelineEvent[]): Decision {
+  return (current, isNext) => {
+    if (wasResent(current.prompt, attempt)) return begin(current);
+    const change = decide(current, isNext);
+    const toolCalls = toolCallsIn([...timeline, ...change.events.map((event) => ({ ...event, at: 0 }))]);
+    const { prompt } = withLastAttempt(change, { alsoActed: mayHaveHadEffect(change.prompt, toolCalls) });
+    return { ...change, prompt };
+  };
 }
 
 function moveFor(prompt: Prompt, resolution: Resolution): Move {

@@ -16,7 +16,6 @@ import {
 } from "./guard.js";
 import { hasResult, isRead, isRefusal, resultLine, type ToolCall } from "./journal.js";
 import type { Action, Attempt, Change, Prompt } from "./model.js";
-import { wasAllDenied } from "./orders.js";
 import { type Draft, isClosing, type OpenCall, save, type TurnState } from "./turn-state.js";
 import type { Failure } from "./verdicts.js";
 
@@ -85,10 +84,8 @@ export function report(draft: Draft, action: Action): void {
   // The replay of a rejoin lacks the request, so the call's own updates show where the denial came.
   if (turn.barredBefore.includes(id)) turn.barred = stoppedAt(title);
   if (!isNews) return;
-  // Agents call a call running while it waits for our answer, and failed once we have refused it.
-  const isHeldBack = status !== "completed" && (known === "asking" || turn.refused.includes(id));
   const line: Action = isDoubtful ? { ...action, status: "in_progress" } : action;
-  save(draft, (change) => journalled(change, line, isHeldBack));
+  save(draft, (change) => journalled(change, line));
   // Only now: some agents announce a call as running before they ask. A sub-agent's own calls ask for themselves.
   if (status === "completed" && !isDoubtful && !isRead(kind) && kind !== "think" && !turn.asked.includes(id))
     stopsAsking(draft, `it ran "${title}" unasked`);
@@ -310,17 +307,6 @@ function stoppedAt(title: string): Failure {
 }
 
 /** A person's answer is used up in the commit that holds the ruling, so that it can be neither lost nor used twice. */
-function journalled(
-  change: Change,
-  { approval, ...action }: Request & Action,
-  isHeldBack: boolean = false,
-): Change {
-  const noted = note(approval === undefined ? change : spend(change, approval), {
-    type: "action",
-    ...action,
-  });
-  // An action can come after its turn has completed as a trial.
-  const endsTrial =
-    wasAllDenied(change.prompt) && !isHeldBack && !isRefusal(action.status) && !isRead(action.kind);
-  return endsTrial ? withLastAttempt(noted, { alsoActed: true }) : noted;
+function journalled(change: Change, { approval, ...action }: Request & Action): Change {
+  return note(approval === undefined ? change : spend(change, approval), { type: "action", ...action });
 }

@@ -50,6 +50,7 @@ export async function runTurn(
   let workEnd: WorkEnd;
   let outcome: Outcome | null;
   let wasExcused: boolean;
+  let allDenied: boolean;
   try {
     if (turn.start(outgoingOf(claimed, parts), parts.toolCalls) && !turn.isTentative) wasWritten();
     await turn.quiet;
@@ -62,9 +63,11 @@ export async function runTurn(
     workEnd = await endWork(claimed, parts);
     await turn.refutations;
   } finally {
+    const endedWell = isNormal(endingOf(turn.state));
+    allDenied = endedWell && turn.state.policyDenials > 0 && turn.state.grants === 0;
     // A follow-up's late request would need the guard, which ends with the turn.
-    const takesLate = isNormal(endingOf(turn.state)) && !turn.isGuarded;
-    turn.detach(takesLate ? lateListener(claimed, agent, supervisor.run.fail) : undefined);
+    const takesLate = endedWell && !turn.isGuarded;
+    turn.detach(takesLate ? lateListener(claimed, agent, supervisor.run.fail, allDenied) : undefined);
     agent.turns.delete(turn);
   }
   let ending = endingOf(turn.state);
@@ -72,7 +75,7 @@ export async function runTurn(
   if (ending.type === "not-sent" && rejoining !== null) ending = { type: "cut", failure: ending.failure };
   if (ending.type === "failed" && isLogin(outcome))
     ending = { ...ending, failure: asLoginFailure(ending.failure) };
-  const allDenied = isNormal(ending) && turn.state.policyDenials > 0 && turn.state.grants === 0;
+  // A late request may be stored ahead of the completion, and sets this itself. So the completion never clears it.
   const alsoActed = allDenied && mayHaveHadEffect(claimed.prompt, await claimed.toolCalls());
   await conclude(claimed, parts, ending, workEnd, {
     ...(allDenied && { allDenied }),

@@ -118,6 +118,8 @@ const STEPS = {
     const [, mark, step] = /^([^:]+):(.*)$/s.exec(rest);
     void runSteps([`await:${mark}`, step], turn);
   },
+  /** Runs a JSON list of steps, for a step that takes only one. */
+  steps: async (turn, json) => void (await runSteps(JSON.parse(json), turn)),
   /** Runs a step, and goes on without waiting for it. */
   aside: (turn, step) => void runSteps([step], turn),
   "await-cancel": ({ cancelled }) => cancelled,
