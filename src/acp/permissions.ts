@@ -49,7 +49,12 @@ export async function answerPermission(
     await turn.deny(action, ruling.unwanted);
     return selecting(ruling.option);
   }
-  if (ruling !== null && (await turn.grant(action, ruling.option?.kind !== "allow_once")))
+  // The agent may have taken the request back during any wait so far, and would then not make the call.
+  if (
+    ruling !== null &&
+    !withdrawn.aborted &&
+    (await turn.grant(action, ruling.option?.kind !== "allow_once"))
+  )
     return selecting(ruling.option);
   await turn.withdraw(action);
   return CANCELLED;

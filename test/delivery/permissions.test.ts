@@ -43,6 +43,15 @@ describe("permissions", { concurrency: 3 }, () => {
     assert.match(stderr, /may have run: refund.*\n.*may have run: mail/);
   });
 
+  it("does not grant a request that the agent withdraws while we wait for the call's input", async (t) => {
+    const r = rig(t, { a1: [["save", "ask-and-withdraw", "say"]] });
+    const flags = ["--approve-all", "--deny", "git push*", "--background-timeout", "1"];
+    const { a1 } = await r.run(prompts("a1"), ...flags);
+    const [{ actions }] = (await r.cli("show", "a1", "--format", "json")).lines();
+    assertHas(actions[0], { status: "withdrawn", granted: false });
+    assert.deepEqual([a1.state, r.books.lines("answers")[0].outcome], ["completed", "cancelled"]);
+  });
+
   it("gives a granted command the longer silence of a tool call", async (t) => {
     const r = rig(t, { a1: [["save", "ask", "delay:3000", "act", "say"]] });
     assertHas((await r.run(prompts("a1"), "--approve-all", "--idle-timeout", "2")).a1, {

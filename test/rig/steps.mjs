@@ -64,6 +64,17 @@ const STEPS = {
     turn.books.add("answers", { name: turn.name, ...result?.outcome });
     turn.denied = !result?.outcome.optionId?.startsWith("allow");
   },
+  /** Asks for permission, and takes the request back at once. */
+  async "ask-and-withdraw"(turn) {
+    const params = {
+      sessionId: turn.session.sessionId,
+      toolCall: toolCallOf(turn),
+      options: PERMISSION_OPTIONS,
+    };
+    const asked = turn.request("session/request_permission", params);
+    turn.send({ method: "$/cancel_request", params: { requestId: asked.id } });
+    turn.books.add("answers", { name: turn.name, ...(await asked).result?.outcome });
+  },
   async call({ books, request, session }, json) {
     const [method, params] = JSON.parse(json);
     const { result, error } = await request(method, { sessionId: session.sessionId, ...params });
