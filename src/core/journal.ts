@@ -16,6 +16,8 @@ export interface ToolCall {
   readonly status: Action["status"];
   readonly unsure?: boolean | undefined;
   readonly always?: boolean | undefined;
+  /** It stays, whatever the agent reports of the call afterwards. */
+  readonly deniedBy?: Action["deniedBy"];
   readonly answerLength?: number | undefined;
   /**
    * What the action boundary knows of it. `started`: we let it run, and have no result. `ended`: `status` is its
@@ -79,14 +81,15 @@ export function toolCallsIn(timeline: readonly TimelineEvent[]): ToolCall[] {
       status: "pending",
     };
     const taken = event.boundary === undefined ? withReport(call, event) : withBoundary(call, event);
-    const { answerLength } = event;
-    toolCalls[latest.get(id) as number] = answerLength === undefined ? taken : { ...taken, answerLength };
+    const { deniedBy, answerLength } = event;
+    toolCalls[latest.get(id) as number] = deniedBy ? { ...taken, deniedBy, answerLength } : taken;
   }
   return toolCalls;
 }
 
 /** An agent may ask for several things under one id. A ledger asks again for the same thing. */
 function isAnother(known: ToolCall, line: Line): boolean {
+  if (line.deniedBy && known.deniedBy && line.deniedBy !== known.deniedBy) return true;
   if (line.boundary === "asked") {
     if (known.status === "waiting" && known.input === line.likeness?.exact) return false;
     const isAskedAgain = known.witnessed === "started" && known.input === line.likeness?.exact;

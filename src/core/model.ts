@@ -215,6 +215,8 @@ export interface Action {
   readonly unsure?: true;
   /** The line comes from the action boundary, and not from the agent's tool calls. */
   readonly boundary?: "asked" | "result" | "covered";
+  /** `policy` is the user's flags, rules, function or answer. A denial of format 1 does not say. */
+  readonly deniedBy?: "guard" | "policy";
   /** In a denial of the guard's, the length of the answer so far. */
   readonly answerLength?: number;
   readonly exitCode?: number;

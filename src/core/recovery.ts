@@ -142,9 +142,9 @@ function mayContinue(current: PromptState, facts: RecoveryFacts): boolean {
   return incorporated && writes.every(({ grantedAt }) => grantedAt !== null);
 }
 
-/** Some agents end their turn at a denial. Only the guard's own denials note how far the answer had come. */
-function isDeniedByUser({ status, answerLength }: ToolCall): boolean {
-  return status === "denied" && answerLength === undefined;
+/** Some agents end their turn at a denial. One that does not say whose it was counts as the user's. */
+function isDeniedByUser({ status, deniedBy }: ToolCall): boolean {
+  return status === "denied" && deniedBy !== "guard";
 }
 
 function hasAttemptsLeft({ prompt }: PromptState, { maxAttempts }: RetryPolicy): boolean {

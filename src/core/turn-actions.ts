@@ -38,7 +38,7 @@ export function recall({ turn }: Draft, prompt: Prompt, toolCalls: readonly Tool
   turn.unmade = notMadeAgain(prompt);
   for (const call of toolCalls.filter(({ attempt }) => attempt === prompt.attempts.length)) {
     const { id, kind, title, status, grantedAt, witnessed, input } = call;
-    if (status === "denied" && turn.guarded.some((earlier) => earlier.title === title)) {
+    if (wasBarred(call, turn.guarded)) {
       turn.barredBefore = [...turn.barredBefore, id];
       turn.barredAtLength = call.answerLength ?? 0;
       turn.barred = stoppedAt(title);
@@ -54,6 +54,12 @@ export function recall({ turn }: Draft, prompt: Prompt, toolCalls: readonly Tool
       turn.calls = [...turn.calls, { id, kind, title, status, isPassed: false, isRecalled: true }];
     turn.worked = true;
   }
+}
+
+/** Whether the guard denied it. Where the journal does not say, the title is all that there is to go by. */
+function wasBarred({ deniedBy, grantedAt, status, title }: ToolCall, guarded: readonly ToolCall[]): boolean {
+  if (deniedBy === undefined) return status === "denied" && guarded.some((call) => call.title === title);
+  return deniedBy === "guard" && (status === "denied" || grantedAt === null);
 }
 
 /** Keeps the list of open calls. A null status closes the call. */
@@ -115,7 +121,7 @@ function bar(draft: Draft, request: Request, why: "done" | "unconfirmed"): void 
   const answerLength = draft.turn.text.length;
   refuse(
     draft,
-    { ...request, answerLength },
+    { ...request, deniedBy: "guard", answerLength },
     "denied",
     why === "done" ? null : { cause: "action-unconfirmed", detail },
   );
@@ -167,7 +173,7 @@ export function deny(draft: Draft, request: Request, unwanted: string | null): v
   const failure: Failure | null = unwanted === null ? null : { cause: "permission-denied", detail: unwanted };
   if (!request.unattributed) {
     if (failure === null) turn.policyDenials++;
-    refuse(draft, request, "denied", failure);
+    refuse(draft, { ...request, deniedBy: "policy" }, "denied", failure);
   } else if (failure !== null) {
     turn.sharedDenials = [...turn.sharedDenials, { id: request.id, failure }];
     saveSpoiled(draft);

@@ -150,6 +150,7 @@ test("in a rejoin, what was said before the guard's denial is no word after it",
     attempt: 2,
     status: "denied",
     witnessed: "refused",
+    deniedBy: "guard",
     answerLength: "Begun.".length,
   };
   const second = send(end(sending(), refused()));
