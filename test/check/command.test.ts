@@ -43,6 +43,13 @@ describe("the check command", { concurrency: 3 }, () => {
     assertTidy();
   });
 
+  it("has no --no-witness, since it drills the agent as it is", async (t) => {
+    const { r, start } = drilling(t);
+    const { code, stderr } = await start("--no-witness", ...r.target).done;
+    assert.match(stderr, /unknown option '--no-witness'/);
+    assert.equal(code, 2);
+  });
+
   it("exits 2 without a target", async (t) => {
     const { code, stderr } = await drilling(t).start().done;
     assert.match(stderr, /name the agent/);
