@@ -135,7 +135,9 @@ it("behind `serve`, a turn is running until its kept command that will not die h
   const server = await serve(r, { env, node: ["--import", DEAF] });
   const first = await rawClient(await server.dial());
   const sessionId = await first.newSession({ cwd: r.folder });
-  const command = `env -i PATH="$PATH" sh -c 'exec >/dev/null 2>&1; echo $$ > survivor; ${gated("true")}'`;
+  // It also ends with its folder, since no server can kill it if the test fails.
+  const wait = "echo $$ > survivor; touch started; while [ -e started ] && [ ! -e gate ]; do sleep 0.1; done";
+  const command = `env -i PATH="$PATH" sh -c 'exec >/dev/null 2>&1; ${wait}'`;
   void first.prompt(sessionId, JSON.stringify([{ command }]), meta({ key: "k", attempt: 1 }));
   const { id } = await first.first("the action", ({ method }) => method === "_acp-retry/action");
   first.write({ id, result: { run: true } });
