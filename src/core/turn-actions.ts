@@ -16,7 +16,6 @@ import {
 } from "./guard.js";
 import { hasResult, isRead, isRefusal, resultLine, type ToolCall } from "./journal.js";
 import type { Action, Attempt, Change, Prompt } from "./model.js";
-import { wasAllDenied } from "./orders.js";
 import { type Draft, isClosing, type OpenCall, save, type TurnState } from "./turn-state.js";
 import type { Failure } from "./verdicts.js";
 
@@ -39,7 +38,7 @@ export function recall({ turn }: Draft, prompt: Prompt, toolCalls: readonly Tool
   turn.unmade = notMadeAgain(prompt);
   for (const call of toolCalls.filter(({ attempt }) => attempt === prompt.attempts.length)) {
     const { id, kind, title, status, grantedAt, witnessed, input } = call;
-    if (status === "denied" && turn.guarded.some((earlier) => earlier.title === title)) {
+    if (wasBarred(call, turn.guarded)) {
       turn.barredBefore = [...turn.barredBefore, id];
       turn.barredAtLength = call.answerLength ?? 0;
       turn.barred = stoppedAt(title);
@@ -55,6 +54,12 @@ export function recall({ turn }: Draft, prompt: Prompt, toolCalls: readonly Tool
       turn.calls = [...turn.calls, { id, kind, title, status, isPassed: false, isRecalled: true }];
     turn.worked = true;
   }
+}
+
+/** Whether the guard denied it. Where the journal does not say, the title is all that there is to go by. */
+function wasBarred({ deniedBy, grantedAt, status, title }: ToolCall, guarded: readonly ToolCall[]): boolean {
+  if (deniedBy === undefined) return status === "denied" && guarded.some((call) => call.title === title);
+  return deniedBy === "guard" && (status === "denied" || grantedAt === null);
 }
 
 /** Keeps the list of open calls. A null status closes the call. */
@@ -85,10 +90,8 @@ export function report(draft: Draft, action: Action): void {
   // The replay of a rejoin lacks the request, so the call's own updates show where the denial came.
   if (turn.barredBefore.includes(id)) turn.barred = stoppedAt(title);
   if (!isNews) return;
-  // Agents call a call running while it waits for our answer, and failed once we have refused it.
-  const isHeldBack = status !== "completed" && (known === "asking" || turn.refused.includes(id));
   const line: Action = isDoubtful ? { ...action, status: "in_progress" } : action;
-  save(draft, (change) => journalled(change, line, isHeldBack));
+  save(draft, (change) => journalled(change, line));
   // Only now: some agents announce a call as running before they ask. A sub-agent's own calls ask for themselves.
   if (status === "completed" && !isDoubtful && !isRead(kind) && kind !== "think" && !turn.asked.includes(id))
     stopsAsking(draft, `it ran "${title}" unasked`);
@@ -118,7 +121,7 @@ function bar(draft: Draft, request: Request, why: "done" | "unconfirmed"): void 
   const answerLength = draft.turn.text.length;
   refuse(
     draft,
-    { ...request, answerLength },
+    { ...request, deniedBy: "guard", answerLength },
     "denied",
     why === "done" ? null : { cause: "action-unconfirmed", detail },
   );
@@ -170,7 +173,7 @@ export function deny(draft: Draft, request: Request, unwanted: string | null): v
   const failure: Failure | null = unwanted === null ? null : { cause: "permission-denied", detail: unwanted };
   if (!request.unattributed) {
     if (failure === null) turn.policyDenials++;
-    refuse(draft, request, "denied", failure);
+    refuse(draft, { ...request, deniedBy: "policy" }, "denied", failure);
   } else if (failure !== null) {
     turn.sharedDenials = [...turn.sharedDenials, { id: request.id, failure }];
     saveSpoiled(draft);
@@ -310,17 +313,6 @@ function stoppedAt(title: string): Failure {
 }
 
 /** A person's answer is used up in the commit that holds the ruling, so that it can be neither lost nor used twice. */
-function journalled(
-  change: Change,
-  { approval, ...action }: Request & Action,
-  isHeldBack: boolean = false,
-): Change {
-  const noted = note(approval === undefined ? change : spend(change, approval), {
-    type: "action",
-    ...action,
-  });
-  // An action can come after its turn has completed as a trial.
-  const endsTrial =
-    wasAllDenied(change.prompt) && !isHeldBack && !isRefusal(action.status) && !isRead(action.kind);
-  return endsTrial ? withLastAttempt(noted, { alsoActed: true }) : noted;
+function journalled(change: Change, { approval, ...action }: Request & Action): Change {
+  return note(approval === undefined ? change : spend(change, approval), { type: "action", ...action });
 }
