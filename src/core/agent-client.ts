@@ -236,5 +236,5 @@ export interface Target {
   /** Waits for the commands that outlived a stopped agent in this session, and gives their results. */
   keptResults?(processTag: string, sessionId: string, wait: KeptWait): Promise<KeptResults>;
   /** Those results are stored. */
-  forget?(processTag: string, sessionId: string): void | Promise<void>;
+  forget?(processTag: string, sessionId: string): Promise<unknown>;
 }

@@ -51,7 +51,7 @@ export interface Processes {
   /** Waits for the commands that a session's last turn has left with keepers, and gives that turn's results. */
   keptResults?(processTag: string, sessionId: string, wait: KeptWait): Promise<KeptResults>;
   /** Those results are no longer needed. */
-  forget?(processTag: string, sessionId: string): Promise<void>;
+  forget?(processTag: string, sessionId: string): Promise<unknown>;
   own(): ProcessId;
   stateOf(other: ProcessId): Promise<ProcessState>;
 }

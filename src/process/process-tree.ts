@@ -35,12 +35,16 @@ export function tagVariable(processRecord: Pick<ProcessRecord, "processTag">): s
   return `ACP_RETRY_AGENT_${processRecord.processTag}`;
 }
 
-/** Stops an agent that an earlier run left behind. It never rejects. */
-export async function stopOrphan(processRecord: ProcessRecord, options: StopOptions): Promise<ProcessState> {
+/** Stops an agent that an earlier run left behind. `onRecord` hears of each process found. It never rejects. */
+export async function stopOrphan(
+  processRecord: ProcessRecord,
+  options: StopOptions,
+  onRecord?: (processRecord: ProcessRecord) => void,
+): Promise<ProcessState> {
   try {
     if (!isOwnHost(processRecord.host))
       return options.stoppedWithRun ? "stopped" : stateElsewhere(processRecord.host);
-    return await stopTree(new ProcessTree(processRecord), null, options);
+    return await stopTree(new ProcessTree(processRecord, onRecord), null, options);
   } catch {
     return "unknown";
   }
@@ -51,7 +55,7 @@ export class ProcessTree implements StoppableTree {
   readonly #table = systemTable();
   #processRecord: ProcessRecord;
   readonly #membership: Membership;
-  #onRecord: ((processRecord: ProcessRecord) => void) | undefined;
+  readonly #onRecord: ((processRecord: ProcessRecord) => void) | undefined;
   /** Nothing older can carry the tag, which spares us reading the environment of the whole machine. */
   #taggedSince = 0;
   #strangers: ReadonlySet<number> = new Set();
@@ -62,9 +66,10 @@ export class ProcessTree implements StoppableTree {
   #spared: Membership[] = [];
   #watch: NodeJS.Timeout | undefined;
 
-  constructor(processRecord: ProcessRecord) {
+  constructor(processRecord: ProcessRecord, onRecord?: (processRecord: ProcessRecord) => void) {
     const entry = `${tagVariable(processRecord)}=1`;
     this.#processRecord = processRecord;
+    this.#onRecord = onRecord;
     this.#membership = new Membership(
       processRecord.processes,
       (row) => Number(row.start) >= this.#taggedSince && row.hasInEnvironment(entry),
@@ -83,8 +88,7 @@ export class ProcessTree implements StoppableTree {
     const pipes = systemTable().stdioOf?.(pid) ?? [];
     const root = identify(pid);
     const processRecord = { ...blank, processes: [root], pipes };
-    const tree = new ProcessTree(processRecord);
-    tree.#onRecord = onRecord;
+    const tree = new ProcessTree(processRecord, onRecord);
     tree.#taggedSince = Number(root.start);
     tree.#membership.sawSession(pid, performance.now());
     tree.#keepWatching();

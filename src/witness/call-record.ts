@@ -58,7 +58,7 @@ export function saveCall(spool: string, call: CallRecord): boolean {
 }
 
 export function removeCall(spool: string, call: CallRecord): void {
-  for (const type of ["json", "pid", "out", "exit", "code"])
+  for (const type of ["json", "pid", "out", "exit", "code", "stopping"])
     rmSync(fileOf(spool, call, type), { force: true });
 }
 
@@ -127,6 +127,19 @@ export function processesOf(spool: string, call: CallRecord): ProcessRecord | nu
   const processes = pid === undefined ? [] : [identify(pid)];
   if (call.keeper === undefined || keeperState(spool, call) !== "running") return null;
   return { processTag: call.keeper.processTag, host: ownHost(), processes };
+}
+
+/** A stop kills the keeper first, and from then on only this record leads to a process that outlives it. */
+export function saveStopping(spool: string, call: CallRecord, processes: ProcessRecord | null): void {
+  const path = fileOf(spool, call, "stopping");
+  attempt(() =>
+    processes === null ? rmSync(path, { force: true }) : writeWhole(path, JSON.stringify(processes)),
+  );
+}
+
+/** The processes of a stop that was begun, and has not been seen to succeed. */
+export function readStopping(spool: string, call: CallRecord): ProcessRecord | null {
+  return JSON.parse(readIfThere(fileOf(spool, call, "stopping")) ?? "null");
 }
 
 /** What the agent's own report proves about a call that has no keeper. Undefined if the call may not be over. */

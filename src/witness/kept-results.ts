@@ -8,6 +8,7 @@ import type { HookEvent } from "../agents/profile.js";
 import { attempt } from "../base/attempt.js";
 import type { ActionResult, KeptResults, KeptWait } from "../core/actions.js";
 import type { ProcessState, StopOptions } from "../core/process-state.js";
+import type { ProcessRecord } from "../core/processes.js";
 import { isOwnHost } from "../process/host.js";
 import { stopOrphan } from "../process/process-tree.js";
 import {
@@ -18,8 +19,10 @@ import {
   outcomeOnDisk,
   processesOf,
   readCalls,
+  readStopping,
   removeCall,
   reportedOutcome,
+  saveStopping,
   setVouched,
 } from "./call-record.js";
 import { bellOf, hasReader, removeSpool, type SpoolSettings, spoolFor } from "./spool.js";
@@ -47,9 +50,13 @@ function settingsOf(spool: string): SpoolSettings {
 }
 
 export async function stopKeeper(spool: string, call: CallRecord): Promise<ProcessState> {
-  const processes = attempt(() => processesOf(spool, call));
+  const processes = attempt(() => readStopping(spool, call) ?? processesOf(spool, call));
   if (processes === undefined) return "unknown";
-  return processes === null ? "stopped" : stopOrphan(processes, { busySince: null, hurry: NEVER });
+  if (processes === null) return "stopped";
+  const save = (found: ProcessRecord | null): void => saveStopping(spool, call, found);
+  const state = await stopOrphan(processes, { busySince: null, hurry: NEVER }, save);
+  if (state === "stopped") save(null);
+  return state;
 }
 
 /** Waits for the keepers of a session's last turn, and gives every result of that turn that is known. */
@@ -106,16 +113,23 @@ function unheardEvents(spool: string): HookEvent[] {
   return names.filter((name) => name.endsWith(".tell")).flatMap((name) => attempt(() => read(name)) ?? []);
 }
 
-/** Stops the keepers of a session, or of all, and drops their records. The spool goes once nothing needs it. */
-export async function forget(processTag: string, sessionId?: string): Promise<void> {
+/**
+ * Stops the keepers of a session, or of all, and drops their records. The spool goes once nothing needs it. If a
+ * command will not die, this drops nothing and gives false.
+ */
+export async function forget(processTag: string, sessionId?: string): Promise<boolean> {
   const spool = ownSpool(processTag);
-  if (spool === null || hasReader(bellOf(spool))) return;
+  if (spool === null || hasReader(bellOf(spool))) return true;
   const calls = readCalls(spool).filter((call) => call.sessionId === (sessionId ?? call.sessionId));
-  await Promise.all(calls.map((call) => stopKeeper(spool, call)));
+  if ((await Promise.all(calls.map((call) => stopKeeper(spool, call)))).includes("running")) return false;
   for (const call of calls) attempt(() => removeCall(spool, call));
-  if (sessionId === undefined) return removeSpool(spool);
-  setVouched(spool, sessionId, false);
-  removeIfSpent(spool);
+  if (sessionId === undefined) {
+    removeSpool(spool);
+  } else {
+    setVouched(spool, sessionId, false);
+    removeIfSpent(spool);
+  }
+  return true;
 }
 
 export function removeIfSpent(spool: string): void {

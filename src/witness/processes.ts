@@ -19,8 +19,9 @@ export function witnessing(
         record,
         spares ? sparingKeepers(record.processTag, options) : options,
       );
-      if (state === "stopped" && !spares) await forget(record.processTag);
-      return state;
+      if (state !== "stopped" || spares) return state;
+      // A kept command that has dropped the agent's tag is known only to the spool.
+      return (await forget(record.processTag)) ? "stopped" : "running";
     },
     spawn(agent, record, listener, onRecord) {
       const spawn: Spawn = (command, inner) => processes.spawn(command, record, inner, onRecord);

@@ -130,15 +130,40 @@ it("behind `serve`, a turn whose client is killed waits at its next action, and 
   await server.done;
 });
 
+const WAIT = "while [ -e started ] && [ ! -e gate ]; do sleep 0.1; done";
+/** Only its descent ties it to its keeper. It also ends with its folder, since a test that fails cannot kill it. */
+const SURVIVOR = `env -i PATH="$PATH" sh -c 'exec >/dev/null 2>&1; echo $$ > survivor; touch started; ${WAIT}'`;
+
+it("no prompt overtakes a kept command that will not die, though its own prompt was dropped", async (t) => {
+  const { r, env, folder } = setUp(t);
+  const inbox = r.inbox([
+    { key: "a1", conversation: "a", prompt: JSON.stringify([{ command: SURVIVOR }]) },
+    { key: "a2", conversation: "a", prompt: JSON.stringify([{ command: "echo next >> effects" }]) },
+  ]);
+  const run = () =>
+    r.start(["run", inbox, "--format", "json", "--agent", "claude"], { env, node: ["--import", DEAF] });
+  const first = run();
+  await folder.exists("started");
+  process.kill(Number(folder.lines("agents")[0]), "SIGKILL");
+  await r.cli("cancel", "a1");
+  assert.equal((await first.done).records().a1.state, "interrupted");
+  assert.equal((await r.cli("resolve", "a1", "--drop")).code, 0);
+
+  const { records, stderr } = await run().done;
+  assert.deepEqual([records().a2.state, folder.lines("effects")], ["queued", []]);
+  assert.match(stderr, /would not stop/);
+
+  folder.open();
+  assert.equal((await run().done).code, 0);
+  assert.deepEqual(folder.lines("effects"), ["next"]);
+});
+
 it("behind `serve`, a turn is running until its kept command that will not die has ended", async (t) => {
   const { r, env, folder } = setUp(t);
   const server = await serve(r, { env, node: ["--import", DEAF] });
   const first = await rawClient(await server.dial());
   const sessionId = await first.newSession({ cwd: r.folder });
-  // It also ends with its folder, since no server can kill it if the test fails.
-  const wait = "echo $$ > survivor; touch started; while [ -e started ] && [ ! -e gate ]; do sleep 0.1; done";
-  const command = `env -i PATH="$PATH" sh -c 'exec >/dev/null 2>&1; ${wait}'`;
-  void first.prompt(sessionId, JSON.stringify([{ command }]), meta({ key: "k", attempt: 1 }));
+  void first.prompt(sessionId, JSON.stringify([{ command: SURVIVOR }]), meta({ key: "k", attempt: 1 }));
   const { id } = await first.first("the action", ({ method }) => method === "_acp-retry/action");
   first.write({ id, result: { run: true } });
   await folder.exists("started");

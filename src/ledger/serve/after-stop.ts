@@ -49,7 +49,7 @@ export async function loseAfterKeepers(
     }),
   );
   if (survivors.size === 0) return [];
-  // Its keeper has been killed, so only the agent's record leads to it. A stop by that spares no other turn's keeper.
+  // Only now, since a stop by the agent's record spares no other turn's keeper.
   const processState = await outlastSurvivor(waiting, record);
   if (processState === "running") return [...survivors.keys()];
   const running = processState !== "stopped";
