@@ -76,23 +76,27 @@ export function a2aOption(): Option {
   return new Option("--a2a <url>", description).conflicts(ACP_ONLY);
 }
 
-export function addAgentFlags(command: Command): Command {
-  return command
-    .addOption(
-      new Option(
-        "--agent <name>",
-        "the agent to start; with a command after --, the agent that it wraps",
-      ).choices(AGENT_NAMES),
-    )
-    .option("--no-witness", "start a known agent as it is, without recording its actions first");
+export function addAgentFlags(command: Command, witness: boolean = true): Command {
+  command.addOption(
+    new Option(
+      "--agent <name>",
+      "the agent to start; with a command after --, the agent that it wraps",
+    ).choices(AGENT_NAMES),
+  );
+  if (!witness) return command;
+  return command.option("--no-witness", "start a known agent as it is, without recording its actions first");
 }
 
 /** A proxy has neither `--protocol` nor `--a2a`, since its caller chooses. */
 export function addTargetFlags(
   command: Command,
-  { protocol = true, manyHosts = false }: { protocol?: boolean; manyHosts?: boolean } = {},
+  {
+    protocol = true,
+    manyHosts = false,
+    witness = true,
+  }: Partial<Record<"protocol" | "manyHosts" | "witness", boolean>> = {},
 ): Command {
-  addAgentFlags(command)
+  addAgentFlags(command, witness)
     .option(
       "--connect <address>",
       `an agent that is running: unix:PATH, ws://… or http://…${manyHosts ? "; may be repeated" : ""}`,

@@ -1,4 +1,4 @@
-import { Command } from "commander";
+import type { Command } from "commander";
 import { Endpoint } from "../../a2a/endpoint.js";
 import type { Route } from "../../acp/target.js";
 import { checkOptions } from "../../api/options.js";
@@ -57,11 +57,8 @@ const EXITS: Readonly<Record<Report["outcome"], number>> = {
 };
 
 export function addCheck(program: Command, target: readonly string[]): void {
-  const command = program.command("check");
   // The drills never witness the agent, so there is nothing to turn off.
-  for (const option of addTargetFlags(new Command()).options)
-    if (option.long !== "--no-witness") command.addOption(option);
-  command
+  const command = addTargetFlags(program.command("check"), { witness: false })
     .description("drill an agent: how does it fail, and what may be assumed? (spends model turns)")
     .usage("[options] -- <agent> [args...]")
     .option("--auth <method>", "log in with this method of the agent's, after each start")
