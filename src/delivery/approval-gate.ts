@@ -73,7 +73,7 @@ export class ApprovalGate implements Vetter {
     if (stage === "boundary" && this.isSettledAtBoundary(request, match)) return { type: "free", request };
     if (match?.rule === "deny") return { type: "denied", request, message: BY_RULE, unwanted: null };
 
-    if (request.unattributed || this.claimed.prompt.state === "completed") {
+    if (request.unattributed || this.turn.isLate) {
       const unwanted = `"${request.title}" needs approval, and no open turn is known to have made it`;
       return match ? { type: "denied", request, message: BY_RULE, unwanted } : { type: "free", request };
     }

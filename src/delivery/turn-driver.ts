@@ -40,6 +40,7 @@ export interface TurnSetting {
 export class TurnDriver implements TurnListener {
   readonly key: string;
   readonly since: number;
+  readonly isLate: boolean;
   readonly approvals: ApprovalGate | null;
   /** Resolves when there is nothing left to wait for. The turn still listens until `detach`. */
   readonly quiet: Promise<void>;
@@ -84,8 +85,10 @@ export class TurnDriver implements TurnListener {
       givesResults: client.witness?.state === "live",
       rejoins: setting.shown !== undefined,
     };
-    const turn = { rejoins: rules.rejoins, isLate: setting.isLate === true };
-    this.transcriber = interactive ? null : new Transcriber(claimed, turn);
+    this.isLate = setting.isLate === true;
+    this.transcriber = interactive
+      ? null
+      : new Transcriber(claimed, { rejoins: rules.rejoins, isLate: this.isLate });
     this.key = claimed.prompt.key;
     this.since = setting.since;
     this.state = newTurn(rules, clock.monotonic());

@@ -62,3 +62,15 @@ it("refuses the late action of a trial whose resend has been ordered", async (t)
   assert.equal((await outbox.settled("a1")).state, "completed");
   assert.deepEqual(r.effects(), ["./ship"]);
 });
+
+it("denies a late action that needs approval, since no turn is left to wait for the answer", async (t) => {
+  const r = rig(t, { actions: true, a1: [["say", `after:late:${SHIP}`]] });
+  const outbox = await r.open({ permissions: "approve-all", ask: ["./ship*"] });
+  await deliver(outbox, prompts("a1"));
+  r.mark("late");
+  await until(
+    "a ruling or a question",
+    async () => r.books.lines("rulings").length + (await outbox.approvals()).length > 0,
+  );
+  assert.deepEqual([await outbox.approvals(), r.effects()], [[], []]);
+});
