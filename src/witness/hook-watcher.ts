@@ -54,6 +54,11 @@ export class HookWatcher implements Watcher {
     void this.calls.trust(session, false, reason);
   }
 
+  /** Its settings may change unseen before it is loaded again. */
+  closed({ id }: Session): void {
+    this.#hooked.delete(id);
+  }
+
   async hook(text: string): Promise<string> {
     const event = attempt(() => this.hooks.read(JSON.parse(text)));
     if (event === undefined) return this.hooks.refusal("Not run: acp-retry could not read this tool call.");

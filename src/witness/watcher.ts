@@ -31,6 +31,7 @@ export interface Watcher {
   initialize?(params: Fields): Fields;
   /** A prompt is about to be written, and `session.turn` is new. `previous` has the calls of the turn before. */
   prompted(session: Session, previous: Session["turn"]): void;
+  closed?(session: Session): void;
   modeChanged?(session: Session, mode: string): void;
   /** A `tool_call` or `tool_call_update`, before the client gets it. */
   toolCall(session: Session, update: Fields): void;

@@ -76,6 +76,8 @@ export class Witness {
       this.#awaited.set(id, ({ error }) => error ?? this.#watcher.modeChanged?.(session, mode));
     if (method === "session/cancel" && session.turn.state === "open") this.calls.cancel(session.turn);
     if (method === "session/close") this.#closed(session);
+    if (method === "session/delete" || method === "session/archive")
+      this.#awaited.set(id, ({ error }) => error ?? this.#closed(session));
     return true;
   }
 
@@ -175,6 +177,7 @@ export class Witness {
 
   #closed(session: Session): void {
     this.#sessions.remove(session);
+    this.#watcher.closed?.(session);
     for (const [name, relay] of this.#relays) if (relay.session === session) this.#relays.delete(name);
   }
 

@@ -95,6 +95,7 @@ export async function connect(
   const self = {
     link,
     greeting,
+    request,
     sessionId,
     busySince,
     record: () => record,

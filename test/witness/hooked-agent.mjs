@@ -1,9 +1,9 @@
 // An agent that calls hooks and a shell prefix as Claude Code does. Each prompt is a JSON list of steps:
 // {command}, {write, text} or {mcp}, and with `stall` the agent hangs just "before" or "after" the step's effect.
-// What the model would read goes to the file `results`. With HOOKS=off it runs no hooks.
+// What the model would read goes to the file `results`. With HOOKS=off, or a file `hooks-off`, it runs no hooks.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { appendFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, writeFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 
@@ -14,7 +14,7 @@ let calls = 0;
 
 /** Gives the reason for a denial, if any. */
 async function runHooks({ id, cwd, hooks }, name, event) {
-  if (process.env.HOOKS === "off" || hooks === undefined) return null;
+  if (process.env.HOOKS === "off" || existsSync(`${cwd}/hooks-off`) || hooks === undefined) return null;
   for (const { command, args } of (hooks[name] ?? []).flatMap((group) => group.hooks)) {
     const prefix = process.env.CLAUDE_CODE_SHELL_PREFIX;
     const inShell = prefix ? [prefix, [command]] : ["sh", ["-c", command]];
@@ -130,6 +130,8 @@ const METHODS = {
   initialize: () => ({ protocolVersion: 1, agentCapabilities: { sessionCapabilities: { resume: {} } } }),
   "session/new": open,
   "session/resume": open,
+  "session/close": () => ({}),
+  "session/delete": () => ({}),
   async "session/prompt"({ sessionId, prompt }) {
     const session = sessions.get(sessionId);
     const steps = JSON.parse(prompt.at(-1).text);

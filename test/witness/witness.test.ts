@@ -250,6 +250,21 @@ describe("after the agent's crash", () => {
     });
   }
 
+  for (const method of ["session/close", "session/delete"]) {
+    it(`what a session's hooks had shown is forgotten at ${method}`, async (t) => {
+      const c = await start(t);
+      const { sessionId, cwd } = c;
+      await c.prompt();
+      await c.request(method, { sessionId });
+      writeFileSync(join(cwd, "hooks-off"), "");
+      await c.request("session/resume", { sessionId, cwd, mcpServers: [] });
+      void c.prompt({ stall: "prompt" });
+      await c.exists("stalled");
+      await c.crash();
+      assert.equal(await c.isVouched(), false);
+    });
+  }
+
   for (const [stall, onDisk, results] of [
     ["before", null, [{ status: "not-run" }]],
     ["after", null, [{ status: "completed" }]],
