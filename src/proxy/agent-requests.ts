@@ -3,9 +3,9 @@ import { sessionIdIn } from "../acp/extension.js";
 import type { LiveTurn } from "../acp/live-turn.js";
 import { CANCEL_REQUEST, PERMISSION } from "../acp/methods.js";
 import { permissionRequest, terminalRequest } from "../acp/schemas.js";
-import { type TerminalHost, type TerminalName, Terminals } from "../acp/terminals.js";
+import { TERMINAL_STOP_MS, type TerminalHost, type TerminalName, Terminals } from "../acp/terminals.js";
 import { actionOfService, ToolCalls } from "../acp/tool-calls.js";
-import type { Clock } from "../base/clock.js";
+import { type Clock, within } from "../base/clock.js";
 import { ACTION, WITNESS } from "../core/actions.js";
 import type { Request } from "../core/agent-client.js";
 import { fieldsOf } from "../core/fields.js";
@@ -30,12 +30,19 @@ export interface OpenTurns {
 interface Entry {
   readonly session: EditorSession;
   readonly action: Request;
+  /** Those of the attempt that asked. The action's id means something only there. */
+  readonly tools: ToolCalls;
 }
 
 /** One agent's requests of the editor. They pass unchanged, and the journal takes note of them on the way. */
 export class AgentRequests {
   /** Under the editor's ids for their sessions. */
   readonly terminals = new Terminals<readonly Entry[]>((entries, status) => this.journal(entries, status));
+  /** Writes and terminal starts that the editor has yet to answer. They are the agent's work, even once it is dead. */
+  private readonly acting = new Set<Promise<void>>();
+  /** By the agent's id, the requests that wait for the guard. */
+  private readonly atGuard = new Map<unknown, Promise<void>>();
+  private isLinkDead = false;
 
   constructor(
     private readonly editor: Editor,
@@ -53,11 +60,6 @@ export class AgentRequests {
       else turn.listener.report({ type: "heard", active: true });
     }
     if (!isLive) return;
-    // In an editor an agent also works between prompts, as when a task in the background ends.
-    if (method === ACTION && owners.length === 1 && this.turnsOf(owners).length === 0) {
-      this.answer(request, { result: { run: true } });
-      return;
-    }
     if (method === ACTION || method === WITNESS) {
       this.answerAtBoundary(request, method, owners);
       return;
@@ -69,18 +71,25 @@ export class AgentRequests {
     const entries = owners.flatMap((session) => this.entryFor(request, session, owners.length === 1));
     const barred = entries.map(({ session, action }) => this.turns.turnOf(session)?.listener.bars(action));
     // Only a follow-up has a guard. Any other request goes at once, so that nothing overtakes it.
-    if (!entries.some(({ session }) => session.prompt?.isFollowUp)) this.pass(request, owners, entries);
-    else
-      void Promise.all(barred).then((bars) =>
-        bars.includes(true) ? this.answer(request, refusalOf(request)) : this.pass(request, owners, entries),
-      );
+    if (!entries.some(({ session }) => session.prompt?.isFollowUp)) {
+      this.pass(request, owners, entries);
+      return;
+    }
+    const ruled = Promise.all(barred).then((bars) => {
+      this.atGuard.delete(request.id);
+      if (bars.includes(true)) this.answer(request, refusalOf(request));
+      else this.pass(request, owners, entries);
+    });
+    this.atGuard.set(request.id, ruled);
   }
 
   private answerAtBoundary(request: Message, method: string, owners: readonly EditorSession[]): void {
     const session = owners.length === 1 ? owners[0] : undefined;
     const turn = session && this.turns.turnOf(session);
     // Work in the background, or on a prompt that we only passed on, is never sent again by us. So it needs no record.
-    const isNotOurs = session !== undefined && turn === undefined && session.prompt?.isAnswered !== false;
+    // Between two attempts of a prompt it may be the failed turn's, and the follow-up would repeat it.
+    const isUnfinished = session?.prompt?.isWritten === true && !session.prompt.isAnswered;
+    const isNotOurs = session !== undefined && turn === undefined && !isUnfinished;
     if (method === ACTION && isNotOurs && this.editor.isPresent) {
       this.answer(request, { result: { run: true } });
       return;
@@ -97,9 +106,10 @@ export class AgentRequests {
 
   /** An action whose session is in doubt keeps its signature, so that no follow-up is granted it again. */
   private entryFor(request: Message, session: EditorSession, isCertain: boolean): Entry[] {
-    const action = actionIn(request, session.prompt?.tools ?? new ToolCalls());
+    const tools = session.prompt?.tools ?? new ToolCalls();
+    const action = actionIn(request, tools);
     if (action === undefined) return [];
-    return [{ session, action: isCertain ? action : { ...action, title: UNATTRIBUTED } }];
+    return [{ session, tools, action: isCertain ? action : { ...action, title: UNATTRIBUTED } }];
   }
 
   private pass(request: Message, owners: readonly EditorSession[], entries: readonly Entry[]): void {
@@ -119,6 +129,10 @@ export class AgentRequests {
       });
     });
     if (!isPermission) this.journal(entries, "granted");
+    if (request.method === "fs/write_text_file" || request.method === "terminal/create") {
+      this.acting.add(answered);
+      void answered.then(() => this.acting.delete(answered));
+    }
     for (const turn of this.turnsOf(owners)) void turn.listener.owing(answered);
   }
 
@@ -134,13 +148,17 @@ export class AgentRequests {
   }
 
   private journalChoice(entries: readonly Entry[], kind: string | undefined): void {
+    // The choice reaches no agent, so it has let nothing run.
+    if (this.isLinkDead) return;
     if (kind?.startsWith("allow")) this.journal(entries, "granted", kind !== "allow_once");
     else this.journal(entries, "denied");
   }
 
   /** The turn is looked up anew for each line, since the editor may answer long after the turn that asked. */
   private journal(entries: readonly Entry[], status: Action["status"], always: boolean = false): void {
-    for (const { session, action } of entries) {
+    for (const { session, action, tools } of entries) {
+      // A later attempt must know of any grant. But an old call's end would pass for that of its own call with that id.
+      if (status !== "granted" && session.prompt?.tools !== tools) continue;
       const listener = this.turns.turnOf(session)?.listener;
       if (listener === undefined || (status === "granted" && session.prompt?.isCancelled !== false))
         session.log.noteLateAction({ ...action, status, ...(always && { always }) });
@@ -168,21 +186,30 @@ export class AgentRequests {
   /** The agent takes back one of its requests. */
   cancel(message: Message): void {
     const params = fieldsOf(message.params);
-    const requestId = this.editor.calls.idOf(this, params.requestId) ?? params.requestId;
-    this.editor.send({ ...message, params: { ...params, requestId } });
+    const passOn = (): void => {
+      const requestId = this.editor.calls.idOf(this, params.requestId) ?? params.requestId;
+      this.editor.send({ ...message, params: { ...params, requestId } });
+    };
+    const ruled = this.atGuard.get(params.requestId);
+    if (ruled === undefined) passOn();
+    else void ruled.then(passOn);
   }
 
   /** The link is dead, and its requests with it. */
   withdrawAll(): void {
+    this.isLinkDead = true;
     for (const requestId of this.editor.calls.idsOf(this)) {
       this.editor.send({ jsonrpc: "2.0", method: CANCEL_REQUEST, params: { requestId } });
     }
   }
 
-  /** Has the editor end the terminals that the agent left. Gives whether all are known to be over. */
+  /** Has the editor end the terminals that the agent left. Gives whether all its work there is known to be over. */
   async endTerminals(options: StopOptions): Promise<boolean> {
-    const { editor, terminals } = this;
-    if (!editor.isPresent) return terminals.size === 0;
+    const { editor, terminals, acting } = this;
+    if (editor.isPresent && acting.size > 0)
+      await within(this.clock, TERMINAL_STOP_MS, Promise.all(acting), options.hurry);
+    const isIdle = acting.size === 0;
+    if (!editor.isPresent) return isIdle && terminals.size === 0;
     const ask = async (method: string, name: TerminalName): Promise<void> => {
       if (!("result" in (await editor.ask(method, { ...name })))) throw new Error(`${method} failed`);
     };
@@ -190,7 +217,7 @@ export class AgentRequests {
       waitForTerminalExit: (name) => ask("terminal/wait_for_exit", name),
       releaseTerminal: (name) => ask("terminal/release", name),
     };
-    return terminals.endAll(host, this.clock, options);
+    return (await terminals.endAll(host, this.clock, options)) && isIdle;
   }
 }
 

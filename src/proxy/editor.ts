@@ -42,6 +42,7 @@ export interface RelayedPrompt {
   readonly isFollowUp: boolean;
   readonly isCancelled: boolean;
   readonly isAnswered: boolean;
+  readonly isWritten: boolean;
   readonly shownCalls: ShownCalls;
   /** Those of its last attempt. A request that comes after the attempt may name one by its id alone. */
   tools: ToolCalls | null;
