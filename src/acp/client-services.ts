@@ -47,10 +47,23 @@ export class ClientServices {
     const turn = turns.length === 1 ? turns[0] : undefined;
     turn?.requested(method);
     if (method === PERMISSION) return this.permit(params, turns, withdrawn);
+    if (turns.length > 1) await this.noteRefusal(method, params, turns);
     if (method === ACTION || method === WITNESS) return answerAtBoundary(method, params, turn);
     if (method === "elicitation/create") return { action: "decline" };
-    const answer = this.serve(method, params, turn);
+    const answer = this.serve(method, params, turn, withdrawn);
     return turn === undefined ? answer : turn.listener.owing(answer);
+  }
+
+  /** An action that no one journal can take is refused, so none of the turns that it may be of has done all its work. */
+  private async noteRefusal(method: string, params: unknown, turns: readonly LiveTurn[]): Promise<void> {
+    const { fs, terminal } = this.options;
+    const isOffered = method === "terminal/create" ? terminal !== null : fs.writeTextFile !== undefined;
+    const asked = method === ACTION ? schemas.actionRequest.safeParse(params).data : undefined;
+    const served = isOffered ? actionOfService(method, params, new ToolCalls()) : undefined;
+    const action = asked === undefined ? served : actionAtBoundary(asked);
+    if (action === undefined) return;
+    const unwanted = `"${action.title}" was refused, as it is not known which open turn asked for it`;
+    await sharedGate(turns.map(({ listener }) => listener)).deny(action, unwanted);
   }
 
   private async permit(
@@ -93,19 +106,25 @@ export class ClientServices {
     return exit;
   }
 
-  private async serve(method: string, params: unknown, turn: LiveTurn | undefined): Promise<unknown> {
+  private async serve(
+    method: string,
+    params: unknown,
+    turn: LiveTurn | undefined,
+    withdrawn: AbortSignal,
+  ): Promise<unknown> {
     const { fs, terminal } = this.options;
     if (method === "fs/read_text_file" && fs.readTextFile) {
       parse(schemas.readRequest, params);
       return fs.readTextFile(params as acp.ReadTextFileRequest);
     }
     if (method === "fs/write_text_file" && fs.writeTextFile) {
-      return this.act(turn, method, params, async (action, live) => {
+      return this.act(turn, method, params, withdrawn, async (action, live) => {
         await fs.writeTextFile?.(params as acp.WriteTextFileRequest);
         reportOn(live, action, "completed");
       });
     }
-    if (method.startsWith("terminal/") && terminal) return this.serveTerminal(terminal, method, params, turn);
+    if (method.startsWith("terminal/") && terminal)
+      return this.serveTerminal(terminal, method, params, turn, withdrawn);
     throw unknownMethod(method, turn);
   }
 
@@ -114,10 +133,11 @@ export class ClientServices {
     method: string,
     params: unknown,
     turn: LiveTurn | undefined,
+    withdrawn: AbortSignal,
   ): Promise<unknown> {
     if (method === "terminal/create") {
       const create = params as acp.CreateTerminalRequest;
-      return this.act(turn, method, params, async (action, live) => {
+      return this.act(turn, method, params, withdrawn, async (action, live) => {
         const created = await handlers.createTerminal(create);
         const request = { sessionId: create.sessionId, terminalId: created.terminalId };
         this.terminals.created(request, { turn: live, action });
@@ -142,6 +162,7 @@ export class ClientServices {
     turn: LiveTurn | undefined,
     method: string,
     params: unknown,
+    withdrawn: AbortSignal,
     work: (action: Request, turn: LiveTurn) => Promise<T>,
   ): Promise<T> {
     if (turn === undefined) throw new RpcError(INTERNAL_ERROR, "No turn is open in this session");
@@ -152,14 +173,19 @@ export class ClientServices {
     const { approvals } = turn.listener;
     const { sessionId: _, _meta, ...input } = fieldsOf(params);
     const call = { kind: action.kind, title: action.title, input };
-    const vetting = approvals && (await approvals.vet(action, call, "service"));
+    const vetting = approvals && (await approvals.vet(action, call, "service", withdrawn));
     if (vetting?.type === "denied") {
       await turn.listener.deny(vetting.request, vetting.unwanted);
       throw new RpcError(INTERNAL_ERROR, vetting.message);
     }
-    if (vetting?.type === "withdrawn" || !(await turn.listener.grant(vetting?.request ?? action))) {
+    // An agent that has taken its request back may have stopped waiting, and may do the same in another way.
+    const isWithdrawn = vetting?.type === "withdrawn" || withdrawn.aborted;
+    if (isWithdrawn || !(await turn.listener.grant(vetting?.request ?? action))) {
       await turn.listener.withdraw(action);
-      throw new RpcError(INTERNAL_ERROR, "The turn is ending");
+      throw new RpcError(
+        INTERNAL_ERROR,
+        withdrawn.aborted ? "The request was withdrawn" : "The turn is ending",
+      );
     }
     const done = work(action, turn);
     done.catch(() => reportOn(turn, action, "failed"));

@@ -26,7 +26,15 @@ export function sharedGate(gates: readonly RequestGate[]): RequestGate {
     approvals: vetter && {
       vet: (request, ...rest) => vetter.vet({ ...request, unattributed: true }, ...rest),
     },
-    bars: async (request) => (await each(request, (gate, shared) => gate.bars(shared))).includes(true),
+    bars: async (request) => {
+      const bars = await each(request, (gate, shared) => gate.bars(shared));
+      if (!bars.includes(true)) return false;
+      // It is a repeat only for the turn whose guard says so. For any other it is work that is left undone.
+      const unwanted = `"${request.title}" was denied, as it may have been a repeat in another conversation`;
+      const others = gates.filter((_, at) => !bars[at]);
+      await Promise.all(others.map((gate) => gate.deny({ ...request, unattributed: true }, unwanted)));
+      return true;
+    },
     grant: async (request, always) =>
       (await each(request, (gate, shared) => gate.grant(shared, always))).includes(true),
     deny: async (request, unwanted) =>
