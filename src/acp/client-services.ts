@@ -142,6 +142,7 @@ export class ClientServices {
         const request = { sessionId: create.sessionId, terminalId: created.terminalId };
         this.terminals.created(request, { turn: live, action });
         reportOn(live, action, "in_progress");
+        if (live.isOver) void this.awaitExit(request).catch(() => {});
         return created;
       });
     }

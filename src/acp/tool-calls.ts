@@ -132,7 +132,14 @@ export function actionOfService(method: unknown, params: unknown, tools: ToolCal
   const call = write
     ? { kind: "edit", title: `write ${write.path}`, rawInput: write }
     : run && { kind: "execute", title: [run.command, ...(run.args ?? [])].join(" "), rawInput: run };
-  return call && requestOf(tools.freshId(), call);
+  const request = call && requestOf(tools.freshId(), call);
+  const { env } = fieldsOf(params);
+  if (request === undefined || run === undefined || isEmpty(env)) return request;
+  // With other variables the same command may do something else, so it is similar and not equal.
+  return {
+    ...request,
+    likeness: { ...request.likeness, exact: fingerprint([request.likeness?.exact, env]) },
+  };
 }
 
 /** At the action boundary the input is whole, so it alone tells calls apart. Without one, the title has to. */

@@ -1,4 +1,4 @@
-// The requests that are withdrawn, or that may be the work of any of several turns.
+// File and terminal handlers, and requests that may be the work of any of several turns.
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { assertHas, call, deliver, prompts, rig, until } from "../rig/rig.js";
@@ -84,4 +84,34 @@ it("does not start a terminal that the agent took back while it waited for appro
   await until("the agent to go on", () => hasSpoken);
   await outbox.approve("a1").catch(() => {});
   assert.deepEqual([(await outbox.settled("a1")).state, done], ["interrupted", []]);
+});
+
+it("sees the end of a terminal that was still starting when its turn ended", async (t) => {
+  const start = `aside:${call("terminal/create", { command: "deploy" })}`;
+  const r = rig(t, { a1: [["save", start, "await:starting", "later:say"]] });
+  const { terminal } = handlers([]);
+  let hasSpoken = false;
+  const onUpdate = () => {
+    hasSpoken = true;
+  };
+  // The agent speaks only after its turn's end.
+  const createTerminal = async (request) => {
+    r.mark("starting");
+    await until("the turn's end", () => hasSpoken);
+    return terminal.createTerminal(request);
+  };
+  const outbox = await r.open({ terminal: { ...terminal, createTerminal }, onUpdate });
+  assertHas((await deliver(outbox, prompts("a1"))).a1, { state: "completed" });
+});
+
+it("does not tell a follow-up that a command was done when its environment differs", async (t) => {
+  const deploy = (value) => call("terminal/create", { command: "deploy", env: [{ name: "STAGE", value }] });
+  const r = rig(t, {
+    a1: [
+      ["save", deploy("test"), call("terminal/wait_for_exit", { terminalId: "t" }), "die"],
+      ["save", deploy("live"), "say"],
+    ],
+  });
+  const outbox = await r.open({ ...handlers([]), onInterrupted: "continue" });
+  assertHas((await deliver(outbox, prompts("a1"))).a1, { state: "interrupted", cause: "action-unconfirmed" });
 });
