@@ -149,13 +149,12 @@ export function endWait({ turn, now }: Draft): void {
 export function grant(draft: Draft, { unattributed, ...request }: Request, always: boolean): void {
   const { turn, linkOpen } = draft;
   if (always) stopsAsking(draft, `"${request.title}" was allowed for always`);
+  // Also in a turn that is ending, since another turn that shares the request may grant it.
+  if (unattributed) save(draft, (change) => withLastAttempt(change, { unattributed }));
   // A caller's grant reaches the agent whatever we say, so the guard must know of it even after our timeout.
   if (isClosing(turn) && !(turn.rules.interactive && linkOpen)) return;
   draft.effects.push({ type: "reply", answer: RUN });
-  if (unattributed) {
-    save(draft, (change) => withLastAttempt(change, { unattributed }));
-    return;
-  }
+  if (unattributed) return;
   track(draft, request, "granted");
   turn.grants++;
   waitAnew(draft);
