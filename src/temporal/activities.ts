@@ -95,6 +95,6 @@ async function asActivity<T>(lasting: LastingOutbox, work: (outbox: Outbox) => P
 }
 
 function outcomeOf(view: PromptView): Outcome {
-  const { text: _, ...outcome } = recordOf(view);
+  const { text: _text, meta: _meta, stopped: _stopped, approvals: _approvals, ...outcome } = recordOf(view);
   return outcome;
 }

@@ -3,8 +3,8 @@
 import type { Resolution } from "../core/model.js";
 import type { PromptRecord } from "../core/record.js";
 
-/** A prompt's record without the answer. Read that from the outbox. */
-export type Outcome = Omit<PromptRecord, "text">;
+/** A prompt's record without the answer, the user's own fields and the agent's calls. Read those from the outbox. */
+export type Outcome = Omit<PromptRecord, "text" | "meta" | "stopped" | "approvals">;
 
 /** A conversation by its name or, for a prompt that is in none, by that prompt's key. */
 export type ConversationRef = { readonly conversation: string } | { readonly key: string };

@@ -18,6 +18,7 @@ import {
   CANCEL_RECORDED,
   type ConversationRef,
   type Outcome,
+  type Progress,
   type ResolveOrder,
   WAKE_SIGNAL,
 } from "./contract.js";
@@ -75,14 +76,27 @@ export function conversationWorkflow(
   conversation: ConversationRef,
   lookMs: number = FIRST_LOOK_MS,
 ): Promise<void> {
-  return withCancel(deliverAll(conversation, lookMs), async () => {
+  const scope = CancellationScope.current();
+  let cameTooLate = false;
+  const deliverNext = async (): Promise<Progress> => {
+    const progress = await deliverNextPrompt(conversation);
+    // An activity hears of a cancel only with a heartbeat. If its prompt ends first, the next must not take the cancel.
+    cameTooLate = scope.consideredCancelled && progress.status !== "waiting";
+    return progress;
+  };
+  return withCancel(deliverAll(conversation, lookMs, deliverNext), async () => {
+    if (cameTooLate) return;
     // Two steps, since one that was tried twice would cancel two prompts.
     const key = await nextPromptKey(conversation);
     if (key !== null) await cancelPrompt(key);
   });
 }
 
-async function deliverAll(conversation: ConversationRef, lookMs: number): Promise<void> {
+async function deliverAll(
+  conversation: ConversationRef,
+  lookMs: number,
+  deliverNext: () => Promise<Progress>,
+): Promise<void> {
   let woken = false;
   let resolving = 0;
   setHandler(defineSignal(WAKE_SIGNAL), () => {
@@ -103,7 +117,7 @@ async function deliverAll(conversation: ConversationRef, lookMs: number): Promis
   for (let wait = lookMs; ; ) {
     // Before the look, so that a prompt which is stored during it is not missed.
     woken = false;
-    const { status } = await deliverNextPrompt(conversation);
+    const { status } = await deliverNext();
     if (status === "waiting") await condition(() => woken, wait);
     wait = status === "waiting" ? Math.min(wait * 2, LONGEST_LOOK_MS) : FIRST_LOOK_MS;
     // From here to the end of the run nothing may wait, or an order could be dropped half done.

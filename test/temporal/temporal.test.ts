@@ -13,6 +13,7 @@ import { kill, stage } from "./stage.js";
 
 const logger = new DefaultLogger("ERROR");
 const PAUSES = ["save", "mark:busy", "await:go", "ask", "act", "say"];
+const LEAVES_COMMAND = ["save", "tool:in_progress", "command:exec sleep 600", "tool:completed", "say"];
 const STOPS_EARLY = ["save", "act", "end:max_tokens"];
 
 test("refuses options with which a turn would end with its worker", async () => {
@@ -52,14 +53,14 @@ describe("on Temporal", {
   async function cluster(t, script) {
     const s = await stage(t, script);
     const taskQueue = randomUUID();
-    const addWorker = async (queue = taskQueue, options = {}) => {
+    const addWorker = async (queue = taskQueue, options = {}, maxHeartbeatThrottleInterval = 200) => {
       const activities = await s.activities(options);
       // The SDK allows one worker for a queue on each connection.
       const native = await NativeConnection.connect({ address: server.address });
       s.closers.push(() => native.close());
       const worker = await Worker.create({
         ...{ connection: native, taskQueue: queue, workflowBundle, activities },
-        maxHeartbeatThrottleInterval: 200,
+        maxHeartbeatThrottleInterval,
       });
       const running = worker.run();
       const stop = () => {
@@ -202,6 +203,38 @@ describe("on Temporal", {
     assert.deepEqual(c.sent(), ["a1"]);
     assert.equal((await c.outbox.get("a2")).state, "queued");
     assert.equal((await eventsOf(handle, "activityTaskScheduled")).length, 1);
+  });
+
+  test("leaves the next prompt queued when the running one ends before its activity hears of the cancel", async (t) => {
+    const c = await cluster(t, { a1: [PAUSES] });
+    const taskQueue = randomUUID();
+    await c.addWorker(taskQueue, {}, "1 minute");
+    const records = await c.store(prompts("a1", "a2"));
+    await dispatch(client, records, { taskQueue });
+    const handle = client.workflow.getHandle(workflowIdOf(records[0], { taskQueue }));
+    await c.marked("busy");
+    // A cancel arrives in the answer to a heartbeat, and the next one is a long way off.
+    await until("a heartbeat", async () => (await pending(handle))?.lastHeartbeatTime);
+    await handle.cancel();
+    await until("the cancel", async () => (await eventsOf(handle, "activityTaskCancelRequested")).length > 0);
+    c.mark("go");
+    await assert.rejects(handle.result(), ({ cause }) => cause.name === "CancelledFailure");
+    assert.equal((await c.outbox.get("a1")).state, "completed");
+    assert.equal((await c.outbox.get("a2")).state, "queued");
+  });
+
+  test("keeps a prompt's other fields and the agent's commands out of the history", async (t) => {
+    const c = await cluster(t, { a1: [LEAVES_COMMAND] });
+    const taskQueue = randomUUID();
+    await c.addWorker(taskQueue, { backgroundTimeout: 0.5 });
+    await c.store([{ key: "a1", prompt: "a1", meta: { card: "secret" } }]);
+    const handle = await c.own("a1", {}, taskQueue);
+    await handle.result();
+    const { meta, stopped } = await c.outbox.get("a1");
+    const history = await handle.fetchHistory();
+    const bytes = Buffer.from(history.constructor.encode(history).finish());
+    const told = [meta.card, JSON.stringify(stopped[0])].filter((word) => bytes.includes(word));
+    assert.deepEqual(told, []);
   });
 
   for (const [workflow, arg] of [
