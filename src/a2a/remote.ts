@@ -117,7 +117,11 @@ export class Remote {
   }
 
   private options(signal: AbortSignal): RequestOptions {
-    return { signal, serviceParameters: this.declaresLedger ? { "A2A-Extensions": EXTENSION_URI } : {} };
+    if (!this.declaresLedger) return { signal, serviceParameters: {} };
+    // This takes the place of the user's own header, which version 0.3 spells with an X.
+    const own = new Headers(this.endpoint.headers);
+    const named = [own.get("a2a-extensions"), own.get("x-a2a-extensions"), EXTENSION_URI];
+    return { signal, serviceParameters: { "A2A-Extensions": named.filter(Boolean).join(",") } };
   }
 }
 

@@ -190,6 +190,8 @@ export class TaskTurn implements OpenedTurn {
     const text = answerIn(task, this.ref.key, false);
     const moved = before === null || stampOf(before) !== stampOf(task);
     if (moved || answerIn(before, this.ref.key, false) !== text) {
+      // The first sight may be what an earlier try saw last.
+      if (before !== null) this.listener.isNews();
       this.listener.report({ type: "heard", active: true });
       this.say(text);
     }

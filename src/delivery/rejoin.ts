@@ -47,6 +47,8 @@ export async function rejoin(
     // A task is listed only once its agent has published it, so one that was sent just now gets some time.
     if (state === "unlisted" && phaseOf(claimed.prompt.state) === "in-flight" && ++fruitless < REJOIN_TRIES)
       continue;
+    // A task's updates are not replayed, so each one that a try gets is new.
+    if (ref.task !== undefined) seen = 0;
     const toolCalls = await claimed.toolCalls();
     const turn = new TurnDriver(claimed, agent, { since: startedAt, fail: supervisor.run.fail, shown: seen });
     turn.transcriber?.recall((await claimed.log.transcript?.(claimed.prompt.key)) ?? []);

@@ -38,6 +38,23 @@ export class Ledger {
     return ledger;
   }
 
+  /** For an agent that runs in this process. If it fails, it closes the store. */
+  static async withOwner(
+    store: LedgerStore,
+    retainMs: number,
+    onWarning: (message: string) => void,
+  ): Promise<{ ledger: Ledger; owner: string }> {
+    let ledger: Ledger | undefined;
+    try {
+      ledger = await Ledger.over(store, retainMs, onWarning);
+      return { ledger, owner: await ledger.enrol(null) };
+    } catch (error) {
+      // Left open, a read-only connection would keep this process from writing after the file is mended.
+      await (ledger ?? store).close();
+      throw error;
+    }
+  }
+
   private constructor(
     readonly store: LedgerStore,
     readonly clock: Clock,

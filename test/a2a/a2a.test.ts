@@ -2,6 +2,7 @@
 import "./recovery.suite.js";
 import "./identifiers.suite.js";
 import "./handler.suite.js";
+import "./production.suite.js";
 import "./check.suite.js";
 import "./diagnose.suite.js";
 import "./command.suite.js";

@@ -39,8 +39,8 @@ export class Records {
   private readonly closer = new AbortController();
 
   static async over(store: LedgerStore, retainMs: number, warn: (message: string) => void): Promise<Records> {
-    const ledger = await Ledger.over(store, retainMs, warn);
-    return new Records(ledger, await ledger.enrol(null));
+    const { ledger, owner } = await Ledger.withOwner(store, retainMs, warn);
+    return new Records(ledger, owner);
   }
 
   private constructor(
