@@ -59,6 +59,7 @@ export class HostedTurn {
   refusal: Message | null = null;
   readonly work: TurnWork;
   private readonly recorder: TurnRecorder;
+  private isStarted = false;
   private active = false;
   private abandoned = false;
   /** We answered one of the agent's requests in a client's place, so its work may be undone. */
@@ -93,6 +94,7 @@ export class HostedTurn {
 
   /** `busy` is null on v1. On v2 it is whether the session already has foreground work. */
   start(busy: boolean | null, background: readonly string[]): void {
+    this.isStarted = true;
     this.work.start(background);
     this.watchStore();
     if (busy !== null) this.recorder.startV2(busy);
@@ -164,7 +166,8 @@ export class HostedTurn {
 
   /** It reaches the agent once, however often it is called. */
   cancel(): void {
-    if (this.cancelled.aborted || this.log.isEnding) return;
+    // A cancel must not overtake the prompt. It is in the store, where the turn finds it once it has started.
+    if (!this.isStarted || this.cancelled.aborted || this.log.isEnding) return;
     this.canceller.abort();
     if (this.recorder.holdsEnd) this.work.take({ type: "cancel" });
     if (this.asks.size > 0) this.spoiled ??= REFUSED_ASK;

@@ -53,11 +53,14 @@ export function withLedger(stream: Stream, options: LedgerOptions = {}): Stream 
   const use = shared.get(place) ?? { opened: open(db, retainMs, warn), users: 0 };
   shared.set(place, use);
   use.users++;
+  const unshare = (): void => void (shared.get(place) === use && shared.delete(place));
+  // The next connection tries again, even while those that were refused are still open.
+  use.opened.catch(unshare);
   const connection = new LedgerConnection(stream, options.caller ?? "", use.opened);
   connection.done
     .then(async () => {
       if (--use.users > 0) return;
-      shared.delete(place);
+      unshare();
       const { ledger, owner } = await use.opened;
       await ledger.retire(owner, AGENT_CLOSED).finally(() => ledger.close());
     })
@@ -66,16 +69,7 @@ export function withLedger(stream: Stream, options: LedgerOptions = {}): Stream 
 }
 
 async function open(db: string, retainMs: number, warn: (message: string) => void): Shared["opened"] {
-  const store = await openLedgerStore(db, warn);
-  let ledger: Ledger | undefined;
-  try {
-    ledger = await Ledger.over(store, retainMs, warn);
-    return { ledger, owner: await ledger.enrol(null) };
-  } catch (error) {
-    // Left open, a read-only connection would keep this process from writing after the file is mended.
-    await (ledger ?? store).close();
-    throw error;
-  }
+  return Ledger.withOwner(await openLedgerStore(db, warn), retainMs, warn);
 }
 
 class LedgerConnection {
@@ -127,6 +121,8 @@ class LedgerConnection {
   private async agentClosed(loss: Loss = AGENT_CLOSED): Promise<void> {
     this.input = null;
     const gateway = await this.gateway.catch(() => null);
+    // A prompt that is taken from here on would never run, and never end.
+    if (gateway) gateway.agent.phase = "gone";
     gateway?.agent.hangUp();
     await gateway?.caughtUp();
     gateway?.lose(loss);
