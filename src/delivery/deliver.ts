@@ -58,8 +58,9 @@ export async function deliver(claimed: ClaimedPrompt, supervisor: Supervisor): P
 
   const home = await findHome(claimed, supervisor);
   if (home === null) return;
-  // A ledger refuses a prompt that comes too soon, but only in the session of the turn that runs.
-  if (stillRunning && home.session === null) return pauseConversation(claimed, STILL_RUNNING);
+  // A ledger refuses a prompt that comes too soon, but only in the session of the turn that runs. An A2A server never does.
+  if (stillRunning && (home.session === null || stillRunning.ref?.task !== undefined))
+    return pauseConversation(claimed, STILL_RUNNING);
   const round = supervisor.failures;
   try {
     const session = await prepare(claimed, home, cwd);

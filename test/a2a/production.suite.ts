@@ -36,6 +36,18 @@ describe("a server in production", { concurrency: 4 }, () => {
     assertHas(a1, { state: "completed", attempts: 1, text: "did a1" });
   });
 
+  it("gets no next message while the task of a dropped prompt still works", async (t) => {
+    const r = await stage(t, { a1: [["save", "await:go", "act", "say"]] });
+    const outbox = await r.open({ idleTimeout: 1 });
+    await deliver(outbox, prompts("a1"));
+    await outbox.resolve("a1", "drop");
+    assertHas((await deliver(outbox, prompts("a2"))).a2, { state: "queued", cause: "timeout" });
+    await outbox.close();
+    r.mark("go");
+    assertHas(await (await r.open()).settled("a2"), { state: "completed" });
+    assert.deepEqual(r.effects(), ["a1", "a2"]);
+  });
+
   it("closes a ledger that it has opened and cannot write to", async (t) => {
     const db = rig(t).books.path(LEDGER);
     const inner = { getAgentCard: async () => AgentCard.fromJSON({}) };
