@@ -3,7 +3,7 @@ import { lapse, waits } from "./approvals.js";
 import { begin, move, note, withConversation, withLastAttempt, withPrompt } from "./change.js";
 import { AcpRetryError } from "./errors.js";
 import { mayHaveHadEffect, toolCallsIn } from "./journal.js";
-import type { Change, Decision, Prompt, PromptState, Resolution, TimelineEvent } from "./model.js";
+import type { Change, Prompt, PromptEvent, PromptState, Resolution } from "./model.js";
 import { canMove, type Move, phaseOf } from "./states.js";
 
 export const RESOLUTIONS: readonly Resolution[] = ["resend", "continue", "done", "drop"];
@@ -17,23 +17,22 @@ export function actedDespiteDenials(prompt: Prompt): boolean {
   return wasAllDenied(prompt) && prompt.attempts.at(-1)?.alsoActed === true;
 }
 
-/** Whether the user has ordered a resend since that attempt began. */
-export function wasResent({ unguarded }: Prompt, attempt: number): boolean {
-  return unguarded >= attempt;
-}
-
 /**
  * For what a trial does after its end, which can be stored before its completion is. `timeline` is the prompt's so
- * far. A resend rests on the trial having done nothing, so once one is ordered, the trial may do no more.
+ * far. A resend or a follow-up rests on what the trial has done, so once one is ordered, the trial may start nothing
+ * more. Null if the change must not be stored.
  */
-export function amendTrial(decide: Decision, attempt: number, timeline: readonly TimelineEvent[]): Decision {
-  return (current, isNext) => {
-    if (wasResent(current.prompt, attempt)) return begin(current);
-    const change = decide(current, isNext);
-    const toolCalls = toolCallsIn([...timeline, ...change.events.map((event) => ({ ...event, at: 0 }))]);
-    const { prompt } = withLastAttempt(change, { alsoActed: mayHaveHadEffect(change.prompt, toolCalls) });
-    return { ...change, prompt };
-  };
+export function amendTrial(change: Change, attempt: number, timeline: readonly PromptEvent[]): Change | null {
+  const { attempts, forgiven } = change.prompt;
+  if (attempts.length > attempt || (forgiven >= attempt && change.events.some(letsRun))) return null;
+  const toolCalls = toolCallsIn([...timeline, ...change.events].map((event) => ({ ...event, at: 0 })));
+  const { prompt } = withLastAttempt(change, { alsoActed: mayHaveHadEffect(change.prompt, toolCalls) });
+  return { ...change, prompt };
+}
+
+function letsRun(event: PromptEvent): boolean {
+  if (event.type !== "action") return false;
+  return event.status === "granted" || (event.boundary === "asked" && event.status === "in_progress");
 }
 
 function moveFor(prompt: Prompt, resolution: Resolution): Move {

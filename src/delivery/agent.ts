@@ -76,6 +76,11 @@ export class Agent {
     }
   }
 
+  /** What the conversation's session has asked for since its last turn completed, and is still at work on. */
+  lateTurnsOf(conversationId: string): TurnDriver[] {
+    return [...this.turns].filter((turn) => turn.isLate && turn.conversationId === conversationId);
+  }
+
   /** The commands that the turn has left running. A doubtful one is `shared`, unless only another turn names it. */
   async commandsOf(turn: TurnDriver): Promise<{ own: RunningCommand[]; shared: RunningCommand[] }> {
     const commandsSince = async (since: number): Promise<RunningCommand[]> =>

@@ -22,8 +22,7 @@ import { hasResult } from "../core/journal.js";
 import { MAX_SHOWN_INPUT } from "../core/limits.js";
 import type { Prompt } from "../core/model.js";
 import type { Failure } from "../core/verdicts.js";
-import type { ClaimedPrompt } from "./claimed-prompt.js";
-import type { TurnDriver } from "./turn-driver.js";
+import type { TurnDriver, TurnPrompt } from "./turn-driver.js";
 
 const ID_LENGTH = 8;
 /** A timer does not follow the clock when that jumps, as after a sleep, so a long wait is taken in parts. */
@@ -60,7 +59,7 @@ export class ApprovalGate implements Vetter {
   private mustGiveWay = false;
 
   constructor(
-    private readonly claimed: ClaimedPrompt,
+    private readonly claimed: TurnPrompt,
     private readonly turn: TurnDriver,
   ) {}
 

@@ -31,6 +31,9 @@ const STILL_RUNNING: Failure = {
 /** Returns early whenever the prompt cannot go just now. It is then still queued, and is claimed again. */
 export async function deliver(claimed: ClaimedPrompt, supervisor: Supervisor): Promise<void> {
   const { policy } = claimed.context;
+  const late = supervisor.agents.flatMap((agent) => agent.lateTurnsOf(claimed.conversation.id));
+  // Only once, or a session that never stops asking would keep its next prompt back for good.
+  for (const { quiet } of late) await quiet;
   if (supervisor.draining.some(({ sessions }) => sessions.has(claimed.conversation.id))) return;
   let stillRunning: OpenTurn | undefined;
   for (const old of [claimed.conversation.stillRunning, claimed.conversation.openTurn]) {

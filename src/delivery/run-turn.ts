@@ -51,6 +51,8 @@ export async function runTurn(
   let outcome: Outcome | null;
   let wasExcused: boolean;
   let allDenied: boolean;
+  // From here on the session's messages are this turn's, so a late turn would wait for them in vain.
+  for (const late of agent.lateTurnsOf(claimed.conversation.id)) late.detach();
   try {
     if (turn.start(outgoingOf(claimed, parts), parts.toolCalls) && !turn.isTentative) wasWritten();
     await turn.quiet;

@@ -14,7 +14,7 @@ import {
   type TranscriptEntry,
   type TranscriptItem,
 } from "../core/transcript.js";
-import type { ClaimedPrompt } from "./claimed-prompt.js";
+import type { TurnPrompt } from "./turn-driver.js";
 
 type Status = Action["status"];
 
@@ -42,7 +42,7 @@ export class Transcriber {
 
   /** `isLate`: it only hears requests that come after their turn, and so knows nothing of the answer. */
   constructor(
-    private readonly claimed: ClaimedPrompt,
+    private readonly claimed: TurnPrompt,
     private readonly turn: { readonly rejoins: boolean; readonly isLate: boolean },
   ) {
     const known = turn.rejoins || turn.isLate ? claimed.attempt.transcribed : undefined;

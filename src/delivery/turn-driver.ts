@@ -26,6 +26,12 @@ import { withdraw } from "./assumed.js";
 import type { ClaimedPrompt } from "./claimed-prompt.js";
 import { Transcriber } from "./transcriber.js";
 
+/** What a turn needs of its prompt. A late turn has this much without a lease. */
+export type TurnPrompt = Pick<
+  ClaimedPrompt,
+  "context" | "view" | "prompt" | "conversation" | "attempt" | "change"
+>;
+
 export interface TurnSetting {
   /** When the attempt began, which for a rejoin is before now. */
   readonly since: number;
@@ -39,6 +45,7 @@ export interface TurnSetting {
 
 export class TurnDriver implements TurnListener {
   readonly key: string;
+  readonly conversationId: string;
   readonly since: number;
   readonly isLate: boolean;
   readonly approvals: ApprovalGate | null;
@@ -63,7 +70,7 @@ export class TurnDriver implements TurnListener {
   private goQuiet: () => void = () => {};
 
   constructor(
-    private readonly claimed: ClaimedPrompt,
+    private readonly claimed: TurnPrompt,
     private readonly agent: Agent,
     private readonly setting: TurnSetting,
   ) {
@@ -90,6 +97,7 @@ export class TurnDriver implements TurnListener {
       ? null
       : new Transcriber(claimed, { rejoins: rules.rejoins, isLate: this.isLate });
     this.key = claimed.prompt.key;
+    this.conversationId = claimed.conversation.id;
     this.since = setting.since;
     this.state = newTurn(rules, clock.monotonic());
     this.approvals = isRuled ? new ApprovalGate(claimed, this) : null;
