@@ -193,9 +193,24 @@ export function holdIfOverdue(current: PromptState, now: number): Change {
   return move(withFailure(lapse(begin(current), waits, TIME_IS_UP), unanswered(overdue)), "interrupt");
 }
 
-/** Why a turn that inherits a question is not complete if it ends without asking anything. */
-export function notMadeAgain({ approvals }: Prompt): Failure | null {
-  const open = approvals?.find(({ answer }) => answer?.verdict !== "deny");
+/** The calls that a turn inherits, and has to make again. */
+export function toMakeAgain({ approvals }: Prompt): readonly Approval[] {
+  return approvals?.filter(isWanted) ?? NONE;
+}
+
+/** A new question stands in for an old one, since a model may word its call differently and the user then rules on it. */
+export function afterAsking(unmade: readonly Approval[], asked: Approval): readonly Approval[] {
+  if (!isWanted(asked)) return unmade;
+  const made = unmade.find(({ id }) => id === asked.id) ?? unmade[0];
+  return unmade.filter((approval) => approval !== made);
+}
+
+function isWanted({ answer }: Approval): boolean {
+  return answer?.verdict !== "deny";
+}
+
+/** Why a turn that ends without having made these calls is not complete. */
+export function notMadeAgain([open]: readonly Approval[]): Failure | null {
   if (open === undefined) return null;
   const detail = `the agent ended its turn, and did not make the call "${open.title}" that had waited for approval`;
   return { cause: "permission-denied", detail };

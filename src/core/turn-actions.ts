@@ -3,7 +3,7 @@
 import type { ActionAnswer, ActionResult, WitnessReport } from "./actions.js";
 import type { Request } from "./agent-client.js";
 import { afterTool } from "./answer-text.js";
-import { type Approval, notMadeAgain, spend, store } from "./approvals.js";
+import { type Approval, afterAsking, spend, store, toMakeAgain } from "./approvals.js";
 import { note, withLastAttempt, withPrompt } from "./change.js";
 import { repeatAnswer } from "./follow-up.js";
 import {
@@ -35,7 +35,7 @@ export function recall({ turn }: Draft, prompt: Prompt, toolCalls: readonly Tool
   turn.restsOnWitness = restsOnWitness(prompt, turn.guarded);
   turn.spoiled = attempt.spoiled;
   turn.witness = attempt.witness;
-  turn.unmade = notMadeAgain(prompt);
+  turn.unmade = toMakeAgain(prompt);
   for (const call of toolCalls.filter(({ attempt }) => attempt === prompt.attempts.length)) {
     const { id, kind, title, status, grantedAt, witnessed, input } = call;
     if (wasBarred(call, turn.guarded)) {
@@ -132,7 +132,7 @@ function bar(draft: Draft, request: Request, why: "done" | "unconfirmed"): void 
 export function wait(draft: Draft, request: Request, approval: Approval): void {
   const { turn, now } = draft;
   turn.waits = { count: (turn.waits?.count ?? 0) + 1, since: turn.waits?.since ?? now };
-  turn.unmade = null;
+  turn.unmade = afterAsking(turn.unmade, approval);
   turn.worked = true;
   const journal = unlessCancelled({ ...request, status: "waiting" });
   save(draft, (change) => store(journal(change), approval));
@@ -149,13 +149,12 @@ export function endWait({ turn, now }: Draft): void {
 export function grant(draft: Draft, { unattributed, ...request }: Request, always: boolean): void {
   const { turn, linkOpen } = draft;
   if (always) stopsAsking(draft, `"${request.title}" was allowed for always`);
+  // Another turn may grant it though this one is ending, and it may be this one's all the same.
+  if (unattributed) save(draft, (change) => withLastAttempt(change, { unattributed }));
   // A caller's grant reaches the agent whatever we say, so the guard must know of it even after our timeout.
   if (isClosing(turn) && !(turn.rules.interactive && linkOpen)) return;
   draft.effects.push({ type: "reply", answer: RUN });
-  if (unattributed) {
-    save(draft, (change) => withLastAttempt(change, { unattributed }));
-    return;
-  }
+  if (unattributed) return;
   track(draft, request, "granted");
   turn.grants++;
   waitAnew(draft);

@@ -2,6 +2,7 @@
 // turn is complete once its work has ended too, and only if it showed some work and no failure.
 import type { Answer } from "./agent-client.js";
 import { lastMessage } from "./answer-text.js";
+import { notMadeAgain } from "./approvals.js";
 import { type Ending, isNormal } from "./attempts.js";
 import { seconds } from "./duration.js";
 import { COMMAND_POLL_MS, LATE_TEXT_MS } from "./limits.js";
@@ -198,7 +199,7 @@ export function endingOf(turn: TurnState): Ending {
   const spoiled = spoilerOf(turn);
   if (answer.type === "answered") {
     const { type, stopReason } = answer;
-    const unmade = stopReason === "end_turn" ? turn.unmade : null;
+    const unmade = stopReason === "end_turn" ? notMadeAgain(turn.unmade) : null;
     return { type, stopReason, failure: spoiled ?? turn.barred ?? unmade };
   }
   const ours = spoiled?.cause === "stopped-early" ? null : spoiled;

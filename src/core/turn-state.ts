@@ -91,8 +91,8 @@ export interface TurnState {
   readonly policyDenials: number;
   /** How many calls wait for a person, and since when. The turn's clock stands still meanwhile. */
   readonly waits: { readonly count: number; readonly since: number } | null;
-  /** Set while a call that waited in an earlier turn, or on an earlier connection, has not been made again. */
-  readonly unmade: Failure | null;
+  /** The calls that waited in an earlier turn, or on an earlier connection, and have not been made again. */
+  readonly unmade: readonly Approval[];
 
   /** It has made a call that can start a command. */
   readonly mayRunCommands: boolean;
@@ -197,7 +197,7 @@ export function newTurn(rules: TurnRules, now: number): TurnState {
     grants: 0,
     policyDenials: 0,
     waits: null,
-    unmade: null,
+    unmade: NONE,
     mayRunCommands: false,
     background: NONE,
     commands: NONE,

@@ -56,7 +56,10 @@ export class ApprovalGate implements Vetter {
   /** The approvals that a request of this turn has taken up. No other request may get their answers. */
   private readonly taken = new Set<string>();
   private decided: Decided[] = [];
-  private mustGiveWay = false;
+  /** How many calls have set the turn aside, and have no answer yet. */
+  private unansweredCalls = 0;
+  /** Aborts when the agent begins to drain. */
+  private readonly drain = new AbortController();
 
   constructor(
     private readonly claimed: TurnPrompt,
@@ -68,7 +71,8 @@ export class ApprovalGate implements Vetter {
     const request: Request = stage === "boundary" ? { ...asked, boundary: "asked" } : asked;
     // The shell's parser is loaded only by those who have rules.
     const match = patterns && (await import("../base/call-patterns.js")).matchCall(patterns, call);
-    if (this.turn.closing.aborted) return { type: "withdrawn", request };
+    // A shared request may be the work of another turn, which is still open.
+    if (this.turn.closing.aborted && !request.unattributed) return { type: "withdrawn", request };
     if (stage === "boundary" && this.isSettledAtBoundary(request, match)) return { type: "free", request };
     if (match?.rule === "deny") return { type: "denied", request, message: BY_RULE, unwanted: null };
 
@@ -112,7 +116,7 @@ export class ApprovalGate implements Vetter {
    */
   giveWay(): void {
     const { witness, started } = this.turn.state;
-    this.mustGiveWay = true;
+    this.drain.abort();
     if (this.waiting.size > 0 && witness?.state === "live" && started.length === 0)
       this.turn.take({ type: "give-up", failure: GAVE_WAY });
   }
@@ -195,13 +199,17 @@ export class ApprovalGate implements Vetter {
     let reply = this.storedAnswer(approval);
     const ending = AbortSignal.any([turn.closing, gaveUp.signal, ...(withdrawn ? [withdrawn] : [])]);
     if (reply === null) {
+      this.unansweredCalls++;
       pacing?.standAside(id);
-      if (this.mustGiveWay) this.giveWay();
+      if (this.drain.signal.aborted) this.giveWay();
       reply = await this.untilDeadline(approval, answered, ending);
-      await pacing?.comeBack(id, reply === null ? AbortSignal.abort() : ending);
+      this.unansweredCalls--;
+      // Every slot may be taken by prompts that wait for the drain, and so for this turn.
+      const waitEnds = reply === null ? AbortSignal.abort() : AbortSignal.any([ending, this.drain.signal]);
+      await pacing?.comeBack(id, waitEnds);
     }
     this.waiting.delete(approval.id);
-    if (this.waiting.size > 0 && !turn.closing.aborted) pacing?.standAside(id);
+    if (this.unansweredCalls > 0 && !turn.closing.aborted) pacing?.standAside(id);
     // A turn that is ending leaves the question and its answer to its rejoin or its follow-up.
     if (!turn.closing.aborted && ending.aborted) await this.abandon(approval);
     else if (!turn.closing.aborted && reply === null)
