@@ -67,6 +67,14 @@ export function withConversation(change: Change, fields: Partial<Conversation>):
   return changeOf(change.prompt, updated(change.conversation, fields), change.events, change.text);
 }
 
+/** A later reason takes this one's place, so the session itself keeps the news of its loss. */
+export function withPauseReason(change: Change, pauseReason: Failure | null): Change {
+  const { session } = change.conversation;
+  if (session === null || pauseReason?.cause !== "session-lost")
+    return withConversation(change, { pauseReason });
+  return withConversation(change, { pauseReason, session: { ...session, wasLost: true } });
+}
+
 export function withLastAttempt(change: Change, fields: Partial<Attempt>): Change {
   const { attempts } = change.prompt;
   const last = attempts.length - 1;

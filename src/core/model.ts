@@ -144,6 +144,8 @@ export interface Session {
   readonly settings: Settings;
   /** It has a finished turn, and so a history that would be lost with it. */
   readonly finished: boolean;
+  /** It could not be reopened, or came back empty, and has had no attempt since. */
+  readonly wasLost?: true | undefined;
   /** The agent has changed its mode, and may have stopped asking. */
   readonly modeChanged?: boolean;
   /** The address at which it is, for an agent that we connect to. */

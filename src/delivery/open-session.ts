@@ -2,7 +2,7 @@
 
 import { fingerprint } from "../base/fingerprint.js";
 import { AgentFault } from "../core/agent-client.js";
-import { begin, withConversation } from "../core/change.js";
+import { begin, withConversation, withPauseReason } from "../core/change.js";
 import type { Session } from "../core/model.js";
 import { updated } from "../core/updated.js";
 import type { Failure } from "../core/verdicts.js";
@@ -68,7 +68,7 @@ export async function prepare(
   open.restored = true;
   if (!agent.usable)
     throw new AgentFault({ cause: "link-closed", detail: "the agent ended before the prompt" });
-  const fields = { id: open.id, cwd, settings, finished: session?.finished ?? false };
+  const fields = { id: open.id, cwd, settings, finished: session?.finished ?? false, wasLost: undefined };
   return old === null ? fields : updated(old, fields);
 }
 
@@ -85,7 +85,7 @@ export async function pauseConversation(claimed: ClaimedPrompt, pauseReason: Fai
   await claimed.change((current) => {
     // Parking is for this prompt. If it was cancelled meanwhile, the next one gets its own try.
     const pausedBy = current.prompt.state === "queued" ? claimed.log.worker : null;
-    return withConversation(begin(current), { pauseReason, pausedBy });
+    return withConversation(withPauseReason(begin(current), pauseReason), { pausedBy });
   });
   claimed.context.warn(`${claimed.label}: ${pauseReason.detail}`);
 }

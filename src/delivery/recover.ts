@@ -1,6 +1,6 @@
 // The one path by which a failed turn gets its verdict, whether the agent died, we did, or it was held before.
 import { hold } from "../core/attempts.js";
-import { begin, withConversation } from "../core/change.js";
+import { begin, withConversation, withPauseReason } from "../core/change.js";
 import { contentOf } from "../core/follow-up.js";
 import { doubtAbout, mayHaveActed, type ToolCall } from "../core/journal.js";
 import type { Verified } from "../core/model.js";
@@ -52,7 +52,7 @@ async function reconcile(claimed: ClaimedPrompt, supervisor: Supervisor, shown: 
   await claimed.change((current) => {
     let change =
       current.prompt.attempts.length === attempts ? decideRecovery(current, facts, policy) : begin(current);
-    if (pauseReason !== undefined) change = withConversation(change, { pauseReason });
+    if (pauseReason !== undefined) change = withPauseReason(change, pauseReason);
     // The user may have resolved it while we looked.
     const held = phaseOf(change.prompt.state) === "held";
     return held ? withConversation(change, { pausedBy: claimed.log.worker }) : change;

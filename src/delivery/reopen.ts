@@ -47,7 +47,7 @@ export async function reopen(
 ): Promise<Reopened> {
   const { clock } = claimed.context;
   // Resuming cannot show that a session found empty before is still empty.
-  const wanted = reconcile || claimed.conversation.pauseReason?.cause === "session-lost";
+  const wanted = reconcile || session.wasLost === true;
   for (let failures = 0; ; ) {
     const agent = await supervisor.ready(claimed.conversation.id);
     if (agent === null) return { type: "run-ended" };

@@ -11,13 +11,10 @@ export async function isClearedToSend(claimed: ClaimedPrompt, hurry: AbortSignal
   if (!verifyFirst || verify === null || claimed.prompt.attempts.length > 0) return true;
   const verified = await verify(accountOf(claimed.view, await claimed.content(), []), hurry);
   if (hurry.aborted) return false;
-  // The next try must know that the session was found lost, or it could resume an empty one.
-  const { pauseReason } = claimed.conversation;
-  const lostSession = pauseReason?.cause === "session-lost" ? pauseReason : null;
   await claimed.change((current) => {
     // The user may have cancelled it meanwhile.
     if (current.prompt.state !== "queued") return begin(current);
-    const change = note(withConversation(begin(current), { pauseReason: lostSession }), {
+    const change = note(withConversation(begin(current), { pauseReason: null }), {
       type: "verified",
       ...verified,
     });
@@ -26,7 +23,6 @@ export async function isClearedToSend(claimed: ClaimedPrompt, hurry: AbortSignal
   if (claimed.prompt.state !== "queued") return false;
   if (verified.answer === "not-done") return true;
   const detail = `verify said ${verified.answer} before the first send, so the work may be done already`;
-  if (lostSession !== null) claimed.context.warn(`${claimed.label}: ${detail}`);
-  await pauseConversation(claimed, lostSession ?? { cause: "action-unconfirmed", detail });
+  await pauseConversation(claimed, { cause: "action-unconfirmed", detail });
   return false;
 }

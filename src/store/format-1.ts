@@ -1,7 +1,7 @@
 // What the two migrations from format 1 share. Like them, it never changes.
 
 import { AcpRetryError } from "../core/errors.js";
-import type { Fields } from "../core/fields.js";
+import { type Fields, fieldsOf } from "../core/fields.js";
 import type { ProcessId } from "../core/processes.js";
 import { ownHost } from "../process/host.js";
 import { pidIsTaken } from "../process/process-row.js";
@@ -23,7 +23,10 @@ export function promptOfFormat1(prompt: Fields): Fields {
 }
 
 export function conversationOfFormat1(conversation: Fields): Fields {
-  return renamed(conversation, { obstacle: "pauseReason", parkedBy: "pausedBy" });
+  const { session, obstacle } = conversation;
+  const wasLost = session && fieldsOf(obstacle).cause === "session-lost";
+  const marked = wasLost ? { ...conversation, session: { ...session, wasLost } } : conversation;
+  return renamed(marked, { obstacle: "pauseReason", parkedBy: "pausedBy" });
 }
 
 export function agentOfFormat1({ mark, run, trace }: Fields): Fields {

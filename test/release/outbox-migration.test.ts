@@ -90,6 +90,7 @@ for (const [name, { skip, formatOne, sql, ...back }] of Object.entries(BACK_ENDS
       const { store } = await openAt(t, db);
       const { prompt, conversation } = await read(store, "held");
       assert.deepEqual([conversation.pauseReason, conversation.pausedBy], [PAUSE, 7]);
+      assert.equal(conversation.session.wasLost, true);
       assert.equal(conversation.openTurn.ref.key, prompt.attempts[0].key);
       const events = await timeline(store, "held");
       assert.deepEqual(
