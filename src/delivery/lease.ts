@@ -217,7 +217,9 @@ export class Lease implements ConversationLog {
     for (const entry of entries) {
       const at = views.findIndex(({ prompt }) => prompt.key === entry.prompt.key);
       const view = views[at];
-      entry.isReplaced ||= view?.prompt.fingerprint !== entry.prompt.fingerprint;
+      // A correction that only puts a prompt off keeps its fingerprint.
+      entry.isReplaced ||=
+        view?.prompt.fingerprint !== entry.prompt.fingerprint || view.prompt.runAt !== entry.prompt.runAt;
       entry.isHead = found[at]?.isHead === true;
       if (entry.isReplaced) entry.prompt = entry.asClaimed;
       else if (view !== undefined)

@@ -219,7 +219,8 @@ export class Scheduler {
     // worker that delivers on demand lets go of the conversation after each prompt.
     const [now, least] = [clock.now(), claim.prompts[0]?.prompt.priority ?? 0];
     const end = claim.prompts.findIndex(
-      ({ prompt }, at) => at > 0 && (filter !== undefined || prompt.runAt > now || prompt.priority < least),
+      ({ prompt: { runAt, dueAt, priority } }, at) =>
+        at > 0 && (filter !== undefined || Math.max(runAt, dueAt) > now || priority < least),
     );
     const prompts = end < 0 ? claim.prompts : claim.prompts.slice(0, end);
     const lease = new Lease(this.holder, { ...claim, prompts }, () => this.claimAhead(claim));
@@ -257,9 +258,11 @@ export class Scheduler {
     const { agent } = await work();
     const findIdle = (): string | null =>
       agent?.usable ? idleConversation(claimed, agent, (id) => this.slots.has(id)) : null;
-    if (agent === null || findIdle() === null) return;
-    // A claim that is on its way could be for the very conversation that we are about to let go.
-    while (this.claiming !== null && claimed.conversation.name !== null) await this.claiming;
+    const first = findIdle();
+    if (agent === null || first === null) return;
+    // A claim that is on its way could be for the very conversation that we are about to let go, unless that is
+    // the one in this slot.
+    while (this.claiming !== null && first !== claimed.conversation.id) await this.claiming;
     const idle = findIdle();
     if (idle === null) return;
     if (idle !== claimed.conversation.id) return this.occupy(idle, closeSession(store, claimed, agent, idle));
