@@ -39,36 +39,52 @@ const APPLICATION_ID_AT = 68;
 
 export async function connect(given: string, kind: FileKind, context: StoreContext): Promise<Connection> {
   const Driver = await loadDriver();
-  let main: MainFile | undefined;
-  let db: Database | undefined;
   try {
     createIfMissing(resolve(given));
     const path = realpathSync(given);
-    const stat = statSync(path);
-    if (!stat.isFile() || (stat.size > 0 && stat.size < HEADER_BYTES)) throw notOurs(path, kind);
-    const held = MainFile.hold(path);
-    main = held;
-    dropSideFilesOfReplacedFile(path, held, kind);
-    unlockSideFiles(path);
-    return await new LockWait(path, context).whenFree(() => {
-      if (db === undefined) {
-        inspect(Driver, path, kind);
-        keepOutOfGit(path);
-        db = new Driver(path, { timeout: 0 });
-      }
-      db.pragma("journal_mode = WAL");
-      makeDurable(db, "main");
-      // SQLite walks its whole page cache at each commit that has split a page, so the driver's 16 MB is slow.
-      db.pragma("cache_size = -2048");
-      migrate(db, path, kind, context);
-      return new Connection(path, kind, db, held);
-    });
+    const lock = new LockWait(path, context);
+    for (;;) {
+      const connection = await lock.whenFree(() => tryToOpen(Driver, path, kind, context));
+      if (connection !== null) return connection;
+    }
   } catch (error) {
-    db?.close();
-    main?.release();
     throw codeOf(error) === "SQLITE_NOTADB"
       ? notOurs(resolve(given), kind)
       : cannot(`open ${resolve(given)}`, error);
+  }
+}
+
+/**
+ * SQLite finds the side files by name, so with a deleted main file it would use, and corrupt, those of the next
+ * store at the path. That is why a try that fails leaves nothing open. Null if the file was lost meanwhile.
+ */
+function tryToOpen(Driver: Driver, path: string, kind: FileKind, context: StoreContext): Connection | null {
+  createIfMissing(path);
+  const stat = statSync(path);
+  if (!stat.isFile() || (stat.size > 0 && stat.size < HEADER_BYTES)) throw notOurs(path, kind);
+  const main = MainFile.hold(path);
+  let db: Database | undefined;
+  let connection: Connection | null = null;
+  try {
+    dropSideFilesOfReplacedFile(path, main, kind);
+    unlockSideFiles(path);
+    inspect(Driver, path, kind);
+    keepOutOfGit(path);
+    db = new Driver(path, { timeout: 0 });
+    db.pragma("journal_mode = WAL");
+    // For a new file that took several syncs to disk, and the side files are opened only next.
+    if (statSync(path, { throwIfNoEntry: false })?.ino !== fstatSync(main.descriptor).ino) return null;
+    makeDurable(db, "main");
+    // SQLite walks its whole page cache at each commit that has split a page, so the driver's 16 MB is slow.
+    db.pragma("cache_size = -2048");
+    migrate(db, path, kind, context);
+    connection = new Connection(path, kind, db, main);
+    return connection;
+  } finally {
+    if (connection === null) {
+      db?.close();
+      main.release();
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 // One connection to a store's file, and what it can tell of the files behind it.
 import { closeSync, constants, fstatSync, openSync, readSync, statSync, writeSync } from "node:fs";
 import type BetterSqlite3 from "better-sqlite3";
+import { codeOf } from "../failures.js";
 import type { FileKind } from "./migrations.js";
 
 export type Database = BetterSqlite3.Database;
@@ -125,7 +126,13 @@ export class Connection {
   committed(stamp: Stamp): void {
     this.stamp = stamp;
     if (this.kind.noun !== "ledger") return;
-    this.counter ??= openSync(`${this.path}-commits`, constants.O_WRONLY | constants.O_CREAT, 0o600);
+    try {
+      this.counter ??= openSync(`${this.path}-commits`, constants.O_WRONLY | constants.O_CREAT, 0o600);
+    } catch (error) {
+      // Its folder is gone. The ledger is written back next, and counted then.
+      if (codeOf(error) === "ENOENT") return;
+      throw error;
+    }
     writeSync(this.counter, String(stamp.commits).padStart(COUNT_DIGITS, "0"), 0);
   }
 
@@ -158,6 +165,8 @@ export class Connection {
       if (before !== null && isSameStore(before, this.stamp))
         return isSameStore(found, before) && found.commits >= before.commits;
       // After a write-back, the main file may still be catching up with the blank store that we wrote into.
+      // If another process did the writing, we may never have seen that store's stamp, which names this very file.
+      if (before === null && found.id !== this.stamp.id && found.inode === this.inodes[""]) return true;
       return [this.stamp, this.firstStamp, before].some(
         (known) => known !== null && isSameStore(found, known),
       );
