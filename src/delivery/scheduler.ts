@@ -253,7 +253,10 @@ export class Scheduler {
   private async step(claimed: ClaimedPrompt): Promise<void> {
     const { store, filter } = this.context;
     const work = (): Promise<Supervisor> =>
-      this.pool.work(claimed, (supervisor) => advance(claimed, supervisor, this.gate));
+      this.pool
+        .work(claimed, (supervisor) => advance(claimed, supervisor, this.gate))
+        // A turn that had several calls waiting can end while it still stands aside.
+        .finally(() => this.aside.delete(claimed.conversation.id));
     if (filter !== undefined) return filter.step(store, claimed, work);
     const { agent } = await work();
     const findIdle = (): string | null =>
