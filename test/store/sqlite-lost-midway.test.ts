@@ -1,8 +1,21 @@
 // A store's folder can be deleted at any moment, also while a process is opening the store or writing it back.
 import assert from "node:assert/strict";
-import { closeSync, futimesSync, openSync, readSync, rmSync, writeFileSync, writeSync } from "node:fs";
-import { dirname } from "node:path";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import {
+  closeSync,
+  futimesSync,
+  openSync,
+  readdirSync,
+  readSync,
+  rmSync,
+  writeFileSync,
+  writeSync,
+} from "node:fs";
+import { dirname, join } from "node:path";
+import { createInterface } from "node:readline";
 import { it } from "node:test";
+import { fileURLToPath } from "node:url";
 import Database from "better-sqlite3";
 import { systemClock } from "../../src/base/clock.js";
 import { fence } from "../../src/core/ledger.js";
@@ -10,8 +23,9 @@ import { openLedgerStore } from "../../src/store/open-store.js";
 import { connect } from "../../src/store/sqlite/connect.js";
 import { OUTBOX } from "../../src/store/sqlite/migrations.js";
 import { openFile, QUIET } from "./files.js";
-import { newPath } from "./stores.js";
+import { add, allKeys, newPath, openAt, prompts } from "./stores.js";
 
+const WRITER = fileURLToPath(new URL("writer.ts", import.meta.url));
 const PAGE_BYTES = 4_096;
 const loseFolder = (path) => rmSync(dirname(path), { recursive: true });
 const idOf = (key) => ({ caller: "", sessionId: "s", key });
@@ -83,4 +97,29 @@ it("a late first checkpoint of the file that a store was written back to is not 
   await two.note("d");
   const after = await openFile(t, path);
   assert.deepEqual([await after.notes(), after.file.identity.restoredAt], [["a", "b", "c", "d"], null]);
+});
+
+it("what a process stores just after the log was deleted under another is not dropped", async (t) => {
+  const path = newPath();
+  const writer = spawn(process.execPath, ["--import", "tsx", WRITER, "w", "1"]);
+  t.after(() => writer.kill("SIGKILL"));
+  const said = [];
+  const lines = createInterface({ input: writer.stdout }).on("line", (line) => said.push(line));
+  await once(lines, "line");
+  const closed = once(writer, "close");
+  const { store } = await openAt(t, path);
+  await add(store, prompts("a1"));
+  for (const side of ["-wal", "-shm"]) rmSync(path + side);
+  writer.stdin.end(`${path}\n`);
+  await closed;
+  await add(store, prompts("a2"));
+  const kept = await allKeys(store);
+  // If it came in the middle of the write-back, it began a new store, which has been put aside.
+  for (const name of readdirSync(dirname(path)).filter((each) => /\.replaced-\w+$/.test(each)))
+    kept.push(...(await allKeys((await openAt(t, join(dirname(path), name))).store)));
+  const stored = ["a1", "a2", ...said.filter((line) => line.endsWith("-0"))];
+  assert.deepEqual(
+    stored.filter((key) => !kept.includes(key)),
+    [],
+  );
 });

@@ -68,6 +68,7 @@ function tryToOpen(Driver: Driver, path: string, kind: FileKind, context: StoreC
   try {
     dropSideFilesOfReplacedFile(path, main, kind);
     unlockSideFiles(path);
+    checkForLostLog(Driver, path, main, kind);
     inspect(Driver, path, kind);
     keepOutOfGit(path);
     db = new Driver(path, { timeout: 0 });
@@ -154,6 +155,24 @@ function unlockSideFiles(path: string): void {
     const stat = statSync(side, { throwIfNoEntry: false });
     if (stat !== undefined && stat.uid === process.geteuid?.() && (stat.mode & OWNER_WRITES) === 0)
       chmodSync(side, stat.mode | OWNER_WRITES);
+  }
+}
+
+/**
+ * With no log at the path, whoever has the file open has lost theirs, and is about to write the store back. That
+ * would drop all that we stored in a second log, so this finds the file locked until then.
+ */
+function checkForLostLog(Driver: Driver, path: string, main: MainFile, kind: FileKind): void {
+  if (existsSync(`${path}-wal`) || applicationIdOf(main) !== kind.applicationId) return;
+  const db = new Driver(path, { timeout: 0 });
+  try {
+    db.pragma("locking_mode = EXCLUSIVE");
+    db.pragma("user_version");
+  } catch (error) {
+    // A file that is read-only cannot be locked. Any other fault shows again when it is inspected.
+    if (codeOf(error).startsWith("SQLITE_BUSY")) throw error;
+  } finally {
+    db.close();
   }
 }
 
