@@ -99,27 +99,29 @@ it("a late first checkpoint of the file that a store was written back to is not 
   assert.deepEqual([await after.notes(), after.file.identity.restoredAt], [["a", "b", "c", "d"], null]);
 });
 
-it("what a process stores just after the log was deleted under another is not dropped", async (t) => {
-  const path = newPath();
-  const writer = spawn(process.execPath, ["--import", "tsx", WRITER, "w", "1"]);
-  t.after(() => writer.kill("SIGKILL"));
-  const said = [];
-  const lines = createInterface({ input: writer.stdout }).on("line", (line) => said.push(line));
-  await once(lines, "line");
-  const closed = once(writer, "close");
-  const { store } = await openAt(t, path);
-  await add(store, prompts("a1"));
-  for (const side of ["-wal", "-shm"]) rmSync(path + side);
-  writer.stdin.end(`${path}\n`);
-  await closed;
-  await add(store, prompts("a2"));
-  const kept = await allKeys(store);
-  // If it came in the middle of the write-back, it began a new store, which has been put aside.
-  for (const name of readdirSync(dirname(path)).filter((each) => /\.replaced-\w+$/.test(each)))
-    kept.push(...(await allKeys((await openAt(t, join(dirname(path), name))).store)));
-  const stored = ["a1", "a2", ...said.filter((line) => line.endsWith("-0"))];
-  assert.deepEqual(
-    stored.filter((key) => !kept.includes(key)),
-    [],
-  );
-});
+for (const lost of [["-wal", "-shm"], ["-wal"], ["-shm"]]) {
+  it(`what a process stores just after ${lost.join(" and ")} went from under another is not dropped`, async (t) => {
+    const path = newPath();
+    const writer = spawn(process.execPath, ["--import", "tsx", WRITER, "w", "1"]);
+    t.after(() => writer.kill("SIGKILL"));
+    const said = [];
+    const lines = createInterface({ input: writer.stdout }).on("line", (line) => said.push(line));
+    await once(lines, "line");
+    const closed = once(writer, "close");
+    const { store } = await openAt(t, path);
+    await add(store, prompts("a1"));
+    for (const side of lost) rmSync(path + side);
+    writer.stdin.end(`${path}\n`);
+    await closed;
+    await add(store, prompts("a2"));
+    const kept = await allKeys(store);
+    // If it came in the middle of the write-back, it began a new store, which has been put aside.
+    for (const name of readdirSync(dirname(path)).filter((each) => /\.replaced-\w+$/.test(each)))
+      kept.push(...(await allKeys((await openAt(t, join(dirname(path), name))).store)));
+    const stored = ["a1", "a2", ...said.filter((line) => line.endsWith("-0"))];
+    assert.deepEqual(
+      stored.filter((key) => !kept.includes(key)),
+      [],
+    );
+  });
+}

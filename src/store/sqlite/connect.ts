@@ -159,11 +159,11 @@ function unlockSideFiles(path: string): void {
 }
 
 /**
- * With no log at the path, whoever has the file open has lost theirs, and is about to write the store back. That
- * would drop all that we stored in a second log, so this finds the file locked until then.
+ * If the log or its index is missing, whoever has the file open has lost it, and is about to write the store back.
+ * That would drop all that we had stored meanwhile, so this finds the file locked until then.
  */
 function checkForLostLog(Driver: Driver, path: string, main: MainFile, kind: FileKind): void {
-  if (existsSync(`${path}-wal`) || applicationIdOf(main) !== kind.applicationId) return;
+  if (sideFilesOf(path).length === 2 || applicationIdOf(main) !== kind.applicationId) return;
   const db = new Driver(path, { timeout: 0 });
   try {
     db.pragma("locking_mode = EXCLUSIVE");
