@@ -3,7 +3,7 @@ import * as z from "zod";
 import { parseTime } from "../base/iso-time.js";
 import { parseDuration } from "../core/duration.js";
 import { AcpRetryError, hasCode } from "../core/errors.js";
-import type { Decision, Resolution } from "../core/model.js";
+import type { Decision, Prompt, Resolution } from "../core/model.js";
 import { barTo, cancel, resolve, wasAllDenied } from "../core/orders.js";
 import { failureOf, type PromptView } from "../core/record.js";
 import { phaseOf, STATE_NAMES, type State, statesIn } from "../core/states.js";
@@ -32,7 +32,13 @@ const filterFields = {
   since: z.union([z.date(), z.string()]).optional(),
   conversation: z.string().optional(),
 };
-export const filterSchema: z.ZodType<Filter> = z.strictObject(filterFields);
+/** A Set, an iterator or a promise has no fields, and so would pass for the filter that picks every prompt. */
+export const filterSchema: z.ZodType<Filter> = z
+  .custom(
+    (value) => Object.prototype.toString.call(value) === "[object Object]",
+    "expected a plain object; keys go in an array",
+  )
+  .pipe(z.strictObject(filterFields));
 
 export interface ListOptions extends Filter {
   /** The most records to give. */
@@ -134,13 +140,19 @@ export async function* orderMany(
   order: Order,
   dryRun: boolean,
 ): AsyncGenerator<PromptView> {
-  const decide: Decision = order === "cancel" ? cancel : (current) => resolve(current, order);
   const isNamed = Array.isArray(which);
-  const keys: string[] = isNamed ? [...new Set(which)] : await keysFor(outbox, which as Filter, order);
+  const picked = isNamed ? null : await pick(outbox, which as Filter, order);
+  const keys: string[] = [...(picked?.keys() ?? new Set(which as readonly string[]))];
+  const decide: Decision = (current) => {
+    const { prompt } = current;
+    if (picked !== null && picked.get(prompt.key) !== standingOf(prompt, which as Filter, order))
+      throw new AcpRetryError("wrong-state", `${prompt.key} has changed since it was picked`);
+    return order === "cancel" ? cancel(current) : resolve(current, order);
+  };
   if (isNamed) for (const key of keys) decide(await outbox.read(key), false);
   const apply = (key: string): Promise<PromptView | null> =>
     (dryRun ? outbox.read(key) : outbox.order(key, decide)).catch((error) => {
-      // A worker or another user has settled it since it was picked.
+      // A worker or another user has moved it on since it was picked.
       if (!isNamed && hasCode(error, "wrong-state")) return null;
       throw error;
     });
@@ -150,12 +162,24 @@ export async function* orderMany(
   }
 }
 
-async function keysFor(outbox: Outbox, filter: Filter, order: Order): Promise<string[]> {
-  const keys: string[] = [];
+/** What must not change between the pick and the order. A cancel that names no state or cause fits any open prompt. */
+function standingOf(prompt: Prompt, { state, cause }: Filter, order: Order): string {
+  const phase = phaseOf(prompt.state);
+  if (order === "cancel" && state === undefined && cause === undefined)
+    return phase === "final" ? phase : "open";
+  const named = state === undefined || state === "held" ? phase : prompt.state;
+  // A prompt that is held anew may have acted again, or have another cause.
+  return order === "cancel" && cause === undefined ? named : `${named} ${prompt.attempts.length}`;
+}
+
+/** Gives the standing of each key. */
+async function pick(outbox: Outbox, filter: Filter, order: Order): Promise<Map<string, string>> {
+  const picked = new Map<string, string>();
   for await (const { prompt } of select(outbox, filter, false)) {
     const canCancel =
       !prompt.cancelRequested && (phaseOf(prompt.state) !== "final" || filter.state === "rejected");
-    if (order === "cancel" ? canCancel : barTo(prompt, order) === null) keys.push(prompt.key);
+    if (order === "cancel" ? canCancel : barTo(prompt, order) === null)
+      picked.set(prompt.key, standingOf(prompt, filter, order));
   }
-  return keys;
+  return picked;
 }

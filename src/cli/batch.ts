@@ -258,6 +258,7 @@ export class Batch {
         this.codes.add(exitCodeOf(view));
       }),
       flags.db,
+      null,
     );
     const end = outbox.stopped;
     if (end?.type === "halted" && !haltIsTold)
