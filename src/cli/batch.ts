@@ -105,6 +105,10 @@ export class Batch {
     return this.hurrier.signal;
   }
 
+  get isInterrupted(): boolean {
+    return this.codes.has(EXIT.interrupted);
+  }
+
   follow(keys: readonly string[]): void {
     // A run that stays up prints what it delivers, whoever sent it, and remembers no key.
     if (this.flags.watch) return;

@@ -14,7 +14,9 @@ export async function streamInbox(batch: Batch, options: InboxOptions): Promise<
   const keys = new Set<string>();
   const storing = new Set<Promise<void>>();
   let failure: unknown;
-  for await (const item of readInbox(stdinUntilStopped(batch), options)) {
+  // Ctrl-C ends the producer too, wherever it is in its output.
+  const isCutOff = (): boolean => batch.isInterrupted || !process.stdin.readableEnded;
+  for await (const item of readInbox(stdinUntilStopped(batch), { ...options, isCutOff })) {
     const origin = `stdin, line ${item.line}: `;
     if (item.type === "warning") warn(origin + item.message);
     if (item.type === "error") batch.refuse(origin + item.message);

@@ -5,6 +5,9 @@ import type { Verify } from "../api/policy.js";
 import type { Verification } from "../core/model.js";
 import { StderrTail } from "../process/stderr-tail.js";
 
+/** An answer is at the start of the output. This many characters are far more than the longest that counts. */
+const OUTPUT_KEPT = 64 * 1024;
+
 export function verifyCommand(command: string): Verify {
   return async (record, { signal }) => (await runWith(command, record, signal)) as Verification;
 }
@@ -17,8 +20,11 @@ export function verifyCommand(command: string): Verify {
 export async function runWith(command: string, record: object, signal: AbortSignal): Promise<string> {
   const ownGroup = process.platform !== "win32";
   const child = spawn(command, { shell: true, detached: ownGroup, windowsHide: true });
-  const [stdout, stderr] = [new StderrTail(), new StderrTail()];
-  child.stdout.on("data", (chunk: Buffer) => stdout.push(chunk));
+  const stderr = new StderrTail();
+  let stdout = "";
+  child.stdout.setEncoding("utf8").on("data", (text: string) => {
+    if (stdout.length < OUTPUT_KEPT) stdout += text;
+  });
   child.stderr.on("data", (chunk: Buffer) => stderr.push(chunk));
   child.stdin.on("error", () => {}).end(`${JSON.stringify(record)}\n`);
   signal.addEventListener("abort", () => {
@@ -30,5 +36,5 @@ export async function runWith(command: string, record: object, signal: AbortSign
   const [code, killedBy] = await once(child, "close");
   if (code !== 0)
     throw new Error(`it exited (${killedBy ?? `code ${code}`}) ${stderr.lines().join(" ")}`.trim());
-  return stdout.lines().join("\n").trim();
+  return stdout.trim();
 }

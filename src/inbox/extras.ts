@@ -11,9 +11,9 @@ const TRACEPARENT = /^00-(?!0{32})[\da-f]{32}-(?!0{16})[\da-f]{16}-[\da-f]{2}$/;
 
 /** `fields` are all the others of its entry. An extra that is not given is left out. */
 export function parseExtras(priority: unknown, runAt: unknown, fields: readonly [string, unknown][]): Extras {
-  const others = fields.filter(([name]) => name !== "traceparent");
+  const others = fields.filter((field) => !isTraceparent(field));
   // W3C Trace Context says to ignore one that is malformed.
-  const traceparent = fields.find(([name]) => name === "traceparent")?.[1];
+  const traceparent = fields.find(isTraceparent)?.[1];
   const meta = parseMeta(others);
   return {
     ...(!isBlank(priority) && { priority: parsePriority(priority) }),
@@ -21,6 +21,10 @@ export function parseExtras(priority: unknown, runAt: unknown, fields: readonly 
     ...(!isBlank(runAt) && { runAt: parseRunAt(runAt) }),
     ...(meta !== null && { meta }),
   };
+}
+
+function isTraceparent([name]: readonly [string, unknown]): boolean {
+  return name.trim().toLowerCase() === "traceparent";
 }
 
 function isBlank(value: unknown): boolean {

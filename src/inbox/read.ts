@@ -17,11 +17,16 @@ export interface Reading extends Templates {
   readonly encoding?: string | undefined;
   /** The file's name. Its ending says whether it is JSON or a table. Otherwise its first lines do. */
   readonly name?: string;
+  /** Asked when the bytes end: whether they may have stopped in the middle of a line. */
+  readonly isCutOff?: () => boolean;
 }
 
 /** A table's header is looked for in this many lines. */
 const HEAD_LINES = 50;
 const LONGEST_HEADER = 100_000;
+
+const OPENS_JSON = /^\s*[{[]/;
+const CUT_OFF = "the run stopped before this line ended, so it may be cut short, and was not stored";
 
 /** A zip file, as .xlsx, .ods and .numbers are, and the older container of .xls. */
 const WORKBOOK_STARTS = ["504b0304", "d0cf11e0"];
@@ -50,7 +55,8 @@ export async function* readInbox(
     for (const found of rows.push([...splitter.push(chunk)])) yield* itemsOf(found, mapping, warned);
     if (rows.hasGivenUp) return;
   }
-  for (const found of rows.end([...splitter.end()])) yield* itemsOf(found, mapping, warned);
+  for (const found of rows.end([...splitter.end()], reading.isCutOff?.() ?? false))
+    yield* itemsOf(found, mapping, warned);
 }
 
 /** Keeps the first lines until they show whether the inbox is JSON or a table, and hands all to that reader. */
@@ -78,15 +84,19 @@ class RowFinder {
     else if (reader instanceof EntryFinder) for (const line of lines) yield* reader.push(line);
   }
 
-  *end(lines: Line[]): Generator<Found> {
-    yield* this.push(lines, true);
+  /** `lines` holds the last line, if that has no line end. JSON shows whether it is whole, and a table does not. */
+  *end(lines: Line[], isCutOff: boolean): Generator<Found> {
+    const isJson = ({ text }: Line): boolean =>
+      this.reader === null ? OPENS_JSON.test(text) : this.reader instanceof EntryFinder;
+    const last = lines.map((line) => (isCutOff && !isJson(line) ? { ...line, fault: CUT_OFF } : line));
+    yield* this.push(last, true);
     if (this.reader !== null && this.reader !== "none") yield* this.reader.end();
   }
 
   private *choose(lines: Line[], isEnd: boolean): Generator<Found> {
     const head = lines.slice(0, HEAD_LINES);
     const isWhole = isEnd || head.length === HEAD_LINES || head.some(isLong);
-    const jsonAt = this.isTable ? -1 : head.findIndex(({ text }) => /^\s*[{[]/.test(text));
+    const jsonAt = this.isTable ? -1 : head.findIndex(({ text }) => OPENS_JSON.test(text));
     const above = jsonAt < 0 ? head : head.slice(0, jsonAt);
     const best = findHeader(
       above.map((line) => (isLong(line) ? { ...line, text: "" } : line)),

@@ -12,6 +12,11 @@ import { namesLike } from "./template.js";
 const SEPARATORS = [",", ";", "\t", "|"];
 /** In a table of one column, a comma is text. No line that we take has this character. */
 const NO_SEPARATOR = "\0";
+/** Longer cells are spared the comparison with the names of columns. */
+const LONGEST_NAME = 256;
+const SECOND_HEADER =
+  "the row is another header, which differs from the first, so the rest was not read: give files that are " +
+  "joined the same columns in the same order, or run each by itself";
 
 interface Row {
   readonly line: number;
@@ -49,9 +54,16 @@ function widthOf({ cells }: Row): number {
   return cells.filter((cell) => cell !== "").length;
 }
 
+/** Whether the row has the columns that make a key and a prompt, and at least two of the header's names. */
+function isLikeHeader({ cells }: Row, header: Header, essentials: readonly string[]): boolean {
+  const names = cells.filter((cell) => cell !== "" && cell.length <= LONGEST_NAME);
+  const has = (name: string): boolean => namesLike(name, names).length > 0;
+  return essentials.every(has) && new Set(header.cells.filter(has)).size > 1;
+}
+
 /**
- * The row that has the most of the wanted columns, and of those the widest and then the first. It `fits` if it has
- * all that make a key and a prompt. Null if the lines are blank.
+ * The row that has the most of the wanted columns, and of those the widest and then the first. If files were joined,
+ * it is the first file's. It `fits` if it has all that make a key and a prompt. Null if the lines are blank.
  */
 export function findHeader(
   lines: readonly Line[],
@@ -63,7 +75,7 @@ export function findHeader(
   const candidates = [NO_SEPARATOR, ...SEPARATORS].flatMap((separator) =>
     rowsIn(lines, separator).rows.map((row) => ({ ...row, separator })),
   );
-  const [header] = candidates
+  const [best] = candidates
     .filter((row) => widthOf(row) > 0)
     .sort(
       (a, b) =>
@@ -72,7 +84,10 @@ export function findHeader(
         a.line - b.line ||
         b.cells.length - a.cells.length,
     );
-  return header === undefined ? null : { header, fits: matches(header) === essentials.length };
+  if (best === undefined) return null;
+  const header =
+    candidates.find((row) => row.separator === best.separator && isLikeHeader(row, best, essentials)) ?? best;
+  return { header, fits: matches(header) === essentials.length };
 }
 
 /** Why no row under this header can become an entry, or null. */
@@ -99,9 +114,10 @@ export function faultOf({ cells }: Header, { templates }: Mapping): string | nul
 
 /** Turns the lines below a header into one object for each row. Every value is text. */
 export class TableReader {
-  /** Set by a syntax error. Nothing after it is read. */
+  /** Set by a syntax error, or by a header with other columns. Nothing after it is read. */
   isBroken = false;
   private readonly columns: string[];
+  private readonly essentials: readonly string[];
   /** A row may leave out its last cells, but not those that make its key and prompt. */
   private readonly leastCells: number;
   /** The lines of a row whose quote is still open. */
@@ -115,7 +131,8 @@ export class TableReader {
   ) {
     const { cells } = header;
     this.columns = columnsOf(cells);
-    const places = mapping.essentials.map((field) => cells.indexOf(namesLike(field, cells)[0] ?? ""));
+    this.essentials = mapping.essentials;
+    const places = this.essentials.map((field) => cells.indexOf(namesLike(field, cells)[0] ?? ""));
     this.leastCells = Math.max(0, ...places) + 1;
   }
 
@@ -138,6 +155,7 @@ export class TableReader {
     if (first === undefined || this.isBroken) return [];
     const { rows, error } = rowsIn(lines, this.header.separator);
     const found = rows.flatMap((row): Found[] => {
+      if (this.isBroken) return [];
       const spoilt = lines
         .slice(row.line - first, row.lastLine - first + 1)
         .find(({ fault }) => fault !== null);
@@ -145,6 +163,7 @@ export class TableReader {
         ? [{ type: "error", line: spoilt.number, message: spoilt.fault }]
         : this.valueOf(row);
     });
+    if (this.isBroken) return found;
     const next = (rows.at(-1)?.lastLine ?? first - 1) + 1;
     this.waiting = lines.slice(next - first);
     this.waitingLength = this.waiting.reduce((sum, { text }) => sum + text.length + 1, 0);
@@ -162,9 +181,14 @@ export class TableReader {
   private valueOf(row: Row): Found[] {
     const { line, cells } = row;
     const { columns, header } = this;
-    // Files that were joined repeat their header.
-    if (widthOf(row) === 0 || columns.every((_, at) => cells[at] === header.cells[at])) return [];
     const used = cells.findLastIndex((cell) => cell !== "") + 1;
+    // Files that were joined repeat their header.
+    if (used === 0 || (used === columns.length && columns.every((_, at) => cells[at] === header.cells[at])))
+      return [];
+    if (isLikeHeader(row, header, this.essentials)) {
+      this.isBroken = true;
+      return [{ type: "error", line, message: SECOND_HEADER }];
+    }
     if (used > columns.length) {
       const advice = `put a cell that holds ${quote(header.separator)} in quotes, or name the column`;
       return [
