@@ -180,6 +180,8 @@ export function outboxOver(outbox: InnerOutbox, given: OutboxOptions): Outbox {
         memory?.checkFor((await outbox.identity()).id);
         await outbox.add(entries);
         memory?.stored();
+        const { stopped } = outbox;
+        if (stopped?.type === "halted" && stopped.failure.cause === "start-failed") outbox.resume();
         return keys;
       }),
     previewFile: (path, options) =>

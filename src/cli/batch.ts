@@ -32,8 +32,8 @@ export interface Input {
 /** The keys of one `run` or `send`: it prints each as it settles, and ends with what needs a person. */
 export class Batch {
   private readonly keys = new Set<string>();
-  /** The keys whose printed state may yet change. */
-  private readonly open = new Set<string>();
+  /** The keys whose printed state may yet change, each with the gist of what was printed. */
+  private readonly open = new Map<string, string>();
   private readonly counts: Partial<Record<State, number>> = {};
   private costs: readonly Cost[] = [];
   private usage: Usage | null = null;
@@ -119,7 +119,7 @@ export class Batch {
         const record = recordOf(view);
         printResult(record, this.flags.format);
         if (exitCodeOf(view) === EXIT.ok) this.tally(record);
-        else this.open.add(record.key);
+        else this.open.set(record.key, gistOf(record));
         this.onePrinted();
       },
       // The store has failed, which `finish` reports once and not for each key.
@@ -232,8 +232,10 @@ export class Batch {
     await stopped;
     await outbox.leave("gently");
     // The last line about a key must tell how it ended.
-    for await (const view of this.readOpen(() => {}))
-      if (exitCodeOf(view) === EXIT.ok) printResult(recordOf(view), flags.format);
+    for await (const view of this.readOpen(() => {})) {
+      const record = recordOf(view);
+      if (gistOf(record) !== this.open.get(record.key)) printResult(record, flags.format);
+    }
   }
 
   /** In the inbox's order, so that a sheet of results lines up with it. */
@@ -274,4 +276,8 @@ export class Batch {
     this.logTotals("No prompts were given");
     for (const paragraph of paragraphs) log(`\n${paragraph}`);
   }
+}
+
+function gistOf({ state, attempts, cause, blockedBy }: PromptRecord): string {
+  return `${state} ${attempts} ${cause} ${blockedBy}`;
 }

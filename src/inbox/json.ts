@@ -100,6 +100,8 @@ function restoreNumber(entry: Record<string, unknown>, path: JSONPath, source: s
   const name = String(path[0]);
   const field = fieldNamed(name);
   const isInteger = /^-?\d+$/.test(source);
+  // Of our own fields only the prompt has parts. Those of any other can be meant only for a template.
+  const isForTemplates = field === undefined || (path.length > 1 && field !== "prompt");
   if (path.length === 1 && (field === "key" || field === "conversation")) {
     if (!isInteger) {
       return `"${field}" is ${quote(source)}, a number with a fraction or an exponent: write an integer in plain digits, or text`;
@@ -107,7 +109,7 @@ function restoreNumber(entry: Record<string, unknown>, path: JSONPath, source: s
     entry[name] = source;
   } else if (path.length > 1 && field === "prompt" && isInteger && !Number.isSafeInteger(Number(source))) {
     return `"prompt" holds an integer too large to send exactly: write ${quote(source)} in quotes`;
-  } else if (field === undefined && String(Number(source)) !== source) {
+  } else if (isForTemplates && String(Number(source)) !== source) {
     const holder = path.slice(0, -1).reduce<unknown>((value, step) => Object(value)[step], entry);
     Object(holder)[path.at(-1) as string] = new WrittenNumber(source);
   }

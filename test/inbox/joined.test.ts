@@ -1,12 +1,8 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { readInbox } from "../../src/inbox/read.js";
+import { read } from "./reading.js";
 
-async function itemsOf(text: string) {
-  const items = [];
-  for await (const item of readInbox([Buffer.from(text)], { name: "inbox.csv" })) items.push(item);
-  return items;
-}
+const itemsOf = (text: string) => read(text, undefined, { name: "inbox.csv" });
 
 describe("the header of a table", () => {
   for (const [what, second] of [
@@ -27,4 +23,10 @@ describe("the header of a table", () => {
     const [{ entry }] = await itemsOf(`Key,Prompt,TraceParent\na,Refund 1,${traceparent}\n`);
     assert.deepEqual([entry.traceparent, entry.meta], [traceparent, undefined]);
   });
+});
+
+it("a template gives a long number exactly, also inside a field with a name of ours", async () => {
+  const row = '{"key": {"id": 12345678901234567891}, "conversation": {"id": 1.10}, "prompt": "Go"}';
+  const [{ entry }] = await read(row, undefined, { key: "{key.id}", conversation: "{conversation.id}" });
+  assert.deepEqual([entry.key, entry.conversation], ["12345678901234567891", "1.10"]);
 });
