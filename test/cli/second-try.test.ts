@@ -1,15 +1,14 @@
 import assert from "node:assert/strict";
-import { symlinkSync } from "node:fs";
 import { describe, it } from "node:test";
 import { assertHas, deliver, prompts, rig, until } from "../rig/rig.js";
 
 describe("the result after a second try", { concurrency: 2 }, () => {
   it("sendFile tries an agent again that would not start, as send does", async (t) => {
     const r = rig(t);
-    const command = r.books.path("node");
-    const outbox = await r.open({ agent: { ...r.agent, command } });
+    r.script({ protocolVersion: 9 });
+    const outbox = await r.open();
     assertHas((await deliver(outbox, prompts("one"))).one, { state: "queued", cause: "start-failed" });
-    symlinkSync(r.agent.command, command);
+    r.script({});
     await outbox.sendFile(r.books.path(r.inbox(prompts("two"))));
     assertHas(await outbox.settled("two"), { state: "completed" });
   });
