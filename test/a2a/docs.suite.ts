@@ -12,6 +12,8 @@ const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 const read = (path) => readFileSync(join(ROOT, path), "utf8");
 
 it("does what docs/a2a.md shows", async (t) => {
+  // Before the rig's own hook, or the agent would write its ledger back into the folder that is being removed.
+  t.after(() => agent.kill("SIGKILL"));
   const { folder, books } = rig(t);
   symlinkSync(join(ROOT, "examples"), books.path("examples"));
   mkdirSync(books.path("node_modules"));
@@ -23,7 +25,6 @@ it("does what docs/a2a.md shows", async (t) => {
     cwd: folder,
     env: { ...process.env, PORT: "0" },
   });
-  t.after(() => agent.kill("SIGKILL"));
   const [url] = /http\S+/.exec(String((await once(agent.stdout, "data"))[0]));
 
   const shell = (line) =>

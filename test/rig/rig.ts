@@ -2,7 +2,8 @@
 import "../api/environment.mjs";
 import assert from "node:assert/strict";
 import { spawn, spawnSync } from "node:child_process";
-import { mkdtempSync, realpathSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, realpathSync, renameSync, writeFileSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
@@ -136,7 +137,13 @@ export function rig(t, script = {}) {
       if (stdout.includes(folder)) spawnSync("kill", ["-KILL", String(pid)]);
     }
     await closed;
-    rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+    // A server that a later hook stops may write its store back meanwhile. If this threw, that hook would never run.
+    await until(`${folder} to go`, () =>
+      rm(folder, { recursive: true, force: true }).then(
+        () => true,
+        () => false,
+      ),
+    );
   });
   return self;
 }
