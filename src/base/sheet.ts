@@ -9,6 +9,9 @@ const CUT = "… (cut here; --format json has all of it)";
 /** A minus sign before nothing but a number starts no formula. */
 const NEGATIVE_NUMBER = /^-\d[\d.,]*$/;
 
+/** The fields that only some records have. */
+const OPTIONAL_FIELDS = ["stopped", "approvals"];
+
 export type Rows = () => Iterable<object> | AsyncIterable<object>;
 
 /** Goes through the rows twice, first to learn their columns, so that none has to be kept in memory. */
@@ -36,12 +39,13 @@ export async function* sheetLines(rows: Rows): AsyncGenerator<string> {
   }
 }
 
-/** The user's `meta` keeps its own names, unless the record has one of them. */
+/** The user's `meta` keeps its own names, unless some record may have one of them. */
 function cellsOf(row: object): Map<string, unknown> {
   const { meta, ...own } = row as { meta?: object | null };
   const cells = new Map(Object.entries(own).flatMap(flatten));
+  const taken = [...Object.keys(own), ...OPTIONAL_FIELDS];
   for (const [name, value] of Object.entries(meta ?? {}).flatMap(flatten))
-    cells.set(cells.has(name) ? `meta.${name}` : name, value);
+    cells.set(taken.includes(name.split(".")[0] as string) ? `meta.${name}` : name, value);
   return cells;
 }
 

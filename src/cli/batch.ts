@@ -2,7 +2,7 @@ import type { InboxMemory } from "../api/memory/inbox-memory.js";
 import { wireOutbox } from "../api/wiring.js";
 import { type PromptRecord, type PromptView, recordOf } from "../core/record.js";
 import { type Cost, type Usage, withCost, withUsage } from "../core/spending.js";
-import { phaseOf, type State } from "../core/states.js";
+import { phaseOf, type State, statesIn } from "../core/states.js";
 import type { Arrival, Outbox } from "../delivery/outbox.js";
 import type { Served } from "../ui/listen.js";
 import { ApprovalPrompter } from "./approvals.js";
@@ -21,12 +21,14 @@ import { colorsFor, count, log, logError } from "./terminal.js";
 export interface Input {
   /** Stored before anything is sent, so that a corrected prompt cannot go out in its old form. */
   readonly first?: Iterable<Arrival>;
+  /** Also follow every prompt that is open. They are listed before delivery begins, or some could end unseen. */
+  readonly followsOpen?: boolean;
   /** Of the file that `first` came from. */
   readonly memory?: InboxMemory | undefined;
   /** Then stdin is not there for answers. */
   readonly readsStdin?: boolean;
   /** Runs once delivery has begun. It follows the keys to print, and may store more prompts. */
-  readonly feed: (batch: Batch) => void | Promise<void>;
+  readonly feed?: (batch: Batch) => void | Promise<void>;
 }
 
 /** The keys of one `run` or `send`: it prints each as it settles, and ends with what needs a person. */
@@ -55,7 +57,7 @@ export class Batch {
   static async run(
     flags: DeliveryFlags & PageFlags,
     target: readonly string[],
-    { first, memory, readsStdin, feed }: Input,
+    { first, followsOpen, memory, readsStdin, feed }: Input,
   ): Promise<void> {
     const progress = new Progress(flags.format !== "quiet");
     const onChange =
@@ -77,12 +79,14 @@ export class Batch {
     try {
       page = flags.ui ? await openPage(outbox, flags) : undefined;
       if (page) log(`The web page is at ${page.url}`);
+      const open = followsOpen ? await openKeys(outbox) : [];
       await outbox.start(first);
       memory?.stored();
       void outbox.over.then(() => batch.stopper.abort());
       progress.start();
       prompter.look();
-      await feed(batch);
+      if (open.length > 0) batch.follow(open);
+      await feed?.(batch);
       await batch.tellOfWait();
       await (flags.watch ? batch.stay() : batch.finish());
       process.exitCode = worstOf(batch.codes);
@@ -276,6 +280,13 @@ export class Batch {
     this.logTotals("No prompts were given");
     for (const paragraph of paragraphs) log(`\n${paragraph}`);
   }
+}
+
+async function openKeys(outbox: Outbox): Promise<string[]> {
+  const keys: string[] = [];
+  const states = statesIn("waiting", "in-flight", "held");
+  for await (const { prompt } of outbox.list(states, { texts: false })) keys.push(prompt.key);
+  return keys;
 }
 
 function gistOf({ state, attempts, cause, blockedBy }: PromptRecord): string {

@@ -1,8 +1,10 @@
 // All that the command prints goes through here, so that an agent's text cannot drive the terminal.
+
 import { fstatSync, writeFileSync } from "node:fs";
 import type { Option } from "commander";
 import picocolors from "picocolors";
 import { harmless, oneLine } from "../core/harmless.js";
+import { hidePasswords } from "../store/postgres/address.js";
 
 export type Colors = ReturnType<typeof picocolors.createColors>;
 
@@ -67,7 +69,8 @@ export function withFlags(message: string): string {
 }
 
 export function logError(message: string): void {
-  log(`error: ${withFlags(message)}`);
+  // A database's URL may have been typed in the place of a file or a key, and the message then quotes it.
+  log(`error: ${withFlags(message).replace(/postgres(?:ql)?:\/\/\S+/gi, hidePasswords)}`);
 }
 
 export function warn(message: string): void {

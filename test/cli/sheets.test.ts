@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { describe, it } from "node:test";
 import { parse } from "csv-parse/sync";
+import { sheetLines } from "../../src/base/sheet.js";
 import { assertHas, prompts, rig } from "../rig/rig.js";
 
 const TEMPLATES = ["--key", "{id}", "--prompt", "fix {Ticket title}", "--cwd", "{repo}"];
@@ -116,4 +117,23 @@ describe("a spreadsheet", { concurrency: 3 }, () => {
     assert.equal((await r.cli("status", "--format", "csv")).stdout, stdout);
     assert.equal((await r.cli("show", "k-0", "--format", "csv")).code, 2);
   });
+});
+
+it("a column of the user's stays one column, whichever rows have a field of its name", async () => {
+  const meta = { cost: "high", stopped: "no" };
+  const rows = [
+    { key: "a", cost: null, meta },
+    { key: "b", cost: { amount: 1 }, stopped: ["sleep"], meta },
+  ];
+  let sheet = "";
+  for await (const line of sheetLines(() => rows)) sheet += line;
+  const read = parse(sheet, { bom: true, columns: true });
+  assert.equal(read.length, 2);
+  for (const row of read) assertHas(row, { cost: "", "meta.cost": "high", "meta.stopped": "no" });
+});
+
+it("a database's URL that is given as the inbox is not shown with its password", async (t) => {
+  const r = rig(t);
+  const { code, stderr } = await r.cli("run", "postgres://ada:hunter2@db.invalid/jobs", ...r.target);
+  assert.deepEqual([code, stderr.includes("hunter2"), stderr.includes("ada@db.invalid")], [2, false, true]);
 });

@@ -3,7 +3,6 @@ import { type Command, Option } from "commander";
 import { type InboxOptions, readInboxFile } from "../../api/inbox-file.js";
 import { InboxMemory } from "../../api/memory/inbox-memory.js";
 import { AcpRetryError, messageOf } from "../../core/errors.js";
-import { statesIn } from "../../core/states.js";
 import { decoderFor } from "../../inbox/lines.js";
 import { Template } from "../../inbox/template.js";
 import { Batch } from "../batch.js";
@@ -80,7 +79,7 @@ async function run(
       ([, value]) => value !== undefined,
     );
     if (stray !== undefined) throw new AcpRetryError("bad-input", `the option ${stray[0]} needs an inbox`);
-    return Batch.run(flags, target, { feed: followAllOpen });
+    return Batch.run(flags, target, { followsOpen: !flags.watch });
   }
   if (flags.dryRun) {
     const file = await readInboxFile(inbox, options, warn, {
@@ -118,9 +117,4 @@ function readPromptFile(path: string): string {
   } catch (error) {
     throw new AcpRetryError("bad-input", `cannot read ${path}: ${messageOf(error)}`);
   }
-}
-
-async function followAllOpen(batch: Batch): Promise<void> {
-  const open = statesIn("waiting", "in-flight", "held");
-  for await (const { prompt } of batch.outbox.list(open, { texts: false })) batch.follow([prompt.key]);
 }
