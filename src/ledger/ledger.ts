@@ -25,15 +25,18 @@ export class Ledger {
   private stopPruning: () => void = () => {};
   private lastWarning = "";
 
+  /** If it fails, it closes the store. */
   static async over(
     store: LedgerStore,
     retainMs: number,
     onWarning: (message: string) => void,
     { clock, processes }: LedgerPorts = { clock: systemClock, processes: systemProcesses },
   ): Promise<Ledger> {
-    await store.prune(clock.now() - retainMs);
     const ledger = new Ledger(store, clock, processes, onWarning);
-    await ledger.sweep();
+    await ledger.closingOnFailure(async () => {
+      await store.prune(clock.now() - retainMs);
+      await ledger.sweep();
+    });
     ledger.keepPruning(retainMs);
     return ledger;
   }
@@ -44,15 +47,8 @@ export class Ledger {
     retainMs: number,
     onWarning: (message: string) => void,
   ): Promise<{ ledger: Ledger; owner: string }> {
-    let ledger: Ledger | undefined;
-    try {
-      ledger = await Ledger.over(store, retainMs, onWarning);
-      return { ledger, owner: await ledger.enrol(null) };
-    } catch (error) {
-      // Left open, a read-only connection would keep this process from writing after the file is mended.
-      await (ledger ?? store).close();
-      throw error;
-    }
+    const ledger = await Ledger.over(store, retainMs, onWarning);
+    return { ledger, owner: await ledger.closingOnFailure(() => ledger.enrol(null)) };
   }
 
   private constructor(
@@ -61,6 +57,16 @@ export class Ledger {
     readonly processes: Processes,
     private readonly onWarning: (message: string) => void,
   ) {}
+
+  private async closingOnFailure<T>(work: () => Promise<T>): Promise<T> {
+    try {
+      return await work();
+    } catch (error) {
+      // Left open, a read-only connection would keep this process from writing after the file is mended.
+      await this.close();
+      throw error;
+    }
+  }
 
   private keepPruning(retainMs: number): void {
     const prune = (): void => {
