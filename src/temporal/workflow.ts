@@ -13,6 +13,7 @@ import {
   setHandler,
   workflowInfo,
 } from "@temporalio/workflow";
+import { phaseOf } from "../core/states.js";
 import {
   type Activities,
   CANCEL_RECORDED,
@@ -49,7 +50,12 @@ const { cancelPrompt, deliverNextPrompt, nextPromptKey, resolvePrompt } =
 /** A turn as a step of your own workflow. Unlike the bare activity, it passes on a cancel that comes between two tries. */
 export function deliverPrompt(key: string, options: ActivityOptions = {}): Promise<Outcome> {
   const activities = proxyActivities<Activities>({ ...ACTIVITY_OPTIONS, ...options });
-  return withCancel(activities.deliverPrompt(key), () => activities.cancelPrompt(key));
+  const scope = CancellationScope.current();
+  const delivered = activities.deliverPrompt(key).then((outcome) =>
+    // An activity hears of a cancel only with a heartbeat, and may first return a prompt that could still be sent.
+    scope.consideredCancelled && phaseOf(outcome.state) !== "final" ? scope.cancelRequested : outcome,
+  );
+  return withCancel(delivered, () => activities.cancelPrompt(key));
 }
 
 /** No activity runs during a backoff or a wait for a person, so none is there to hear of a cancel. */

@@ -223,6 +223,22 @@ describe("on Temporal", {
     assert.equal((await c.outbox.get("a2")).state, "queued");
   });
 
+  test("passes on a cancel of deliverPrompt when its prompt is blocked before the activity hears of it", async (t) => {
+    const c = await cluster(t, { a1: [[...PAUSES, "end:max_tokens"]] });
+    const taskQueue = randomUUID();
+    await c.addWorker(taskQueue, {}, "1 minute");
+    await c.store(prompts("a1", "a2"));
+    const start = { taskQueue, workflowId: randomUUID(), args: ["a2"] };
+    const handle = await client.workflow.start("deliverPrompt", start);
+    await c.marked("busy");
+    await until("a heartbeat", async () => (await pending(handle))?.lastHeartbeatTime);
+    await handle.cancel();
+    await until("the cancel", async () => (await eventsOf(handle, "activityTaskCancelRequested")).length > 0);
+    c.mark("go");
+    const ending = await handle.result().catch(({ cause }) => cause);
+    assert.deepEqual([(await c.outbox.get("a2")).state, ending.name], ["cancelled", "CancelledFailure"]);
+  });
+
   test("keeps a prompt's other fields and the agent's commands out of the history", async (t) => {
     const c = await cluster(t, { a1: [LEAVES_COMMAND] });
     const taskQueue = randomUUID();
