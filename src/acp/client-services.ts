@@ -10,7 +10,7 @@ import { INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, RpcError } from "../r
 import { detailsOf } from "./call-details.js";
 import type { ClientOptions, TerminalHandlers } from "./client-options.js";
 import type { LiveTurn } from "./live-turn.js";
-import { PERMISSION } from "./methods.js";
+import { ACTING_SERVICES, PERMISSION } from "./methods.js";
 import { answerPermission, CANCELLED } from "./permissions.js";
 import * as schemas from "./schemas.js";
 import { sharedGate } from "./shared-gate.js";
@@ -51,7 +51,12 @@ export class ClientServices {
     if (method === ACTION || method === WITNESS) return answerAtBoundary(method, params, turn);
     if (method === "elicitation/create") return { action: "decline" };
     const answer = this.serve(method, params, turn, withdrawn);
-    return turn === undefined ? answer : turn.listener.owing(answer);
+    if (turn === undefined) return answer;
+    if (ACTING_SERVICES.includes(method)) return turn.listener.owing(answer);
+    // An agent that has taken its request back is not waiting for us, so its silence is its own.
+    const gone = new Promise((resolve) => withdrawn.addEventListener("abort", resolve));
+    await turn.listener.owing(Promise.race([answer, gone]));
+    return answer;
   }
 
   /** An action that no one journal can take is refused, so none of the turns that it may be of has done all its work. */

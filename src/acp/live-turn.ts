@@ -126,10 +126,11 @@ export class LiveTurn {
   }
 
   /** `isOwn` is false for the update of a sub-agent's session, which counts only for its actions. */
-  update(update: Update, params: unknown, isOwn: boolean): void {
+  update(update: Update, params: unknown, isOwn: boolean, isUnannounced: boolean): void {
     const { listener, v2 } = this;
     if (!this.begun) return;
-    const isNews = listener.isNews();
+    // A ledger does not replay an unannounced sub-agent's updates. If they were counted, a rejoin would skip others.
+    const isNews = isUnannounced || listener.isNews();
     const type = update.sessionUpdate;
     const raw = fieldsOf(fieldsOf(params).update);
     const end = isOwn ? (v2?.take(raw) ?? null) : null;

@@ -131,7 +131,7 @@ export class Sessions {
     if (changed !== null)
       session.turn?.listener.report({ type: "settings", changes: changed.settings, isMode: changed.isMode });
     if (update.toolCallId !== undefined) this.claim(update.toolCallId, session.turn);
-    session.turn?.update(update, params, isOwn);
+    session.turn?.update(update, params, isOwn, this.subAgents.isGuess(sessionId));
   }
 
   /** A session that reports a call owns it, so the other turns are free of it. */
@@ -154,9 +154,15 @@ export class Sessions {
     return { ids: (naming.length > 0 ? naming : running).map((turn) => turn.sessionId), isGuess: true };
   }
 
-  /** From now on `ownersOf` gives these in place of a guess. The session's updates still reach no turn. */
+  /** From now on `ownersOf` gives these in place of a guess. Until `attach`, the session's updates reach no turn. */
   pin(sessionId: string, owners: readonly string[]): void {
     setRecent(this.pinned, PAST_SESSIONS, sessionId, owners);
+  }
+
+  /** The session has made a request that can only be `owner`'s, so its updates and results go there from now on. */
+  attach(sessionId: string, owner: string): void {
+    const root = this.subAgents.rootOf(sessionId);
+    if (root !== owner) this.subAgents.add(root, owner, true);
   }
 
   /** The turn that a request of the agent's belongs to, or each turn that it may belong to. */
@@ -165,7 +171,7 @@ export class Sessions {
     const isKnown = (id: string): boolean => this.open.has(id) || this.past.has(id);
     const { ids, isGuess } = this.ownersOf(sessionId, isKnown, toolCallId);
     const turns = ids.flatMap((id) => this.open.get(id)?.turn ?? this.startLateTurn(id) ?? []);
-    if (isGuess && ids.length === 1) this.subAgents.add(this.subAgents.rootOf(sessionId), ids[0] as string);
+    if (isGuess && ids.length === 1) this.attach(sessionId, ids[0] as string);
     else if (turns.length > 1 && toolCallId !== undefined) this.shared.set(toolCallId, turns);
     return turns;
   }

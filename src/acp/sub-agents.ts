@@ -3,7 +3,7 @@ export const PAST_SESSIONS = 1_000;
 
 /** A sub-agent's session belongs to the one that started it, however many sub-agents lie between the two. */
 export class SubAgents {
-  private readonly roots = new Map<string, string>();
+  private readonly roots = new Map<string, { readonly root: string; readonly isGuess: boolean }>();
 
   has(id: string): boolean {
     return this.roots.has(id);
@@ -11,11 +11,16 @@ export class SubAgents {
 
   /** The session that it belongs to, which is itself unless it is a sub-agent's. */
   rootOf(id: string): string {
-    return this.roots.get(id) ?? id;
+    return this.roots.get(id)?.root ?? id;
   }
 
-  add(id: string, parent: string): void {
-    this.roots.set(id, this.rootOf(parent));
+  /** Whether the agent has not announced it, or a sub-agent that it descends from. */
+  isGuess(id: string): boolean {
+    return this.roots.get(id)?.isGuess === true;
+  }
+
+  add(id: string, parent: string, isGuess: boolean = this.isGuess(parent)): void {
+    this.roots.set(id, { root: this.rootOf(parent), isGuess });
   }
 
   delete(id: string): void {
@@ -23,6 +28,6 @@ export class SubAgents {
   }
 
   deleteAllOf(root: string): void {
-    for (const [id, each] of this.roots) if (each === root) this.roots.delete(id);
+    for (const [id, each] of this.roots) if (each.root === root) this.roots.delete(id);
   }
 }

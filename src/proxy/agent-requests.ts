@@ -1,7 +1,7 @@
 import { answerAtBoundary } from "../acp/client-services.js";
 import { sessionIdIn } from "../acp/extension.js";
 import type { LiveTurn } from "../acp/live-turn.js";
-import { CANCEL_REQUEST, PERMISSION } from "../acp/methods.js";
+import { ACTING_SERVICES, CANCEL_REQUEST, PERMISSION } from "../acp/methods.js";
 import { permissionRequest, terminalRequest } from "../acp/schemas.js";
 import { TERMINAL_STOP_MS, type TerminalHost, type TerminalName, Terminals } from "../acp/terminals.js";
 import { actionOfService, ToolCalls } from "../acp/tool-calls.js";
@@ -24,6 +24,8 @@ export interface OpenTurns {
   turnOf(session: EditorSession): LiveTurn | undefined;
   /** The editor's session that a message is about. Several if that cannot be told, and none if it is closed. */
   ownersOf(params: unknown): EditorSession[];
+  /** The same for a request. If one session owns it, its turn also gets the asker's updates and results from now on. */
+  askersOf(params: unknown): EditorSession[];
 }
 
 /** An action, as it is entered in the journal of one session. */
@@ -42,6 +44,8 @@ export class AgentRequests {
   private readonly acting = new Set<Promise<void>>();
   /** By the agent's id, the requests that wait for the guard. */
   private readonly atGuard = new Map<unknown, Promise<void>>();
+  /** By the agent's id, what ends the turns' debt for a request that the editor has yet to answer. */
+  private readonly debts = new Map<unknown, () => void>();
   private isLinkDead = false;
 
   constructor(
@@ -53,7 +57,7 @@ export class AgentRequests {
 
   /** `isLive` is false once the link is down. Nobody could answer a dead agent, but its request is evidence. */
   take(request: Message, isLive: boolean): void {
-    const owners = this.turns.ownersOf(request.params);
+    const owners = this.turns.askersOf(request.params);
     const method = String(request.method);
     for (const turn of this.turnsOf(owners)) {
       if (isLive) turn.requested(method);
@@ -129,11 +133,25 @@ export class AgentRequests {
       });
     });
     if (!isPermission) this.journal(entries, "granted");
-    if (request.method === "fs/write_text_file" || request.method === "terminal/create") {
+    const acts = ACTING_SERVICES.includes(request.method);
+    if (acts) {
       this.acting.add(answered);
       void answered.then(() => this.acting.delete(answered));
     }
-    for (const turn of this.turnsOf(owners)) void turn.listener.owing(answered);
+    const owed = acts ? answered : this.unlessWithdrawn(request, answered);
+    for (const turn of this.turnsOf(owners)) void turn.listener.owing(owed);
+  }
+
+  /** An editor may ignore a withdrawal, but the agent has stopped waiting for it. */
+  private unlessWithdrawn({ id }: Message, answered: Promise<void>): Promise<void> {
+    return new Promise((resolve) => {
+      const end = (): void => {
+        if (this.debts.get(id) === end) this.debts.delete(id);
+        resolve();
+      };
+      this.debts.set(id, end);
+      void answered.then(end);
+    });
   }
 
   /** The user has just chosen to run this very call again, and is not asked a second time. */
@@ -189,6 +207,7 @@ export class AgentRequests {
     const passOn = (): void => {
       const requestId = this.editor.calls.idOf(this, params.requestId) ?? params.requestId;
       this.editor.send({ ...message, params: { ...params, requestId } });
+      this.debts.get(params.requestId)?.();
     };
     const ruled = this.atGuard.get(params.requestId);
     if (ruled === undefined) passOn();

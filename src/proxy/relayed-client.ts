@@ -21,6 +21,7 @@ export class RelayedClient extends AcpClient implements RelayTurns {
       turnIn: (agentId) => this.turnIn(agentId),
       turnOf: (session) => this.turnOf(session),
       ownersOf: (params) => this.ownersOf(params),
+      askersOf: (params) => this.askersOf(params),
       paused: (resumed) => this.paused(resumed),
     };
     super({
@@ -51,6 +52,16 @@ export class RelayedClient extends AcpClient implements RelayTurns {
     const { ids, isGuess } = this.sessions.ownersOf(id, isEditors);
     if (isGuess && ids.length > 0) this.sessions.pin(id, ids);
     return ids.flatMap((owner) => this.editor.sessionOfAgent(owner) ?? []);
+  }
+
+  /** Only a request attaches a session to its owner. Mere updates may be those of one that the editor is loading. */
+  askersOf(params: unknown): EditorSession[] {
+    const id = sessionIdIn(params);
+    const owners = this.ownersOf(params);
+    const owner = owners.length === 1 ? owners[0] : undefined;
+    if (id !== undefined && owner !== undefined && this.editor.sessionOfAgent(id) === undefined)
+      this.sessions.attach(id, owner.agentId);
+    return owners;
   }
 
   paused(resumed: Promise<void>): void {
