@@ -2,6 +2,7 @@ import { withMeta, withVerdict } from "../acp/extension.js";
 import { PERMISSION } from "../acp/methods.js";
 import { isActivity } from "../acp/updates.js";
 import { verdictOf } from "../acp/verdict-of.js";
+import { ACTION } from "../core/actions.js";
 import { type Entry, type Loss, type Recording, release, stateAfterTurn } from "../core/ledger.js";
 import type { Message } from "../core/link.js";
 import { OPEN_REQUESTS } from "../rpc/limits.js";
@@ -110,12 +111,12 @@ export class HostedTurn {
     this.active = true;
   }
 
-  /** A request for a permission, a file or a terminal has failed, since no client was there to answer it. */
+  /** A request for a permission, an action, a file or a terminal has failed, since no client was there to answer it. */
   wentUnserved(method: string): void {
     const detail = `no client was there to answer ${method}`;
     // A client that left may have started the command.
     const mayGoOn = method.startsWith("terminal/");
-    if (mayGoOn || method.startsWith("fs/") || method === PERMISSION)
+    if (mayGoOn || method.startsWith("fs/") || method === PERMISSION || method === ACTION)
       this.spoiled = this.spoiled?.mayGoOn ? this.spoiled : { cause: "link-closed", detail, mayGoOn };
   }
 

@@ -51,3 +51,19 @@ it("shows all of a rejoined turn, though its ledger does not replay such a sub-a
   assertHas((await deliver(outbox, prompts("a1"))).a1, { state: "completed" });
   assert.deepEqual(shown, ["one", "hm", "two"]);
 });
+
+it("does not complete a turn when a ledger has no one client to ask about such a sub-agent's action", async (t) => {
+  const r = rig(t, {
+    actions: true,
+    a1: [["save", "await:b1", CHILD_ACTS[0], "mark:asked", "say"]],
+    b1: [["save", "mark:b1", "await:asked", "say"]],
+  });
+  const options = { db: ":memory:", agent: undefined, connect: (await serve(r)).address };
+  const [{ a1 }] = await Promise.all(
+    prompts("a1", "b1").map(async (prompt) =>
+      deliver(await r.open({ ...options, onInterrupted: "hold" }), [prompt]),
+    ),
+  );
+  assert.ok(r.books.lines("replies")[0].error);
+  assertHas(a1, { state: "interrupted" });
+});
