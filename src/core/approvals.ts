@@ -2,7 +2,8 @@
 // as its journal, and outlast the turn that asked:
 //
 //   asked → approved or denied → used by one ruling on the very call, in that turn, its rejoin or its follow-up
-//     └→ lapsed: its deadline passed, the agent gave up, or the user cancelled or resolved the prompt
+//     └→ lapsed: its deadline passed, the agent gave up, the user cancelled or resolved the prompt, or its
+//        follow-up asked for another call and was cut short
 import type { Request } from "./agent-client.js";
 import { begin, move, note, withFailure, withPrompt } from "./change.js";
 import { roughly } from "./duration.js";
@@ -61,6 +62,8 @@ export interface Approval {
   readonly answer: Reply | null;
   /** `onHeld` is known to have heard of it. */
   readonly announced?: true;
+  /** The turn that was to make this call has asked for another, which may be the same in other words. */
+  readonly mayBeReworded?: true;
 }
 
 /** A call that has not run, and waits for `approve` or `deny`. */
@@ -120,12 +123,16 @@ function withApprovals(change: Change, edit: (approvals: readonly Approval[]) =>
   return withPrompt(change, { approvals: approvals.length === 0 ? null : approvals });
 }
 
-/** One that is stored already stays as it is, since its answer may have come. */
-export function store(change: Change, approval: Approval): Change {
+/** One that is stored already stays as it is, since its answer may have come. `unmade`: what the turn still owes. */
+export function store(change: Change, approval: Approval, unmade: readonly Approval[] = NONE): Change {
   const { id, title, why } = approval;
   const { approvals, cancelRequested } = change.prompt;
   if (cancelRequested || approvals?.some((other) => other.id === id)) return change;
-  const stored = withApprovals(change, (others) => [...others, approval]);
+  const marked = (other: Approval): Approval =>
+    other.answer?.verdict === "approve" && unmade.some((each) => each.id === other.id)
+      ? { ...other, mayBeReworded: true }
+      : other;
+  const stored = withApprovals(change, (others) => [...others.map(marked), approval]);
   return note(stored, { type: "approval", step: "asked", id, title, why });
 }
 
@@ -140,6 +147,11 @@ export function lapse(change: Change, which: (approval: Approval) => boolean, wh
       (next, { id, title }) => note(spend(next, id), { type: "approval", step: "lapsed", id, title, why }),
       change,
     );
+}
+
+/** Its work may be done, so a later attempt need not make the call, and must ask for it anew. */
+export function isStale({ mayBeReworded }: Approval): boolean {
+  return mayBeReworded === true;
 }
 
 /** Marks those that the prompt had when `onHeld` was told of it. */

@@ -1,4 +1,5 @@
 // Decisions about an attempt: from the moment before it is written to its verdict.
+import { isStale, lapse } from "./approvals.js";
 import { backoffMs } from "./backoff.js";
 import {
   begin,
@@ -78,7 +79,8 @@ export function beginAttempt(current: PromptState, plan: Plan): Change {
   };
   const number = attempts.length + 1;
   const fresh = { attempts: [...attempts, attempt], failure: null, stopReason: null, denied: 0 };
-  let change = withPrompt(move(begin(current), "send"), fresh);
+  let change = lapse(begin(current), isStale, "a follow-up asked for another call in its place");
+  change = withPrompt(move(change, "send"), fresh);
   change = note(change, {
     type: "attempt",
     number,

@@ -1,6 +1,6 @@
 // What we tell the model about a turn that was cut short: in the follow-up that is sent in place of the prompt, and
 // in the guard's answer to a repeat.
-import type { Approval } from "./approvals.js";
+import { type Approval, isStale } from "./approvals.js";
 import { hasResult, mayHaveActed, type ToolCall, toolCallsIn } from "./journal.js";
 import type { Attempt, Block, Prompt, TimelineEvent } from "./model.js";
 
@@ -30,9 +30,11 @@ export function prefaceFor(prompt: Prompt, timeline: readonly TimelineEvent[]): 
   ].join("\n");
 }
 
-function approvalLine({ input, title, kind, answer }: Approval): string {
+function approvalLine(approval: Approval): string {
+  const { input, title, kind, answer } = approval;
   const call = `The call ${JSON.stringify(kind === "execute" ? input : title)} did not run: it was waiting for the user's approval.`;
   if (answer?.verdict === "deny") return `${call} The user has denied it. Do not try it in another way.`;
+  if (isStale(approval)) return `${call} Ask for it again only if no other call does its work.`;
   const approved = answer === null ? "" : " The user has approved it.";
   return `${call}${approved} Make exactly the same call again.`;
 }

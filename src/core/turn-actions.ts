@@ -132,10 +132,11 @@ function bar(draft: Draft, request: Request, why: "done" | "unconfirmed"): void 
 export function wait(draft: Draft, request: Request, approval: Approval): void {
   const { turn, now } = draft;
   turn.waits = { count: (turn.waits?.count ?? 0) + 1, since: turn.waits?.since ?? now };
-  turn.unmade = afterAsking(turn.unmade, approval);
+  const { unmade } = turn;
+  turn.unmade = afterAsking(unmade, approval);
   turn.worked = true;
   const journal = unlessCancelled({ ...request, status: "waiting" });
-  save(draft, (change) => store(journal(change), approval));
+  save(draft, (change) => store(journal(change), approval, unmade));
 }
 
 export function endWait({ turn, now }: Draft): void {

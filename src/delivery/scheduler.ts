@@ -32,8 +32,8 @@ export class Scheduler {
   private readonly aside = new Set<string>();
   /** The conversations that only wait for their last commit. The claim for their slots can share it. */
   private readonly finishing = new Set<string>();
-  /** How many turns have their answer and wait for a slot. They count as busy, and so come before new work. */
-  private returning = 0;
+  /** The conversations whose turns have an answer and wait for a slot. They count as busy, and so come before new work. */
+  private readonly returning = new Set<string>();
   private readonly holder: LeaseHolder;
   private onIdle: (() => void)[] = [];
   private claiming: Promise<unknown> | null = null;
@@ -96,20 +96,20 @@ export class Scheduler {
 
   /** Its folder stays taken, since the turn's work in it is half done. */
   standAside(id: string): void {
-    if (this.aside.size < TURNS_ASIDE) this.aside.add(id);
+    if (this.aside.size < TURNS_ASIDE && !this.returning.has(id)) this.aside.add(id);
     this.ring();
   }
 
+  /** All the answered calls of a turn wait for the same slot. */
   async comeBack(id: string, closing: AbortSignal): Promise<void> {
     const { clock, policy } = this.context;
-    if (!this.aside.delete(id)) return;
-    this.returning++;
+    if (this.aside.delete(id)) this.returning.add(id);
     // A prompt that waits for a seat may be waiting for this very turn, so its slot does not count.
     const isFull = (): boolean =>
       this.claiming !== null ||
-      this.busySlots - this.returning - this.pool.waitingForSeat >= policy.concurrency;
-    while (!closing.aborted && isFull()) await sleep(clock, POLL_MS, closing);
-    this.returning--;
+      this.busySlots - this.returning.size - this.pool.waitingForSeat >= policy.concurrency;
+    while (!closing.aborted && this.returning.has(id) && isFull()) await sleep(clock, POLL_MS, closing);
+    this.returning.delete(id);
   }
 
   async drained(): Promise<void> {
