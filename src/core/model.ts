@@ -50,6 +50,8 @@ export interface Attempt {
   readonly excused?: true;
   /** The agent died during it, perhaps because of it, so the prompt's later turns run alone. */
   readonly crashed?: true;
+  /** How often the user has ordered the prompt to go again since their first such order, with no attempt in between. */
+  readonly repeatedOrders?: number;
   /** Its run ended before it could read the session's history, so the next run does. */
   readonly isLookOwed?: boolean;
   /** What the session's history showed once the turn was over. */

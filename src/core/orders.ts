@@ -66,6 +66,8 @@ export function resolve(current: PromptState, resolution: Resolution): Change {
   );
   change = move(note(change, { type: "resolved", resolution }), moveFor(prompt, resolution));
   const again = { forgiven: prompt.attempts.length, dueAt: 0, advice: null };
+  if (prompt.forgiven === again.forgiven && change.prompt.state === "queued")
+    change = withLastAttempt(change, { repeatedOrders: (prompt.attempts.at(-1)?.repeatedOrders ?? 0) + 1 });
   if (resolution === "continue") change = withPrompt(change, { ...again, continuing: true });
   if (resolution === "resend")
     change = withPrompt(change, { ...again, continuing: false, unguarded: again.forgiven });

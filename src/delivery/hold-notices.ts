@@ -94,7 +94,8 @@ export class HoldNotices {
 
 /** Tells one hold of a prompt from the next, which comes after another attempt or another `resolve`. */
 function holdOf({ attempts, forgiven }: Prompt): string {
-  return `${attempts.length}/${forgiven}`;
+  const repeats = attempts.at(-1)?.repeatedOrders;
+  return `${attempts.length}/${forgiven}${repeats ? `/${repeats}` : ""}`;
 }
 
 function isUntold(view: PromptView): boolean {
