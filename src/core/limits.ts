@@ -32,6 +32,8 @@ export const PAGE_SIZE = 1_000;
 
 /** The longest wait for text that follows the end of a turn, and the wait before a turn is called empty. */
 export const LATE_TEXT_MS = 1_000;
+/** Each late action gets a wait of its own, until the session has been at them for this many whole waits. */
+export const LATE_WAITS = 10;
 /** How often we look whether the commands that a turn has left running are over. */
 export const COMMAND_POLL_MS = 200;
 /** How long recovery waits for a kept command to finish after its agent has died. */

@@ -32,7 +32,7 @@ const STILL_RUNNING: Failure = {
 export async function deliver(claimed: ClaimedPrompt, supervisor: Supervisor): Promise<void> {
   const { policy } = claimed.context;
   const late = supervisor.agents.flatMap((agent) => agent.lateTurnsOf(claimed.conversation.id));
-  // Only once, or a session that never stops asking would keep its next prompt back for good.
+  // Not until there are none, or a session that asks again and again would keep its next prompt back for good.
   for (const { quiet } of late) await quiet;
   if (supervisor.draining.some(({ sessions }) => sessions.has(claimed.conversation.id))) return;
   let stillRunning: OpenTurn | undefined;
@@ -109,6 +109,9 @@ async function attempt(
   onQuiet: () => void,
 ): Promise<void> {
   const { clock, pacing } = claimed.context;
+  // The set-up may have been long. While the prompt is still queued, a crash in this wait leaves nothing in doubt.
+  for (const { quiet } of agent.lateTurnsOf(claimed.conversation.id)) await quiet;
+  const attempts = claimed.prompt.attempts.length;
   const timeline = claimed.prompt.continuing ? await claimed.log.timeline(claimed.prompt.key) : [];
   const task = await agent.client.linksAfter?.(session.task);
   const isWanted = (): boolean => agent.usable && !supervisor.run.ending.aborted;
@@ -132,8 +135,13 @@ async function attempt(
   // Commit, then write. The other way round, a crash in between would leave a sent prompt `queued`. An earlier
   // prompt may have been resent while this one's session was being set up, and then this one is not next.
   const begun = await agent.admit(turn, async () => {
-    await claimed.change((current, isNext) => (isNext ? beginAttempt(current, plan) : begin(current)));
-    return claimed.prompt.state === "sending";
+    // An attempt that somebody else has begun is no leave to send, and has made the plan out of date.
+    let isOurs = false;
+    await claimed.change((current, isNext) => {
+      isOurs = isNext && current.prompt.state === "queued" && current.prompt.attempts.length === attempts;
+      return isOurs ? beginAttempt(current, plan) : begin(current);
+    });
+    return isOurs && claimed.prompt.state === "sending";
   });
   if (!begun) return;
   void turn.quiet.then(onQuiet);

@@ -51,6 +51,8 @@ export async function runTurn(
   let outcome: Outcome | null;
   let wasExcused: boolean;
   let allDenied: boolean;
+  // A late action may have begun while the attempt was being stored.
+  for (const { quiet } of agent.lateTurnsOf(claimed.conversation.id)) await quiet;
   // From here on the session's messages are this turn's, so a late turn would wait for them in vain.
   for (const late of agent.lateTurnsOf(claimed.conversation.id)) late.detach();
   try {

@@ -13,7 +13,7 @@ import type { Call } from "../core/approvals.js";
 import { newsOfCall } from "../core/call-news.js";
 import { begin } from "../core/change.js";
 import type { ToolCall } from "../core/journal.js";
-import { LATE_TEXT_MS } from "../core/limits.js";
+import { LATE_TEXT_MS, LATE_WAITS } from "../core/limits.js";
 import type { Decision } from "../core/model.js";
 import { nextDeadline, step } from "../core/turn.js";
 import { spoilerOf } from "../core/turn-actions.js";
@@ -82,7 +82,7 @@ export class TurnDriver implements TurnListener {
     const isRuled = policy.patterns !== null || claimed.prompt.approvals !== null;
     const rules = {
       idleMs: policy.idleMs,
-      turnMs: policy.turnMs,
+      turnMs: policy.turnMs ?? (setting.isLate ? LATE_WAITS * policy.backgroundMs : null),
       backgroundMs: endsAtAnswer ? null : policy.backgroundMs,
       lateMs,
       interactive,
