@@ -193,7 +193,7 @@ export class Batch {
     await outbox.leave("gently");
     this.progress.stop();
     if (end?.type === "failed") throw end.error;
-    if (!this.codes.has(EXIT.interrupted)) {
+    if (!this.isInterrupted) {
       this.codes.add(EXIT.failed);
       if (end?.type === "halted") log(explainObstacle("The run ended early", end.failure));
     }
@@ -226,7 +226,7 @@ export class Batch {
   /** The worker stays too, and delivers what a person queues again. */
   private async stayForPage(): Promise<void> {
     const { outbox, flags } = this;
-    if (this.codes.has(EXIT.interrupted) || outbox.stopped?.type === "failed") return;
+    if (this.isInterrupted || outbox.stopped?.type === "failed") return;
     this.progress.stop();
     const stopped = new Promise<void>((resolve) => {
       this.onStop = resolve;
@@ -275,7 +275,7 @@ export class Batch {
       paragraphs.push(explainObstacle("The run ended early", end.failure));
     const pause = counts.queued ? await outbox.pause() : null;
     if (pause !== null) paragraphs.push(explainPause(pause, flags.db));
-    if ((this.codes.has(EXIT.interrupted) || outbox.isOverBudget) && counts.queued)
+    if ((this.isInterrupted || outbox.isOverBudget) && counts.queued)
       paragraphs.push("Nothing is lost. Run again to go on.");
     this.logTotals("No prompts were given");
     for (const paragraph of paragraphs) log(`\n${paragraph}`);

@@ -1,22 +1,8 @@
 // What becomes of an answer: its wait for a slot, and its use by later attempts.
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
-import { prompts, rig, until } from "../rig/rig.js";
-
-const RULES = { permissions: "approve-all", ask: ["git push*"] };
-
-async function waiting(outbox, count) {
-  await until(`${count} calls to wait`, async () => (await outbox.approvals()).length === count);
-  return outbox.approvals();
-}
-
-async function send(outbox, ...keys) {
-  for (const entry of prompts(...keys)) await outbox.send(entry);
-}
-
-async function approveAll(outbox, approvals) {
-  await Promise.all(approvals.map(({ key, id }) => outbox.approve(key, { id })));
-}
+import { rig, until } from "../rig/rig.js";
+import { approveAll, RULES, send, waiting } from "./steps.js";
 
 async function approveAfterCrash(r, outbox, count) {
   const approvals = await waiting(outbox, count);

@@ -2,22 +2,9 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { assertHas, prompts, rig, until } from "../rig/rig.js";
+import { approveAll, RULES, send, waiting } from "./steps.js";
 
-const RULES = { permissions: "approve-all", ask: ["git push*"] };
 const BOTH = ["aside:action:git push a", "action:git push b"];
-
-async function waiting(outbox, count) {
-  await until(`${count} calls to wait`, async () => (await outbox.approvals()).length === count);
-  return outbox.approvals();
-}
-
-async function send(outbox, ...keys) {
-  for (const entry of prompts(...keys)) await outbox.send(entry);
-}
-
-async function approveAll(outbox, approvals) {
-  await Promise.all(approvals.map(({ key, id }) => outbox.approve(key, { id })));
-}
 
 describe("calls that wait for approval", { concurrency: 2 }, () => {
   it("leave the concurrency as it was when two of them are answered together", async (t) => {
